@@ -1,0 +1,21 @@
+"""Differentiation beyond `backward()`: chosen gradients, your own ops, and checks."""
+
+from minigrad.autograd import functional
+from minigrad.autograd.anomaly import detect_anomaly, set_detect_anomaly
+from minigrad.autograd.checks import GradcheckError, gradcheck, gradgradcheck
+from minigrad.autograd.function import Function
+from minigrad.autograd.gradients import grad
+from minigrad.engine.errors import explain_missing as _explain_missing
+
+__all__ = [
+    "Function",
+    "GradcheckError",
+    "detect_anomaly",
+    "functional",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "set_detect_anomaly",
+]
+
+_explain_missing(globals())

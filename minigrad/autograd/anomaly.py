@@ -1,0 +1,79 @@
+"""Find the first op that makes a NaN or an infinity."""
+
+from __future__ import annotations
+
+import linecache
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.graph import Node, Observer
+from minigrad.engine.op import Bundle, Patch
+from minigrad.engine.scope import SCOPE, Watcher, current_scope
+from minigrad.engine.tensor import Tensor
+
+
+class set_detect_anomaly:
+    """Switch anomaly detection on or off in this thread, from now on or, with `with`, for a block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before = current_scope().watcher
+        SCOPE.set(current_scope().but(watcher=_Detector() if mode else None))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        SCOPE.set(current_scope().but(watcher=self._before))
+
+
+class detect_anomaly:
+    """In this block, raise at the first op that makes a NaN or an infinity, forward or backward.
+
+    The error names the op, its module and time step, and the line of your code that ran it. An infinity that was
+    put there on purpose, as in `masked_fill(mask, -inf)`, may be passed along.
+    """
+
+    def __enter__(self) -> None:
+        self._switch = set_detect_anomaly(True)
+
+    def __exit__(self, *exception: object) -> None:
+        self._switch.__exit__()
+
+
+class _Detector(Watcher, Observer):
+    def computed(self, node: Node, operands: Any, value: Any) -> None:
+        fault = _fault(value)
+        if fault == "NaN" and any(_fault(operand) == "NaN" for operand in operands):
+            raise _anomaly(node, "was given NaN")
+        if fault == "NaN" or (fault and not any(map(_fault, operands))):
+            raise _anomaly(node, f"made {fault}")
+
+    def reached(self, node: Node, grad: Any) -> Any:
+        if node.op is not None and (fault := _fault(grad)):
+            raise _anomaly(node, f"was given a gradient with {fault}, in the backward pass,")
+        return grad
+
+    def sent(self, node: Node, position: int, grad: Any) -> Any:
+        if fault := _fault(grad.operands[0] if isinstance(grad, Patch) else grad):
+            raise _anomaly(node, f"made {fault} in the backward pass")
+        return grad
+
+
+def _fault(value: Any) -> str | None:
+    if isinstance(value, Bundle):
+        return next(filter(None, map(_fault, value.values())), None)
+    value = value._read() if isinstance(value, Tensor) else value
+    if not isinstance(value, np.ndarray | np.floating | float) or np.isfinite(value).all():
+        return None
+    return "NaN" if np.isnan(value).any() else "inf"
+
+
+def _anomaly(node: Node, what: str) -> RuntimeError:
+    assert node.op is not None
+    message = f"detect_anomaly: {node.op.name} {what}{node.scope.describe()}"
+    if node.code is not None:
+        line = next((line for start, stop, line in node.code.co_lines() if start <= node.offset < stop), None) or 0
+        source = linecache.getline(node.code.co_filename, line).strip()
+        message += f'\n  File "{node.code.co_filename}", line {line}, in {node.code.co_name}\n    {source}'
+    return RuntimeError(message.rstrip(","))

@@ -1,0 +1,276 @@
+"""Check gradients against central differences, (f(x + ε) − f(x − ε)) / 2ε, in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autograd.gradients import grad
+from minigrad.engine.graph import Node, backpropagate, history
+from minigrad.engine.op import Array, Bundle
+from minigrad.engine.random import generator
+from minigrad.engine.replay import Replay
+from minigrad.engine.scope import scoped
+from minigrad.engine.tensor import Tensor, leaf, record
+
+# Both Jacobians of a check are held in memory: 80 MB each at this many entries.
+_MAX_ENTRIES = 10_000_000
+
+
+class GradcheckError(RuntimeError):
+    """A gradient disagrees with finite differences."""
+
+
+class Comparison(NamedTuple):
+    """The Jacobian for one input, both ways: (elements of all outputs, elements of the input)."""
+
+    label: str
+    tensor: Tensor
+    analytic: Array
+    numeric: Array
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Compare every entry of the Jacobian of `func(*inputs)` with a finite difference. Returns True, or raises.
+
+    `inputs` is a tensor or a tuple; those that require grad are checked. A module or its `parameters()` in the tuple
+    are checked too, and are not passed: `func` uses them itself. All arithmetic is in float64, random numbers are
+    the same in each call, and everything is left as it was.
+
+    >>> cell, x = nn.GRUCell(2, 3), mg.randn(1, 2, requires_grad=True)
+    >>> mg.gradcheck(cell, (x, cell.parameters()))
+    True
+    """
+    with _prepared(func, inputs) as (call, checked):
+        return _judge(call, checked, eps, atol, rtol, raise_exception, "gradient")
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """`gradcheck` for second derivatives: check the gradient of `func`'s gradient."""
+    with _prepared(func, inputs) as (call, checked):
+        call, checked = _gradient_of(call, checked, grad_outputs)
+        return _judge(call, checked, eps, atol, rtol, raise_exception, "second derivative")
+
+
+def worst_error(func: Callable[..., Any], inputs: Any, order: int = 1) -> float:
+    """The largest |analytic − numeric| / max(1, |numeric|) among the first or second derivatives."""
+    with _prepared(func, inputs) as (call, checked):
+        if order == 2:
+            call, checked = _gradient_of(call, checked, None)
+        errors = [abs(c.analytic - c.numeric) / np.maximum(1, abs(c.numeric)) for c in _compare(call, checked, 1e-6)]
+        return float(np.max([error.max(initial=0) for error in errors]))
+
+
+Call = Callable[[], list[Tensor]]
+
+
+@contextmanager
+def _prepared(func: Callable[..., Any], inputs: Any) -> Iterator[tuple[Call, dict[str, Tensor]]]:
+    """Swap a float64 copy into each checked tensor, so that functions that close over it see the copy too."""
+    arguments, checked = _sort_inputs(func, inputs)
+    fields = ("_array", "_node", "_tracked", "_variable", "_view")
+    before = [(tensor, [getattr(tensor, field) for field in fields]) for tensor in checked.values()]
+    random_state = generator().bit_generator.state
+
+    def call() -> list[Tensor]:
+        generator().bit_generator.state = random_state
+        return [y for y in _flattened(func(*arguments)) if y.is_floating_point()]
+
+    try:
+        for tensor, _ in before:
+            copy = leaf(tensor._array.astype(np.float64, order="C"), requires_grad=True)
+            for field in fields:
+                setattr(tensor, field, getattr(copy, field))
+        with scoped(float64=True, grad_enabled=True):
+            yield call, checked
+    finally:
+        generator().bit_generator.state = random_state
+        for tensor, values in before:
+            for field, value in zip(fields, values, strict=True):
+                setattr(tensor, field, value)
+
+
+def _sort_inputs(func: Callable[..., Any], inputs: Any) -> tuple[list[Any], dict[str, Tensor]]:
+    arguments: list[Any] = []
+    tensors: list[Tensor] = []
+    for item in inputs if isinstance(inputs, tuple | list) else (inputs,):
+        if isinstance(item, Iterator):
+            tensors += item
+        elif not isinstance(item, Tensor) and hasattr(item, "parameters"):
+            tensors += item.parameters()
+        else:
+            arguments.append(item)
+            tensors += _flattened(item)
+    # `(x, *module.parameters())` lists them among the arguments, whether or not `func` wants them.
+    while arguments and _is_parameter(arguments[-1]) and not _needs(func, len(arguments)):
+        arguments.pop()
+    checked = {
+        f"input {position}{f' ({tensor.name})' if tensor.name else ''}": tensor
+        for position, tensor in enumerate(dict.fromkeys(tensors))
+        if tensor.requires_grad
+    }
+    if not checked:
+        raise ValueError("gradcheck has nothing to check: give at least one input requires_grad=True")
+    return arguments, checked
+
+
+def _is_parameter(item: Any) -> bool:
+    return isinstance(item, Tensor) and item._variable is not None and item._variable.is_parameter
+
+
+def _needs(func: Callable[..., Any], count: int) -> bool:
+    """Whether the function has a place for this many arguments, not counting places that have a default."""
+    import inspect
+
+    places = inspect.signature(getattr(func, "forward", func)).parameters.values()
+    if any(place.kind is place.VAR_POSITIONAL for place in places):
+        return True
+    return count <= sum(place.default is place.empty and place.kind < place.VAR_POSITIONAL for place in places)
+
+
+def _flattened(value: Any) -> list[Tensor]:
+    if isinstance(value, tuple | list):
+        return [tensor for item in value for tensor in _flattened(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def _gradient_of(call: Call, checked: dict[str, Tensor], given: Any) -> tuple[Call, dict[str, Tensor]]:
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=y.shape) for y in call()] if given is None else [g._read() for g in _flattened(given)]
+    seeds = [leaf(np.array(array, np.float64), requires_grad=True) for array in arrays]
+    inputs = list(checked.values())
+
+    def gradient() -> list[Tensor]:
+        pairs = [(y, seed) for y, seed in zip(call(), seeds, strict=True) if y.requires_grad]
+        ys, vs = [y for y, _ in pairs], [seed for _, seed in pairs]
+        return list(grad(ys, inputs, vs, create_graph=True, materialize_grads=True))
+
+    return gradient, checked | {f"grad_output {position}": seed for position, seed in enumerate(seeds)}
+
+
+def _compare(call: Call, checked: dict[str, Tensor], eps: float) -> list[Comparison]:
+    outputs, inputs = call(), list(checked.values())
+    if not outputs:
+        raise ValueError("gradcheck needs a function that returns at least one floating tensor")
+    rows, columns = sum(y.numel() for y in outputs), sum(x.numel() for x in inputs)
+    if rows * columns > _MAX_ENTRIES:
+        raise ValueError(
+            f"gradcheck would compare {rows:,} × {columns:,} derivatives, and its limit is {_MAX_ENTRIES:,}: "
+            "check a smaller model, or reduce the output to a loss"
+        )
+    results = [Comparison(label, x, *np.zeros((2, rows, x.numel()))) for label, x in checked.items()]
+    elements = [(y, position) for y in outputs for position in np.ndindex(y.shape)]
+    for row, (y, position) in enumerate(elements):
+        if y.requires_grad:
+            seed = np.zeros(y.shape)
+            seed[position] = 1
+            for result, g in zip(results, grad(y, inputs, leaf(seed), True, materialize_grads=True), strict=True):
+                result.analytic[row] = g._read().ravel()
+    for result in results:
+        for column in range(result.tensor.numel()):
+            result.numeric[:, column] = _slope(call, result.tensor, column, eps, -eps)
+    return results
+
+
+def _slope(call: Call, x: Tensor, element: int, ahead: float, behind: float) -> Array:
+    """The slope of every output between two nudges of one element. Nudges grow with it, or rounding drowns them."""
+    original = x._freeze()
+    scale = max(1.0, abs(original.flat[element]))
+    values = []
+    for nudge in (ahead, behind):
+        nudged = original.copy()
+        nudged.flat[element] += nudge * scale
+        x._replace(nudged)
+        values.append(np.concatenate([y._read().ravel() for y in call()]))
+    x._replace(original)
+    with np.errstate(all="ignore"):
+        slope: Array = (values[0] - values[1]) / ((ahead - behind) * scale)
+    return slope
+
+
+def _judge(
+    call: Call, checked: dict[str, Tensor], eps: float, atol: float, rtol: float, raise_exception: bool, what: str
+) -> bool:
+    for label, x, analytic, numeric in _compare(call, checked, eps):
+        wrong = ~(np.isclose(analytic, numeric, rtol, atol) & np.isfinite(numeric))
+        if not wrong.any():
+            continue
+        if not raise_exception:
+            return False
+        row, column = map(int, np.argwhere(wrong)[0])
+        outputs = call()
+        places = [f"output {i}{list(at) if at else ''}" for i, y in enumerate(outputs) for at in np.ndindex(y.shape)]
+        right, left = _slope(call, x, column, eps, 0)[row], _slope(call, x, column, 0, -eps)[row]
+        if not np.isfinite(numeric[row, column]):
+            cause = "The function is not finite near this point: choose other inputs."
+        elif not np.isclose(left, right, 0.1, 100 * atol):
+            cause = (
+                f"The function has a kink here (slope {left:.6g} on the left, {right:.6g} on the right), "
+                "so it has no derivative: move the input off it."
+            )
+        else:
+            cause = _blame(outputs, eps, atol, rtol)
+        index = tuple(map(int, np.unravel_index(column, x.shape)))
+        raise GradcheckError(
+            f"wrong {what} of {places[row]} for {label} at index {index}: backward gives "
+            f"{analytic[row, column]:.6g}, finite differences {numeric[row, column]:.6g}. {cause}"
+        )
+    return True
+
+
+def _blame(outputs: Sequence[Tensor], eps: float, atol: float, rtol: float) -> str:
+    """Check each op that ran on its own, at the values that it ran on."""
+    replay = Replay(outputs)
+    suspects = []
+    for node in replay.nodes:
+        if node.op is None or not node.requires_grad:
+            continue
+        if isinstance(replay.values[node], Bundle):  # a Function cannot be run again on other values
+            suspects.append(node.op.name)
+        elif not _rules_hold(node, replay.values, eps, atol, rtol):
+            return f"The first op with a wrong derivative is {node.op.name}{node.scope.describe()}."
+    if suspects:
+        return f"Every built-in op is right here, so look at the backward of {' and '.join(dict.fromkeys(suspects))}."
+    return "Every recorded op is right here: a detach(), .data, .item(), no_grad or hook hides part of the function."
+
+
+def _rules_hold(node: Node, values: dict[Node, Any], eps: float, atol: float, rtol: float) -> bool:
+    """Compare one random direction through one op: seed · (f(x + εv) − f(x − εv)) / 2ε against gradient · v."""
+    assert node.op is not None
+    random = np.random.default_rng(0)
+    arrays = [values[x] if isinstance(x, Node) else x for x in node.inputs]
+    for position, parent in enumerate(node.inputs):
+        if not isinstance(parent, Node) or not parent.requires_grad or isinstance(arrays[position], Bundle):
+            continue
+        x = np.asarray(arrays[position], np.float64)
+        direction, seed = random.normal(size=x.shape) * np.maximum(1, abs(x)), random.normal(size=node.shape)
+        y, ahead, behind = (
+            record(node.op, *arrays[:position], leaf(np.asarray(x + d), requires_grad=True), *arrays[position + 1 :])
+            for d in (0, eps * direction, -eps * direction)
+        )
+        root = y._current_node()
+        gradient = backpropagate([(root, seed)]).get(history([root])[0], 0)
+        numeric = np.sum(seed * (ahead._read() - behind._read())) / (2 * eps)
+        if np.isfinite(numeric) and not np.isclose(np.sum(gradient * direction), numeric, rtol, atol):
+            return False
+    return True

@@ -1,0 +1,121 @@
+"""The traversal as users meet it: seeds, hooks, and gradients that arrive as tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.errors import shape_error
+from minigrad.engine.graph import Node, Observer, Variable, backpropagate, history
+from minigrad.engine.recording import Recorded
+from minigrad.engine.scope import current_scope, escape, scoped
+
+T = TypeVar("T", bound=Recorded)
+
+
+def differentiate(
+    kind: type[T],
+    outputs: Sequence[T],
+    seeds: Sequence[T | None],
+    inputs: Sequence[T] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> list[T | None]:
+    """Return the gradients of `inputs` or, with none given, add every leaf's gradient to its `.grad`.
+
+    `kind` is the Tensor class, which is defined above this module.
+    """
+    escape("runs a backward pass")
+    watcher = current_scope().watcher
+    wanted = None if inputs is None else [tensor._own_variable() for tensor in inputs]
+    found: dict[Variable, Any] = {}
+
+    def as_tensor(grad: Any) -> T:
+        return grad if isinstance(grad, kind) else kind._wrap(np.asarray(grad))
+
+    def from_tensor(grad: T) -> Any:
+        return grad if create_graph else grad._freeze()
+
+    def deliver(variable: Variable, node: Node, grad: Any) -> Any:
+        if grad.dtype != node.dtype and not current_scope().float64:
+            grad = ops.cast(grad, node.dtype)
+        for hook in list(variable.hooks.values()):
+            if (changed := hook(as_tensor(grad))) is not None:
+                if changed.shape != node.shape:
+                    raise shape_error("register_hook", f"the hook returned shape {changed.shape}, not {node.shape}")
+                grad = from_tensor(kind._record(ops.cast, changed, grad.dtype))
+        if variable.keeps_grad if wanted is None else variable in wanted:
+            found[variable] = grad
+        return grad
+
+    def intercept(node: Node, grad: Any) -> Any:
+        assert node.variable is not None
+        grad = deliver(node.variable, node, grad)
+        return grad if within is None or any(parent in within for parent in node.parents) else None
+
+    with scoped(grad_enabled=create_graph):
+        roots = [
+            (output._current_node(), _seed(kind, output, seed)) for output, seed in zip(outputs, seeds, strict=True)
+        ]
+        within = None if wanted is None else _leading_to(set(wanted), [node for node, _ in roots])
+        leaves = backpropagate(
+            [(node, from_tensor(seed)) for node, seed in roots if within is None or node in within],
+            release=not (create_graph if retain_graph is None else retain_graph),
+            within=within,
+            lift=(lambda node, value: kind._wrap(value, node)) if create_graph else None,
+            intercept=intercept,
+            observer=watcher if isinstance(watcher, Observer) else None,
+        )
+        # A tensor that was updated between two uses has a node for each of its values.
+        totals: dict[Variable, tuple[Node, Any]] = {}
+        for node, grad in leaves.items():
+            if node.variable is not None:
+                totals[node.variable] = node, totals[node.variable][1] + grad if node.variable in totals else grad
+        for variable, (node, grad) in totals.items():
+            deliver(variable, node, grad)
+
+        # Only now does a `.grad` change, so a pass that fails or is interrupted leaves them all as they were.
+        if not create_graph:
+            found = {variable: np.asarray(grad, order="C") for variable, grad in found.items()}
+        if wanted is not None:
+            return [as_tensor(found[variable]) if variable in found else None for variable in wanted]
+        for variable, grad in found.items():
+            if variable.grad is None:
+                variable.grad = kind._record(ops.cast, grad, grad.dtype) if create_graph else as_tensor(grad)
+            elif create_graph or variable.grad._tracked:
+                variable.grad = variable.grad + as_tensor(grad)
+            else:
+                variable.grad._replace(variable.grad._read() + grad)
+        return []
+
+
+def _seed(kind: type[T], output: T, seed: T | None) -> T:
+    array = output._read()
+    if not output._tracked:
+        raise RuntimeError(
+            "this tensor does not require grad, so there is nothing to differentiate: "
+            "it was computed under no_grad, after detach(), or from tensors without requires_grad=True"
+        )
+    if seed is None:
+        if array.size != 1:
+            raise shape_error(
+                "backward",
+                f"needs one number, not shape {array.shape}: call .sum() or .mean() first, or pass a gradient",
+            )
+        return kind._wrap(np.ones(array.shape, array.dtype))
+    if seed._read().shape != array.shape:
+        raise shape_error("backward", f"the gradient has shape {seed._array.shape}, but the output {array.shape}")
+    with scoped(grad_enabled=True):
+        return seed if seed._array.dtype == array.dtype else kind._record(ops.cast, seed, array.dtype)
+
+
+def _leading_to(variables: set[Variable], roots: Sequence[Node]) -> set[Node]:
+    """The nodes on a path from one of the variables to a root."""
+    nodes: set[Node] = set()
+    for node in history(roots):
+        if node.variable in variables or any(parent in nodes for parent in node.parents):
+            nodes.add(node)
+    return nodes

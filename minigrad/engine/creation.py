@@ -1,0 +1,166 @@
+"""Making tensors. Each function takes `dtype`, `device` and `requires_grad`, as in PyTorch."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import dtypes
+from minigrad.engine.dtypes import Device, DType, as_dtype, common_dtype, to_array
+from minigrad.engine.indexing import Sizes, shape_of
+from minigrad.engine.op import Array, Shape
+from minigrad.engine.random import generator
+from minigrad.engine.tensor import Tensor, array_or_shape, leaf, require_tensor, to_tensor
+
+
+def tensor(
+    data: Any, dtype: Any = None, device: Device = None, requires_grad: bool = False, *, name: str | None = None
+) -> Tensor:
+    """A copy of `data`, with no history. Python floats become float32; a NumPy array keeps its type.
+
+    >>> mg.tensor([1.0, 2.0], requires_grad=True, name="w")
+    tensor([1., 2.], requires_grad=True, name='w')
+    """
+    result = leaf(to_array(data.detach() if isinstance(data, Tensor) else data, dtype), device, requires_grad)
+    return result if name is None else result.named(name)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
+    """A tensor as it is, with its history; other data is copied."""
+    return to_tensor(data, dtype).to(device)
+
+
+def from_numpy(array: Array) -> Tensor:
+    """A copy of the array. PyTorch shares the memory, which lets a later edit corrupt a gradient."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}: use mg.tensor")
+    return to_tensor(array)
+
+
+def FloatTensor(*data: Any) -> Tensor:
+    """float32, from data or, given integers, of that shape."""
+    return leaf(array_or_shape(data, dtypes.float32))
+
+
+def LongTensor(*data: Any) -> Tensor:
+    """int64, from data or, given integers, of that shape."""
+    return leaf(array_or_shape(data, dtypes.int64))
+
+
+def _or(dtype: Any, default: DType) -> DType:
+    return as_dtype(default if dtype is None else dtype)
+
+
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, Tensor | np.generic) else number
+
+
+def full(
+    size: Sizes, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """`fill_value` everywhere."""
+    value = _plain(fill_value)
+    return leaf(np.full(shape_of([size]), value, _or(dtype, common_dtype([value]))), device, requires_grad)
+
+
+class _Filled:
+    """A maker of tensors by shape, and its twin that copies another tensor's shape."""
+
+    def __init__(self, fill: Callable[[Shape, DType], Any]) -> None:
+        self._fill = fill
+
+    def by_shape(
+        self,
+        *sizes: Sizes,
+        size: Sizes | None = None,
+        dtype: Any = None,
+        device: Device = None,
+        requires_grad: bool = False,
+    ) -> Tensor:
+        """A float32 tensor of the given shape."""
+        kind = _or(dtype, dtypes.float32)
+        array = self._fill(shape_of(sizes if size is None else (*sizes, size)), kind)
+        return leaf(np.asarray(array, kind), device, requires_grad)
+
+    def like(self, input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
+        """A tensor of the shape and dtype of `input`."""
+        shape = require_tensor(input).shape
+        return self.by_shape(shape, dtype=_or(dtype, input.dtype), device=device, requires_grad=requires_grad)
+
+
+def _random_dtype(dtype: DType) -> Any:
+    if dtype.kind != "f":
+        raise TypeError(f"rand and randn make floats, not {dtype}: use randint")
+    return np.promote_types(dtype, np.float32)
+
+
+_zeros, _ones = _Filled(np.zeros), _Filled(np.ones)
+_uniform = _Filled(lambda shape, dtype: generator().random(shape, _random_dtype(dtype)))
+_normal = _Filled(lambda shape, dtype: generator().standard_normal(shape, _random_dtype(dtype)))
+
+zeros, zeros_like = _zeros.by_shape, _zeros.like
+empty, empty_like = zeros, zeros_like
+ones, ones_like = _ones.by_shape, _ones.like
+rand, rand_like = _uniform.by_shape, _uniform.like
+randn, randn_like = _normal.by_shape, _normal.like
+
+
+def full_like(input: Tensor, fill_value: float, **options: Any) -> Tensor:
+    """`fill_value` in the shape and dtype of `input`."""
+    return require_tensor(input).new_full(input.shape, fill_value, **options)
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """The identity matrix."""
+    return leaf(np.eye(n, m, dtype=_or(dtype, dtypes.float32)), device, requires_grad)
+
+
+def arange(
+    start: float,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """From `start` up to `end`, which is left out; given one number, from 0."""
+    numbers = [_plain(number) for number in ((0, start, step) if end is None else (start, end, step))]
+    return leaf(np.arange(*numbers).astype(_or(dtype, common_dtype(numbers))), device, requires_grad)
+
+
+def linspace(
+    start: float, end: float, steps: int, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
+    """`steps` evenly spaced numbers, both ends included."""
+    array = np.linspace(_plain(start), _plain(end), steps)
+    return leaf(array.astype(_or(dtype, dtypes.float32)), device, requires_grad)
+
+
+def randint(
+    low: int = 0,
+    high: int | Sequence[int] | None = None,
+    size: Sequence[int] | None = None,
+    *,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Integers from `low` up to `high`, which is left out: `randint(high, size)` or `randint(low, high, size)`."""
+    if isinstance(high, Sequence):
+        high, size = None, high
+    if size is None:
+        raise TypeError("randint needs a size: randint(10, (3,))")
+    ends = (0, low) if high is None else (low, high)
+    array = generator().integers(operator.index(ends[0]), operator.index(ends[1]), shape_of([size]))
+    return leaf(np.asarray(array, _or(dtype, dtypes.int64)), device, requires_grad)
+
+
+def randperm(n: int, *, dtype: Any = None, device: Device = None) -> Tensor:
+    """The integers below n, shuffled."""
+    return leaf(generator().permutation(operator.index(n)).astype(_or(dtype, dtypes.int64)), device)

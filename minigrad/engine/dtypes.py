@@ -1,0 +1,105 @@
+"""Element types, with PyTorch's defaults and its rules of promotion where NumPy's differ."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.engine.op import Array
+from minigrad.engine.scope import current_scope
+
+DType: TypeAlias = np.dtype[Any]
+
+float16: DType = np.dtype(np.float16)
+float32: DType = np.dtype(np.float32)
+float64: DType = np.dtype(np.float64)
+uint8: DType = np.dtype(np.uint8)
+int32: DType = np.dtype(np.int32)
+int64: DType = np.dtype(np.int64)
+bool_: DType = np.dtype(np.bool_)
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """The type to compute in when `dtype` is asked for: under `gradcheck`, every floating type means float64."""
+    result: DType = np.dtype(dtype)
+    if result.kind not in _RANK:
+        raise TypeError(f"a tensor holds floats, integers or booleans, not {result}")
+    return float64 if result.kind == "f" and current_scope().float64 else result
+
+
+def to_array(data: Any, dtype: Any = None) -> Array:
+    """Copy a user's data. Python floats become float32; NumPy's values and tensors keep their type."""
+    try:
+        array = np.array(data, order="C")
+    except ValueError as error:
+        raise ValueError("a tensor's rows must have one length: pad them, with nn.utils.rnn.pad_sequence") from error
+    if array.dtype.kind not in _RANK:
+        raise TypeError(f"a tensor holds numbers, and cannot be made from this {type(data).__name__} of {array.dtype}")
+    if dtype is None:
+        dtype = float32 if array.dtype == float64 and not _holds_float64(data) else array.dtype.newbyteorder("=")
+    with np.errstate(all="ignore"):
+        return array.astype(as_dtype(dtype), copy=False)
+
+
+def _holds_float64(data: Any) -> bool:
+    if isinstance(data, Sequence):
+        return any(_holds_float64(item) for item in data)
+    return hasattr(data, "dtype") and np.asarray(data).dtype == float64
+
+
+def common_dtype(operands: Sequence[Any]) -> DType:
+    """Floats outrank integers, and those booleans. In a rank, arrays decide, then 0-d arrays, then numbers."""
+    candidates = []
+    for operand in operands:
+        if isinstance(operand, int | float):
+            dtype, weight = bool_ if isinstance(operand, bool) else int64 if isinstance(operand, int) else float32, 0
+        else:
+            dtype, weight = operand.dtype, 2 if operand.shape else 1
+        candidates.append(((_RANK[dtype.kind], weight), dtype))
+    best = max(priority for priority, _ in candidates)
+    return as_dtype(np.result_type(*(dtype for priority, dtype in candidates if priority == best)))
+
+
+def can_hold(target: DType, source: DType) -> bool:
+    """Whether the result of in-place arithmetic fits the tensor it goes into."""
+    return _RANK[source.kind] <= _RANK[target.kind]
+
+
+class device:
+    """Where tensors live. There is only `device("cpu")`."""
+
+    type = "cpu"
+
+    def __init__(self, type: str | device = "cpu") -> None:
+        if str(type) not in ("cpu", "cpu:0"):
+            raise RuntimeError(f'minigrad runs on the CPU only: use device "cpu", not {type!r}')
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __str__(self) -> str:
+        return self.type
+
+    def __repr__(self) -> str:
+        return "device(type='cpu')"
+
+
+Device: TypeAlias = str | device | None
+
+
+def dtype_among(targets: Sequence[Any]) -> DType | None:
+    """The dtype that the arguments of `.to(...)` ask for. Each is a dtype, a tensor, a device or None."""
+    dtype = None
+    for target in targets:
+        if isinstance(target, str | device):
+            device(target)
+        elif target is not None:
+            dtype = np.dtype(target if isinstance(target, type | np.dtype) else target.dtype)
+    return dtype

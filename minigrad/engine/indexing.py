@@ -1,0 +1,129 @@
+"""Axes, shapes and index expressions as users write them, brought to the plain form that ops take."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.engine.dtypes import to_array
+from minigrad.engine.errors import shape_error
+from minigrad.engine.op import Shape
+from minigrad.engine.ops import Axes, Key
+from minigrad.engine.recording import Recorded
+from minigrad.engine.scope import current_scope, escape
+
+Dims: TypeAlias = int | Sequence[int] | None
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def axis_of(dim: int, ndim: int) -> int:
+    """A dim counted from 0. A 0-d tensor accepts 0 and -1."""
+    count = ndim or 1
+    if not -count <= dim < count:
+        raise IndexError(f"dim {dim} is out of range{current_scope().describe()}: use {-count} to {count - 1}")
+    return operator.index(dim) % count
+
+
+def axes_of(dims: Dims, ndim: int) -> Axes:
+    """The axes to reduce: all, if none is named."""
+    axes = [axis_of(dim, ndim) for dim in (() if dims is None else dims if isinstance(dims, Sequence) else (dims,))]
+    if len(set(axes)) != len(axes):
+        raise RuntimeError(f"dims {dims} name one axis twice")
+    return tuple(sorted(axes)) if axes and ndim else tuple(range(ndim))
+
+
+def shape_of(sizes: Sequence[Any]) -> Shape:
+    """Accept both `f(2, 3)` and `f((2, 3))`."""
+    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
+        sizes = sizes[0]
+    return tuple(map(operator.index, sizes))
+
+
+def split_key(key: Any, shape: Shape, kind: type[Recorded]) -> tuple[Key, Axes, list[Any]]:
+    """Split an index into integers and slices, which give a view, and index tensors on axes of that view.
+
+    Applying them in that order is what PyTorch does. NumPy alone would order the axes of `x[0, :, [0, 1]]` otherwise.
+    """
+    items = [_plain(item, kind) for item in (key if type(key) is tuple else (key,))]
+    used = sum(_axes_used(item) for item in items)
+    if used > len(shape):
+        raise IndexError(f"too many indices{current_scope().describe()} for a tensor of shape {shape}")
+    basic: list[Any] = []
+    axes: list[int] = []
+    indices: list[Any] = []
+    source = result = 0  # the next axis of the tensor, and of the view
+    for item in items:
+        width = len(shape) - used if item is ... else _axes_used(item)
+        if isinstance(item, Recorded):
+            positions = [item]
+            if item._array.dtype == bool:
+                positions = _positions_of_mask(item, shape[source : source + width], kind)
+            basic += [slice(None)] * width or [None]
+            axes += range(result, result + len(positions))
+            indices += positions
+            result += len(positions)
+        else:
+            basic.append(item)
+            result += 1 if item is None else 0 if type(item) is int else width
+        source += width
+    # With a `...`, NumPy gives a 0-d view where it would give a scalar copy.
+    return tuple(basic) if ... in basic else (*basic, ...), tuple(axes), indices
+
+
+def _plain(item: Any, kind: type[Recorded]) -> Any:
+    if item is None or item is ... or type(item) is int:
+        return item
+    if type(item) is slice:
+        start, stop, step = (None if end is None else operator.index(end) for end in (item.start, item.stop, item.step))
+        if step is not None and step <= 0:
+            raise ValueError("a slice's step must be positive: use flip() to reverse")
+        return slice(start, stop, step)
+    if not isinstance(item, Recorded):
+        array = to_array(item)
+        item = kind._wrap(array if array.size else array.astype(np.int64))
+    if item._array.dtype.kind == "f":
+        raise IndexError("indices must be integers or booleans, not floats: convert them with .long()")
+    if item._array.dtype == np.uint8:
+        raise IndexError("a uint8 index is ambiguous: use .bool() for a mask, or .long() for positions")
+    if item._array.ndim == 0 and item._array.dtype != bool:
+        escape("indexes by a tensor's value")
+        return int(item._read())
+    return item
+
+
+def _axes_used(item: Any) -> int:
+    if isinstance(item, Recorded) and item._array.dtype == bool:
+        return item._array.ndim
+    return 0 if item is None or item is ... else 1
+
+
+def _positions_of_mask(mask: Recorded, shape: Shape, kind: type[Recorded]) -> list[Recorded]:
+    escape("selects by a mask")
+    if mask._array.shape != shape:
+        raise IndexError(f"a mask of shape {mask._array.shape}{current_scope().describe()} cannot select from {shape}")
+    return [kind._wrap(positions) for positions in np.atleast_1d(mask._read()).nonzero()]
+
+
+def check_positions(op: str, indices: Recorded, size: int) -> None:
+    """For a token or a class, -1 is a mistake and not "the last"."""
+    escape("checks the range of indices")
+    array = indices._read()
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{op}{current_scope().describe()}: indices must be integers, not {array.dtype}: use .long()")
+    if array.size and not 0 <= array.min() <= array.max() < size:
+        wrong = array.min() if array.min() < 0 else array.max()
+        raise IndexError(f"{op}{current_scope().describe()}: index {wrong} is outside 0 to {size - 1}")
+
+
+def grid_around(op: str, shape: Shape, axis: int, index: Recorded) -> list[Any]:
+    """One index for each axis: `index` on `axis`, and each element's own position on the others."""
+    sizes = index._array.shape
+    if len(sizes) != len(shape) or any(sizes[i] > shape[i] for i in range(len(shape)) if i != axis):
+        raise shape_error(op, f"an index of shape {sizes} does not fit a tensor of shape {shape} along dim {axis}")
+    check_positions(op, index, shape[axis])
+    grid: list[Any] = list(np.indices(sizes, sparse=True))
+    grid[axis] = index
+    return grid

@@ -1,0 +1,950 @@
+"""Tensor and its methods. Names and behaviour are PyTorch's; each method is a primitive or a composition of them."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, overload
+
+import numpy as np
+
+from minigrad.engine import dtypes, ops
+from minigrad.engine.backward import differentiate
+from minigrad.engine.dtypes import Device, DType, as_dtype, common_dtype, to_array
+from minigrad.engine.errors import missing_name, shape_error
+from minigrad.engine.indexing import Dims, Sizes, axes_of, axis_of, grid_around, shape_of, split_key
+from minigrad.engine.op import Array, Op, Shape
+from minigrad.engine.random import generator
+from minigrad.engine.recording import Recorded
+from minigrad.engine.scope import current_scope, escape
+from minigrad.engine.storage import View
+
+Operand: TypeAlias = "Tensor | float | Array | np.generic"
+
+
+class Selected(NamedTuple):
+    """What `max(dim)`, `topk` and `sort` return."""
+
+    values: Tensor
+    indices: Tensor
+
+
+class HookHandle(NamedTuple):
+    remove: Callable[[], object]
+
+
+class Tensor(Recorded):
+    """An array that remembers how it was computed. Make one with `mg.tensor`, `mg.zeros`, `mg.randn` and so on.
+
+    >>> x = mg.tensor(2.0, requires_grad=True)
+    >>> (x * x + x).backward()
+    >>> x.grad
+    tensor(5.)
+    """
+
+    __slots__ = ()
+    __array_ufunc__ = None  # so that `ndarray * tensor` comes to us
+
+    def __init__(self, *data: Any) -> None:
+        """As in PyTorch: float32, from data or, given integers, of that shape."""
+        self._node = self._variable = self._view = None
+        self._tracked = False
+        self._array = array_or_shape(data, dtypes.float32)
+
+    def _apply(self, op: Op, operands: Sequence[Any]) -> Tensor:
+        return record(op, *operands)
+
+    # What it is
+
+    @property
+    def shape(self) -> Shape:
+        return self._array.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def device(self) -> dtypes.device:
+        return dtypes.device()
+
+    @overload
+    def size(self) -> Shape: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Shape | int:
+        return self.shape if dim is None else self.shape[axis_of(dim, self.ndim)]
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self._array.size
+
+    def is_floating_point(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length and no rows: use .item() for its number")
+        return self.shape[0]
+
+    @property
+    def name(self) -> str | None:
+        if self._node is not None and self._node.op is not None:
+            return self._node.name
+        return self._variable.name if self._variable else None
+
+    def named(self, name: str) -> Self:
+        """Name this tensor for pictures and `unroll`, and return it."""
+        if not isinstance(name, str):
+            raise TypeError(f"a name must be a string, not {type(name).__name__}")
+        self._read()
+        if self._node is None or self._node.op is None:
+            self._own_variable().name = name
+        if self._node is not None:
+            self._node.name = name
+        return self
+
+    # Its value, outside the graph
+
+    def _peek(self) -> Array:
+        escape("reads a tensor's value")
+        return self._read()
+
+    def item(self) -> Any:
+        if self.numel() != 1:
+            raise shape_error("item", f"needs one element, not shape {self.shape}: use .tolist(), .any() or .all()")
+        return self._peek().item()
+
+    def tolist(self) -> Any:
+        return self._peek().tolist()
+
+    def numpy(self) -> Array:
+        """The value as a read-only array. Use `.copy()` on it to get one that you can change."""
+        if self._tracked and current_scope().grad_enabled:
+            raise RuntimeError(
+                "converting this tensor would lose its gradient. If that is intended, use .detach().numpy(); "
+                "to join tensors, use mg.stack"
+            )
+        self._peek()
+        return np.lib.stride_tricks.as_strided(self._freeze(), writeable=False)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if self.is_floating_point() or self.numel() != 1:
+            raise TypeError("only an integer tensor of one element can stand for an integer")
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.shape else repr(self)
+
+    def __repr__(self) -> str:
+        parts = [np.array2string(self._peek(), precision=4, separator=", ", prefix="tensor(")]
+        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self._tracked:
+            parts.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
+        if self.name:
+            parts.append(f"name={self.name!r}")
+        return f"tensor({', '.join(parts)})"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy or a pickle has the value and not the history."""
+        if not self.is_leaf:
+            raise RuntimeError("a tensor with a history cannot be copied or pickled: use .detach() or .clone()")
+        return self._freeze(), self._tracked, self.name, self.grad, bool(self._variable and self._variable.is_parameter)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._node = self._variable = self._view = None
+        self._array = state[0]
+        variable = self._own_variable()
+        _, self._tracked, variable.name, variable.grad, variable.is_parameter = state
+        variable.keeps_grad = self._tracked
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        self._read()
+        return self._tracked
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        self.requires_grad_(requires_grad)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        if requires_grad == self.requires_grad:
+            return self
+        if not self.is_leaf:
+            raise RuntimeError("only a leaf's requires_grad can be switched off: use .detach()")
+        if not self.is_floating_point():
+            raise RuntimeError(f"only floating tensors can require grad, not {self.dtype}: use .float()")
+        self._node = None
+        self._tracked = self._own_variable().keeps_grad = bool(requires_grad)
+        if self._view is not None:
+            self._view.base = None
+        return self
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.grad_fn is None
+
+    @property
+    def grad_fn(self) -> Op | None:
+        """The op that made this tensor, if a gradient can pass through it."""
+        return self._node.op if self.requires_grad and self._node is not None else None
+
+    @property
+    def grad(self) -> Tensor | None:
+        variable = self._variable
+        if self._is_intermediate() and not (variable and variable.keeps_grad):
+            warnings.warn("only leaves keep their .grad: call .retain_grad() before backward()", stacklevel=2)
+        return None if variable is None else variable.grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None and (require_tensor(grad).shape != self.shape or grad.dtype != self.dtype):
+            raise shape_error("grad", f"must be {self.dtype} of shape {self.shape}, not {grad.dtype} of {grad.shape}")
+        self._own_variable().grad = grad
+
+    def backward(
+        self, gradient: Tensor | None = None, retain_graph: bool | None = None, create_graph: bool = False
+    ) -> None:
+        """Add ∂self/∂leaf to the `.grad` of every leaf that requires grad."""
+        seed = None if gradient is None else to_tensor(gradient)
+        differentiate(Tensor, [self], [seed], None, retain_graph, create_graph)
+
+    def retain_grad(self) -> None:
+        """Keep this intermediate's gradient in its `.grad`."""
+        self._require_tracked("retain_grad")
+        self._own_variable().keeps_grad = True
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Call `hook(grad)` when this tensor's gradient is complete. A tensor that it returns replaces the gradient."""
+        self._require_tracked("register_hook")
+        hooks, key = self._own_variable().hooks, object()
+        hooks[key] = hook
+        return HookHandle(lambda: hooks.pop(key, None))
+
+    def _require_tracked(self, method: str) -> None:
+        escape(f"calls {method}")
+        if not self.requires_grad:
+            raise RuntimeError(f"{method} needs a tensor that requires grad")
+
+    def detach(self) -> Tensor:
+        """The same memory with no history: the value flows on, and the gradient stops here."""
+        escape("calls detach() or reads .data")
+        result, view = Tensor._wrap(self._read()), self._shared()
+        result._view = View(view.storage, view.path)
+        if self._node is not None and self._node.op is not None:
+            variable = result._own_variable()
+            variable.name, variable.cut_from = self._node.name, self._node.serial
+        return result
+
+    def detach_(self) -> Self:
+        cut = self.detach()
+        self._node, self._tracked, self._variable, self._view = None, False, cut._variable, cut._view
+        return self
+
+    @property
+    def data(self) -> Tensor:
+        return self.detach()
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        source = require_tensor(data).detach()
+        if not self.is_leaf and (source.shape, source.dtype) != (self.shape, self.dtype):
+            raise shape_error("data", f"an intermediate must stay {self.dtype} of shape {self.shape}")
+        if self._tracked and not source.is_floating_point():
+            raise RuntimeError(f"a tensor that requires grad must stay floating, not {source.dtype}")
+        self._array, self._view = source._array, source._view
+        self._note_edit()
+
+    # Arithmetic
+
+    def __add__(self, other: Operand) -> Tensor:
+        return binary(ops.add, self, other)
+
+    def __radd__(self, other: Operand) -> Tensor:
+        return binary(ops.add, other, self)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return binary(ops.subtract, self, other)
+
+    def __rsub__(self, other: Operand) -> Tensor:
+        return binary(ops.subtract, other, self)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return binary(ops.multiply, self, other)
+
+    def __rmul__(self, other: Operand) -> Tensor:
+        return binary(ops.multiply, other, self)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return record(ops.divide, *promoted(self, other, floating=True))
+
+    def __rtruediv__(self, other: Operand) -> Tensor:
+        return record(ops.divide, *promoted(other, self, floating=True))
+
+    def __floordiv__(self, other: Operand) -> Tensor:
+        return binary(ops.floor_divide, self, other)
+
+    def __mod__(self, other: Operand) -> Tensor:
+        return self - (self // other) * other
+
+    def __pow__(self, exponent: Operand) -> Tensor:
+        return _power(self, exponent)
+
+    def __rpow__(self, base: Operand) -> Tensor:
+        return _power(base, self)
+
+    def __neg__(self) -> Tensor:
+        return record(ops.negate, self)
+
+    def __matmul__(self, other: Tensor | Array) -> Tensor:
+        if not (isinstance(other, Tensor) and isinstance(self, Tensor)):
+            return record(ops.matmul, *promoted(to_tensor(self), to_tensor(other)))
+        if self._array.dtype is not other._array.dtype:
+            require_same_dtype("matmul", self, other)
+        return record(ops.matmul, self, other)
+
+    def __rmatmul__(self, other: Array) -> Tensor:
+        return record(ops.matmul, *promoted(to_tensor(other), self))
+
+    def add(self, other: Operand, *, alpha: float = 1) -> Tensor:
+        return binary(ops.add, self, _scaled(other, alpha))
+
+    def sub(self, other: Operand, *, alpha: float = 1) -> Tensor:
+        return binary(ops.subtract, self, _scaled(other, alpha))
+
+    mul, div, pow, neg, matmul = __mul__, __truediv__, __pow__, __neg__, __matmul__
+
+    def mm(self, mat2: Tensor) -> Tensor:
+        return self._product("mm", 2, mat2)
+
+    def bmm(self, mat2: Tensor) -> Tensor:
+        return self._product("bmm", 3, mat2)
+
+    def dot(self, tensor: Tensor) -> Tensor:
+        return self._product("dot", 1, tensor)
+
+    def _product(self, name: str, ndim: int, other: Tensor) -> Tensor:
+        if not self.ndim == other.ndim == ndim or self.shape[:-2] != other.shape[:-2]:
+            raise shape_error(name, f"needs two {ndim}-d tensors of one batch size, not {self.shape} and {other.shape}")
+        return self @ other
+
+    def hadamard(self, other: Tensor) -> Tensor:
+        """The elementwise product a ⊙ b. Unlike `*`, it refuses to broadcast."""
+        if self.shape != other.shape:
+            raise shape_error("hadamard", f"shapes {self.shape} and {other.shape} differ: use * to broadcast")
+        return self * other
+
+    # Comparisons and logic
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return binary(ops.less, self, other)
+
+    def __le__(self, other: Operand) -> Tensor:
+        return binary(ops.less_equal, self, other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return binary(ops.less, other, self)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return binary(ops.less_equal, other, self)
+
+    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return binary(ops.equal, self, other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
+        return ~(self == other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+    def __and__(self, other: Operand) -> Tensor:
+        return binary(ops.and_, self, other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return binary(ops.or_, self, other)
+
+    def __invert__(self) -> Tensor:
+        return record(ops.invert, self)
+
+    __hash__ = object.__hash__
+    __rand__, __ror__ = __and__, __or__
+    lt, le, gt, ge, eq, ne = __lt__, __le__, __gt__, __ge__, __eq__, __ne__
+
+    def __contains__(self, value: Operand) -> bool:
+        return bool((self == value).any())
+
+    def isnan(self) -> Tensor:
+        return self != self
+
+    def isinf(self) -> Tensor:
+        return self.abs() == math.inf
+
+    def isfinite(self) -> Tensor:
+        return self.abs() < math.inf
+
+    def equal(self, other: Tensor) -> bool:
+        return np.array_equal(self._peek(), require_tensor(other)._peek())
+
+    def allclose(self, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
+        return np.allclose(self._peek(), require_tensor(other)._peek(), rtol, atol, equal_nan)
+
+    # Functions of one element
+
+    def tanh(self) -> Tensor:
+        return record(ops.tanh, floating(self))
+
+    def sigmoid(self) -> Tensor:
+        return record(ops.sigmoid, floating(self))
+
+    def relu(self) -> Tensor:
+        return record(ops.relu, self)
+
+    def exp(self) -> Tensor:
+        return record(ops.exp, floating(self))
+
+    def log(self) -> Tensor:
+        return record(ops.log, floating(self))
+
+    def sqrt(self) -> Tensor:
+        return record(ops.sqrt, floating(self))
+
+    def sin(self) -> Tensor:
+        return record(ops.sin, floating(self))
+
+    def cos(self) -> Tensor:
+        return record(ops.cos, floating(self))
+
+    def abs(self) -> Tensor:
+        return record(ops.abs_, self)
+
+    __abs__ = abs
+
+    def square(self) -> Tensor:
+        return self**2
+
+    # Choices
+
+    def maximum(self, other: Operand) -> Tensor:
+        return binary(ops.maximum, self, other)
+
+    def minimum(self, other: Operand) -> Tensor:
+        return binary(ops.minimum, self, other)
+
+    def where(self, condition: Tensor, other: Operand) -> Tensor:
+        return where(condition, self, other)
+
+    def masked_fill(self, mask: Tensor, value: Operand) -> Tensor:
+        return where(mask, to_tensor(value, self.dtype), self)
+
+    def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+        if min is None and max is None:
+            raise RuntimeError("clamp needs min, max or both")
+        result = self if min is None else where(self < min, min, self)
+        return result if max is None else where(result > max, max, result)
+
+    clip = clamp
+
+    # Reductions
+
+    def _reduce(self, op: Op, dim: Dims, keepdim: bool) -> Tensor:
+        axes = axes_of(dim, self.ndim)
+        result = record(op, self, axes)
+        if keepdim or not axes:
+            return result
+        return record(ops.reshape, result, tuple([n for axis, n in enumerate(self.shape) if axis not in axes]))
+
+    def _count(self, dim: Dims) -> int:
+        return math.prod(self.shape[axis] for axis in axes_of(dim, self.ndim))
+
+    def sum(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return (self if self.is_floating_point() else self.long())._reduce(ops.sum_, dim, keepdim)
+
+    def mean(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        if not self.is_floating_point():
+            raise RuntimeError(f"mean needs a floating tensor, not {self.dtype}: use .float().mean()")
+        return self.sum(dim, keepdim) / self._count(dim)
+
+    def var(
+        self, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    ) -> Tensor:
+        """Σ(x − mean)² / (N − 1), or / N with `unbiased=False`."""
+        if isinstance(dim, bool):  # PyTorch's `var(unbiased)`
+            return self.var(None, dim, keepdim)
+        divisor = max(0, self._count(dim) - (unbiased if correction is None else correction))
+        return (self - self.mean(dim, keepdim=True)).square().sum(dim, keepdim) / divisor
+
+    def std(
+        self, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+    ) -> Tensor:
+        return _root(self.var(dim, unbiased, keepdim, correction=correction), 2)
+
+    def norm(self, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        """(Σ|x|ᵖ)^(1/p). Its gradient at zero is zero."""
+        p = 2 if p == "fro" else p
+        if isinstance(p, str) or p <= 0:
+            raise ValueError(f"norm supports p > 0, inf and 'fro', not {p!r}")
+        if p == math.inf:
+            return self.abs().amax(dim, keepdim)
+        return _root((self if p == 2 else self.abs()).pow(p).sum(dim, keepdim), p)
+
+    def amax(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return self._reduce(ops.amax, dim, keepdim)
+
+    def amin(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        if self.dtype.kind == "f":
+            return -(-self).amax(dim, keepdim)
+        return ~(~self).amax(dim, keepdim)
+
+    @overload
+    def max(self, dim: Tensor | None = None) -> Tensor: ...
+    @overload
+    def max(self, dim: int, keepdim: bool = False) -> Selected: ...
+    def max(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
+        """The largest element; with a dim, values and indices along it; with a tensor, `maximum`."""
+        if dim is None or isinstance(dim, Tensor):
+            return self.amax() if dim is None else self.maximum(dim)
+        return self._select(self.argmax(dim, keepdim=True), dim, keepdim)
+
+    @overload
+    def min(self, dim: Tensor | None = None) -> Tensor: ...
+    @overload
+    def min(self, dim: int, keepdim: bool = False) -> Selected: ...
+    def min(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
+        if dim is None or isinstance(dim, Tensor):
+            return self.amin() if dim is None else self.minimum(dim)
+        return self._select(self.argmin(dim, keepdim=True), dim, keepdim)
+
+    def _select(self, indices: Tensor, dim: int, keepdim: bool = True) -> Selected:
+        values = self.gather(dim, indices)
+        return Selected(values, indices) if keepdim else Selected(values.squeeze(dim), indices.squeeze(dim))
+
+    def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._arg(dim, keepdim, largest=True)
+
+    def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return self._arg(dim, keepdim, largest=False)
+
+    def _arg(self, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
+        if dim is None or not self.shape:
+            return record(ops.argmax, self.reshape(-1), 0, largest).reshape((1,) * (self.ndim if keepdim else 0))
+        result = record(ops.argmax, self, axis_of(dim, self.ndim), largest)
+        return result if keepdim else result.squeeze(dim)
+
+    def argsort(self, dim: int = -1, descending: bool = False) -> Tensor:
+        if not self.shape:
+            return self.argmax()
+        return record(ops.argsort, self, axis_of(dim, self.ndim), descending)
+
+    def sort(self, dim: int = -1, descending: bool = False) -> Selected:
+        return self._select(self.argsort(dim, descending), dim)
+
+    def topk(self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selected:
+        """The k largest along `dim`. They come sorted, which `sorted=False` also permits."""
+        if not 0 <= k <= (self.size(dim) if self.shape else 1):
+            raise shape_error("topk", f"cannot take {k} along dim {dim} of shape {self.shape}")
+        order = self.argsort(dim, descending=largest)
+        return self._select(order.narrow(dim, 0, k) if self.shape else order, dim)
+
+    def any(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return (self != 0).sum(dim, keepdim) > 0
+
+    def all(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
+        return (self == 0).sum(dim, keepdim) == 0
+
+    def logsumexp(self, dim: Dims, keepdim: bool = False) -> Tensor:
+        return floating(self)._reduce(ops.logsumexp, dim, keepdim)
+
+    def log_softmax(self, dim: int) -> Tensor:
+        return record(ops.log_softmax, floating(self), axes_of((dim,), self.ndim))
+
+    def softmax(self, dim: int) -> Tensor:
+        return self.log_softmax(dim).exp()
+
+    # Shapes
+
+    def reshape(self, *shape: Sizes) -> Tensor:
+        result = record_view(ops.reshape, self, shape_of(shape))
+        if not np.may_share_memory(result._array, self._array):
+            result._view = None
+        return result
+
+    view = reshape
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    reshape_as = view_as
+
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        shape, start, stop = self.shape, axis_of(start_dim, self.ndim), axis_of(end_dim, self.ndim) + 1
+        if start >= stop:
+            raise shape_error("flatten", f"start_dim {start_dim} comes after end_dim {end_dim}, in shape {shape}")
+        return self.reshape(*shape[:start], math.prod(shape[start:stop]), *shape[stop:])
+
+    def squeeze(self, dim: Dims = None) -> Tensor:
+        axes = axes_of(dim, self.ndim)
+        return record_view(ops.reshape, self, tuple([n for i, n in enumerate(self.shape) if n != 1 or i not in axes]))
+
+    def unsqueeze(self, dim: int) -> Tensor:
+        axis = axis_of(dim, self.ndim + 1)
+        return record_view(ops.reshape, self, (*self.shape[:axis], 1, *self.shape[axis:]))
+
+    def permute(self, *dims: Sizes) -> Tensor:
+        return record_view(ops.permute, self, tuple([axis_of(dim, self.ndim) for dim in shape_of(dims)]))
+
+    def transpose(self, dim0: int, dim1: int) -> Tensor:
+        a, b = axis_of(dim0, self.ndim), axis_of(dim1, self.ndim)
+        return record_view(ops.permute, self, tuple([b if i == a else a if i == b else i for i in range(self.ndim)]))
+
+    @property
+    def T(self) -> Tensor:
+        return record_view(ops.permute, self, tuple(range(self._array.ndim - 1, -1, -1)))
+
+    @property
+    def mT(self) -> Tensor:
+        return self.transpose(-2, -1)
+
+    def t(self) -> Tensor:
+        if self.ndim > 2:
+            raise shape_error("t", f"needs at most 2 dims, not shape {self.shape}: use transpose(dim0, dim1)")
+        return self.T
+
+    def expand(self, *sizes: Sizes) -> Tensor:
+        shape = shape_of(sizes)
+        own = (-1,) * (len(shape) - self.ndim) + self.shape
+        shape = tuple(own[axis] if size == -1 else size for axis, size in enumerate(shape))
+        if len(own) != len(shape) or any(size not in (1, -1, new) for size, new in zip(own, shape, strict=True)):
+            raise shape_error("expand", f"shape {self.shape} cannot become {shape}: only sizes of 1 can grow")
+        return record_view(ops.reshape if shape == self.shape else ops.expand, self, shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
+
+    def repeat(self, *repeats: Sizes) -> Tensor:
+        counts = shape_of(repeats)
+        if len(counts) < self.ndim:
+            raise shape_error("repeat", f"needs a count for each axis of shape {self.shape}, not {counts}")
+        pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape, strict=True))
+        tiles = self.reshape([n for _, size in pairs for n in (1, size)]).expand([n for pair in pairs for n in pair])
+        return tiles.clone().reshape([count * size for count, size in pairs])
+
+    def flip(self, dims: Sizes, *more: int) -> Tensor:
+        axes = [axis_of(dim, self.ndim) for dim in shape_of((dims, *more))]
+        key = [slice(None, None, -1 if axis in axes else None) for axis in range(self.ndim)]
+        return record(ops.index, self, (*key, ...)).clone()
+
+    # Parts
+
+    def __getitem__(self, key: Any) -> Tensor:
+        if type(key) is int:
+            return record_view(ops.index, self, (key, ...))
+        basic, axes, indices = split_key(key, self.shape, Tensor)
+        if not indices:
+            return record_view(ops.index, self, basic)
+        whole = all(item is ... or item == slice(None) for item in basic)
+        return record(ops.take, self if whole else record(ops.index, self, basic), axes, *indices)
+
+    def __setitem__(self, key: Any, value: Operand | Sequence[Any]) -> None:
+        basic, axes, indices = split_key(key, self.shape, Tensor)
+        target = record_view(ops.index, self, basic)
+        source = to_tensor(value, self.dtype)
+        where_to = ops.array_key(axes, tuple(index._read() for index in indices)) if indices else ...
+        while source.ndim > target._array[where_to].ndim and source.shape[0] == 1:
+            source = source.squeeze(0)
+        target._write(where_to, source)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
+        before = (slice(None),) * axis_of(dim, self.ndim)
+        return tuple([record_view(ops.index, self, (*before, i, ...)) for i in range(self.size(dim))])
+
+    def narrow(self, dim: int, start: int, length: int) -> Tensor:
+        first = start + self.size(dim) if start < 0 else start
+        if not 0 <= first <= first + length <= self.size(dim):
+            raise shape_error("narrow", f"cannot take {length} from {start} along dim {dim} of shape {self.shape}")
+        return self[(*(slice(None),) * axis_of(dim, self.ndim), slice(first, first + length))]
+
+    def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        """Pieces of the given size, or sizes."""
+        axis = axis_of(dim, self._array.ndim)
+        total = self._array.shape[axis]
+        if isinstance(split_size, list | tuple):
+            sizes = split_size
+        else:
+            size: Any = split_size
+            sizes = [size] * (total // size) + [total % size] * (total % size > 0) if total and size > 0 else [0]
+        if sum(sizes) != total or min(sizes) < 0:
+            raise shape_error("split", f"sizes {split_size} don't divide dim {dim} of shape {self.shape}")
+        pieces, start, before = [], 0, (slice(None),) * axis
+        for size in sizes:
+            pieces.append(record_view(ops.index, self, (*before, slice(start, start + size))))
+            start += size
+        return tuple(pieces)
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        """Up to `chunks` pieces of equal size; the last may be smaller."""
+        if chunks < 1:
+            raise RuntimeError(f"chunk needs a positive number of chunks, not {chunks}")
+        total = self._array.shape[axis_of(dim, self._array.ndim)]
+        return self.split(-(-total // chunks) or [0] * chunks, dim)
+
+    def gather(self, dim: int, index: Tensor) -> Tensor:
+        """For dim = 1: result[i, j] = self[i, index[i, j]]."""
+        if not self.shape:
+            return self.reshape(1).gather(dim, index.reshape(-1)).reshape(index.shape)
+        grid = grid_around("gather", self.shape, axis_of(dim, self.ndim), require_tensor(index))
+        return record(ops.take, self, tuple(range(self.ndim)), *grid)
+
+    def index_select(self, dim: int, index: Tensor) -> Tensor:
+        (positions,) = grid_around("index_select", (self.size(dim),), 0, require_tensor(index).reshape(-1))
+        return record(ops.take, self, (axis_of(dim, self.ndim),), positions)
+
+    def multinomial(self, num_samples: int, replacement: bool = False) -> Tensor:
+        """Draw indices in proportion to the weights in a vector, or in each row of a matrix."""
+        weights = self._peek().astype(np.float64)
+        if self.ndim not in (1, 2) or not np.isfinite(weights).all() or (weights < 0).any():
+            raise RuntimeError("multinomial needs a vector or matrix of finite weights ≥ 0: apply softmax to logits")
+        if num_samples < 1 or ((weights > 0).sum(-1) < (1 if replacement else num_samples)).any():
+            raise RuntimeError(f"multinomial cannot draw {num_samples} from these weights: too few are above zero")
+        rows = [
+            generator().choice(len(row), num_samples, replacement, row / row.sum()) for row in np.atleast_2d(weights)
+        ]
+        return Tensor._wrap(np.array(rows, np.int64).reshape(*self.shape[:-1], num_samples))
+
+    # Updates in place
+
+    def _update(self, result: Tensor) -> Self:
+        if result.shape != self.shape:
+            raise shape_error("in-place op", f"a result of shape {result.shape} does not fit into shape {self.shape}")
+        if not dtypes.can_hold(self.dtype, result.dtype):
+            raise RuntimeError(f"a {result.dtype} result cannot go into a {self.dtype} tensor: use .float() first")
+        self._write(..., result.to(self.dtype), disposable=True)
+        return self
+
+    def add_(self, other: Operand, *, alpha: float = 1) -> Self:
+        return self._update(self.add(other, alpha=alpha))
+
+    def sub_(self, other: Operand, *, alpha: float = 1) -> Self:
+        return self._update(self.sub(other, alpha=alpha))
+
+    def mul_(self, other: Operand) -> Self:
+        return self._update(self * other)
+
+    def div_(self, other: Operand) -> Self:
+        return self._update(self / other)
+
+    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
+
+    def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Self:
+        return self._update(self.clamp(min, max))
+
+    def masked_fill_(self, mask: Tensor, value: Operand) -> Self:
+        return self._update(self.masked_fill(mask, value))
+
+    def copy_(self, src: Operand) -> Self:
+        self._write(..., to_tensor(src, self.dtype))
+        return self
+
+    def fill_(self, value: Operand) -> Self:
+        return self.copy_(value)
+
+    def zero_(self) -> Self:
+        return self.copy_(0)
+
+    def uniform_(self, a: float = 0, b: float = 1) -> Self:
+        return self.copy_(generator().uniform(a, b, self.shape))
+
+    def normal_(self, mean: float = 0, std: float = 1) -> Self:
+        return self.copy_(generator().normal(mean, std, self.shape))
+
+    def scatter_(self, dim: int, index: Tensor, src: Tensor | float) -> Self:
+        """For dim = 1: self[i, index[i, j]] = src[i, j]."""
+        grid = grid_around("scatter_", self.shape, axis_of(dim, self.ndim), require_tensor(index))
+        self[tuple(grid)] = src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) and src.shape else src
+        return self
+
+    # Copies and types
+
+    def clone(self) -> Tensor:
+        return record(ops.cast, self, as_dtype(self.dtype))
+
+    def contiguous(self) -> Tensor:
+        return self if self._read().flags.c_contiguous else self.reshape(-1).clone().reshape(self.shape)
+
+    def new_full(
+        self, size: Sizes, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+    ) -> Tensor:
+        array = np.full(shape_of([size]), fill_value, as_dtype(self.dtype if dtype is None else dtype))
+        return leaf(array, device, requires_grad)
+
+    def new_zeros(self, *size: Sizes, **options: Any) -> Tensor:
+        return self.new_full(shape_of(size), 0, **options)
+
+    def new_ones(self, *size: Sizes, **options: Any) -> Tensor:
+        return self.new_full(shape_of(size), 1, **options)
+
+    def new_tensor(self, data: Any, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
+        return leaf(to_array(data, self.dtype if dtype is None else dtype), device, requires_grad)
+
+    def new(self, *data: Any) -> Tensor:
+        return Tensor._wrap(array_or_shape(data, self.dtype))
+
+    def to(self, *targets: Any, dtype: Any = None, device: Device = None) -> Tensor:
+        """Convert to a dtype, or to that of another tensor. A device must be the CPU."""
+        dtype = dtypes.dtype_among([*targets, dtype, device])
+        if dtype is None or as_dtype(dtype) == self.dtype:
+            return self
+        return record(ops.cast if dtype.kind == "f" else ops.truncate, self, as_dtype(dtype))
+
+    def cpu(self) -> Self:
+        return self
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return self.to(other.dtype)
+
+    def double(self) -> Tensor:
+        return self.to(dtypes.float64)
+
+    def half(self) -> Tensor:
+        return self.to(dtypes.float16)
+
+    def long(self) -> Tensor:
+        return self.to(dtypes.int64)
+
+    # These come last because, from here on, their names hide Python's own in this class.
+
+    def float(self) -> Tensor:
+        return self.to(dtypes.float32)
+
+    def int(self) -> Tensor:
+        return self.to(dtypes.int32)
+
+    def bool(self) -> Tensor:
+        return self.to(dtypes.bool_)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise missing_name("Tensor", name, dir(Tensor))
+
+
+record = Tensor._record
+record_view = Tensor._record_view
+_OPERAND_TYPES = (Tensor, int, float, np.ndarray, np.generic)
+
+
+def leaf(array: Array, device: Device = None, requires_grad: bool = False) -> Tensor:
+    """A new tensor around an array that nobody else holds."""
+    if device is not None:
+        dtypes.device(device)
+    tensor = Tensor._wrap(array)
+    return tensor.requires_grad_() if requires_grad else tensor
+
+
+def array_or_shape(data: Sequence[Any], dtype: DType) -> Array:
+    """The arguments of `Tensor(...)` and `LongTensor(...)`: integers are a shape, and anything else is data."""
+    if len(data) == 1 and not isinstance(data[0], int | np.integer):
+        return to_array(data[0], dtype)
+    return np.zeros(data or 0, as_dtype(dtype))
+
+
+def to_tensor(data: Any, dtype: Any = None) -> Tensor:
+    """A tensor as it is, with its history; other data copied."""
+    return data.to(dtype) if isinstance(data, Tensor) else Tensor._wrap(to_array(data, dtype))
+
+
+def require_tensor(value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        where = current_scope().describe()
+        raise TypeError(f"expected a Tensor{where}, not {type(value).__name__}: make one with mg.tensor(...)")
+    return value
+
+
+def require_same_dtype(op: str, a: Tensor, b: Tensor) -> None:
+    if as_dtype(a.dtype) != as_dtype(b.dtype):
+        raise RuntimeError(
+            f"{op}{current_scope().describe()}: dtypes {a.dtype} and {b.dtype} differ. Convert one side with .float() "
+            "or .double(): NumPy's arrays are float64, and layers are float32."
+        )
+
+
+def floating(x: Tensor) -> Tensor:
+    if isinstance(x, Tensor) and x._array.dtype.kind == "f":
+        return x
+    return require_tensor(x).float()
+
+
+def promoted(*operands: Any, floating: bool = False) -> list[Any]:
+    """Bring operands to one dtype. Numbers stay numbers, which NumPy lets the arrays outrank."""
+    items = []
+    for operand in operands:
+        if not isinstance(operand, _OPERAND_TYPES):
+            raise TypeError(f"a tensor combines with tensors, numbers and arrays, not with {type(operand).__name__}")
+        operand = operand.item() if isinstance(operand, np.generic) else operand
+        items.append(to_tensor(operand) if isinstance(operand, np.ndarray) else operand)
+    dtype = common_dtype(items)
+    if floating and dtype.kind != "f":
+        dtype = as_dtype(dtypes.float32)
+    if not any(isinstance(item, Tensor) for item in items):
+        return [to_tensor(item, dtype) for item in items]
+    return [item.to(dtype) if isinstance(item, Tensor) and as_dtype(item.dtype) != dtype else item for item in items]
+
+
+def binary(op: Op, a: Any, b: Any) -> Tensor:
+    # The two usual cases need no promotion: tensors of one dtype, and a floating tensor with a number.
+    if isinstance(a, Tensor):
+        if isinstance(b, Tensor):
+            if a._array.dtype is b._array.dtype:
+                return record(op, a, b)
+        elif type(b) in (float, int) and a._array.dtype.kind == "f":
+            return record(op, a, b)
+    elif type(a) in (float, int) and isinstance(b, Tensor) and b._array.dtype.kind == "f":
+        return record(op, a, b)
+    return record(op, *promoted(a, b))
+
+
+def where(condition: Tensor, input: Operand, other: Operand) -> Tensor:
+    """`input` where the condition holds, and `other` elsewhere."""
+    mask = to_tensor(condition)
+    if mask.dtype != dtypes.bool_:
+        raise TypeError(f"a condition or mask must be boolean, not {mask.dtype}: use a comparison, or .bool()")
+    return record(ops.where, mask, *promoted(input, other))
+
+
+def _scaled(operand: Any, factor: float) -> Any:
+    return operand if factor == 1 else operand * factor
+
+
+def _power(base: Any, exponent: Any) -> Tensor:
+    base, exponent = promoted(base, exponent)
+    return record(ops.power, base if isinstance(base, Tensor) else to_tensor(base, exponent.dtype), exponent)
+
+
+def _root(x: Tensor, p: float) -> Tensor:
+    """The p-th root, with gradient 0 at 0 in place of ∞."""
+    if p == 1:
+        return x
+    is_zero = x == 0
+    safe = where(is_zero, 1, x)
+    return where(is_zero, 0, safe.sqrt() if p == 2 else safe ** (1 / p))

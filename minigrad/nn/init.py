@@ -1,0 +1,113 @@
+"""Fill a tensor with starting values, in place and unrecorded. Each function returns the tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import TypeVar
+
+import numpy as np
+
+from minigrad.engine.errors import explain_missing, shape_error
+from minigrad.engine.random import generator
+from minigrad.engine.scope import no_grad
+from minigrad.engine.tensor import Tensor
+
+__all__ = [
+    "calculate_gain", "constant_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "orthogonal_",
+    "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
+
+_T = TypeVar("_T", bound=Tensor)
+
+
+@no_grad()
+def uniform_(tensor: _T, a: float = 0.0, b: float = 1.0) -> _T:
+    """Uniform between a and b."""
+    return tensor.uniform_(a, b)
+
+
+@no_grad()
+def normal_(tensor: _T, mean: float = 0.0, std: float = 1.0) -> _T:
+    """Normal."""
+    return tensor.normal_(mean, std)
+
+
+@no_grad()
+def constant_(tensor: _T, val: float) -> _T:
+    """`val` everywhere."""
+    return tensor.fill_(val)
+
+
+def zeros_(tensor: _T) -> _T:
+    """0 everywhere."""
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: _T) -> _T:
+    """1 everywhere."""
+    return constant_(tensor, 1)
+
+
+@no_grad()
+def eye_(tensor: _T) -> _T:
+    """The identity: with ReLU, the recurrent matrix of an IRNN."""
+    if tensor.ndim != 2:
+        raise shape_error("eye_", f"needs a matrix, not shape {tensor.shape}")
+    return tensor.copy_(np.eye(tensor.shape[0], tensor.shape[1]))
+
+
+@no_grad()
+def orthogonal_(tensor: _T, gain: float = 1.0) -> _T:
+    """A random matrix with orthonormal rows or columns, which neither shrinks nor stretches a gradient."""
+    columns, _ = _fans(tensor)
+    rows = tensor.shape[0]
+    q, r = np.linalg.qr(generator().normal(size=(max(rows, columns), min(rows, columns))))
+    q *= np.sign(np.diag(r))  # makes the distribution uniform
+    return tensor.copy_(gain * (q if rows >= columns else q.T).reshape(tensor.shape))
+
+
+def xavier_uniform_(tensor: _T, gain: float = 1.0) -> _T:
+    """Uniform, with variance gain² · 2 / (fan_in + fan_out)."""
+    bound = gain * math.sqrt(6 / sum(_fans(tensor)))
+    return uniform_(tensor, -bound, bound)
+
+
+def xavier_normal_(tensor: _T, gain: float = 1.0) -> _T:
+    """Normal, with variance gain² · 2 / (fan_in + fan_out)."""
+    return normal_(tensor, 0, gain * math.sqrt(2 / sum(_fans(tensor))))
+
+
+def kaiming_uniform_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> _T:
+    """Uniform, with variance gain² / fan."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound)
+
+
+def kaiming_normal_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> _T:
+    """Normal, with variance gain² / fan."""
+    return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity))
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The gain that makes up for what a nonlinearity takes from the variance. `param` is a leaky ReLU's slope."""
+    slope = 0.01 if param is None else param
+    gains = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": 2**0.5, "leaky_relu": (2 / (1 + slope**2)) ** 0.5}
+    if nonlinearity not in gains:
+        raise ValueError(f"no gain is known for {nonlinearity!r}: choose from {list(gains)}")
+    return float(gains[nonlinearity])
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    if mode not in ("fan_in", "fan_out"):
+        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return calculate_gain(nonlinearity, slope) / math.sqrt(_fans(tensor)[mode == "fan_out"] or 1)
+
+
+def _fans(tensor: Tensor) -> tuple[int, int]:
+    if tensor.ndim < 2:
+        raise shape_error("init", f"this needs a matrix, not shape {tensor.shape}: start a bias with zeros_")
+    field = math.prod(tensor.shape[2:])
+    return tensor.shape[1] * field, tensor.shape[0] * field
+
+
+explain_missing(globals())

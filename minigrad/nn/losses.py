@@ -1,0 +1,257 @@
+"""Losses, as functions and as modules. `reduction` is "mean", "sum" or "none"."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.errors import shape_error
+from minigrad.engine.indexing import check_positions
+from minigrad.engine.scope import current_scope
+from minigrad.engine.tensor import Tensor, floating, record, require_tensor, where
+from minigrad.nn.module import Module
+
+
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """(input − target)²."""
+    return _reduce(_difference("mse_loss", input, target) ** 2, reduction)
+
+
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """|input − target|."""
+    return _reduce(_difference("l1_loss", input, target).abs(), reduction)
+
+
+def nll_loss(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
+    """−input[target], for log-probabilities of shape (N, C, ...) and classes of shape (N, ...)."""
+    _check_classes("nll_loss", input, target, weight)
+    return _class_loss("nll_loss", input, target, weight, ignore_index, reduction, 0)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """−log softmax(input)[target], for logits of shape (N, C, ...) and classes of shape (N, ...).
+
+    The target may also be probabilities, of the logits' shape.
+
+    >>> F.cross_entropy(mg.zeros(1, 4), mg.tensor([2]))  # log 4
+    tensor(1.3863)
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
+    axis = _class_axis(require_tensor(input))
+    if require_tensor(target).is_floating_point() and target.shape == input.shape:
+        wanted = target * (1 - label_smoothing) + label_smoothing / input.shape[axis] if label_smoothing else target
+        return _reduce(-(_weighted(input.log_softmax(axis), weight) * wanted).sum(axis), reduction)
+    _check_classes("cross_entropy", input, target, weight)
+    return _class_loss(
+        "cross_entropy", input.log_softmax(axis), target, weight, ignore_index, reduction, label_smoothing
+    )
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """−y log σ(x) − (1 − y) log(1 − σ(x)), without overflow."""
+    _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    positive = target if pos_weight is None else pos_weight * target
+    loss = positive * record(ops.softplus, -floating(input)) + (1 - target) * record(ops.softplus, floating(input))
+    return _reduce(loss if weight is None else weight * loss, reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """−y log p − (1 − y) log(1 − p), with each log at least −100. The form with logits is more accurate."""
+    _check_same_shape("binary_cross_entropy", input, target)
+    if not ((input >= 0) & (input <= 1)).all():
+        raise RuntimeError("binary_cross_entropy needs probabilities: apply sigmoid, or use the form with logits")
+
+    def log(p: Tensor) -> Tensor:
+        underflow = p <= math.exp(-100)
+        return where(underflow, -100, where(underflow, 1, p).log())
+
+    loss = -(target * log(input) + (1 - target) * log(1 - input))
+    return _reduce(loss if weight is None else weight * loss, reduction)
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def _difference(name: str, input: Tensor, target: Tensor) -> Tensor:
+    if require_tensor(input).shape != require_tensor(target).shape:
+        problem = f"the input has shape {input.shape} and the target {target.shape}"
+        sizes = list(zip(input.shape[::-1], target.shape[::-1], strict=False))
+        fits = all(a == b or 1 in (a, b) for a, b in sizes)
+        if not fits or math.prod(np.broadcast_shapes(input.shape, target.shape)) > max(input.numel(), target.numel()):
+            pairs = ", so each prediction would meet every target" if fits else ""
+            raise shape_error(name, f"{problem}{pairs}. {_MATCH_SHAPES}")
+        if input.numel() != target.numel():
+            warnings.warn(f"{name}: {problem}, so one is broadcast. {_MATCH_SHAPES}", stacklevel=3)
+    return input - target
+
+
+_MATCH_SHAPES = "Make the shapes equal, as with input.squeeze(-1) or target.view_as(input)."
+
+
+def _check_same_shape(name: str, input: Tensor, target: Tensor) -> None:
+    if require_tensor(input).shape != require_tensor(target).shape:
+        raise shape_error(name, f"the input has shape {input.shape} and the target {target.shape}. {_MATCH_SHAPES}")
+
+
+def _class_axis(input: Tensor) -> int:
+    return 1 if input.ndim > 1 else 0
+
+
+def _check_classes(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
+    shape, axis = require_tensor(input).shape, _class_axis(input)
+    if require_tensor(target).dtype.kind not in "iu":
+        raise TypeError(
+            f"{name}{current_scope().describe()}: classes must be integers, not {target.dtype}: use .long()"
+        )
+    flatten = f"pass input.reshape(-1, {shape[-1] if shape else 1}) and target.reshape(-1), or input.transpose(1, 2)"
+    if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
+        fix = f"For (batch, time, classes), {flatten}." if target.shape == shape[:-1] else "Give one class per row."
+        raise shape_error(
+            name, f"an input of shape {shape} = (N, classes, ...) does not fit a target of shape {target.shape}. {fix}"
+        )
+    if len(shape) == 3 and shape[1] == shape[2] > 1 and input._read().flags.c_contiguous:
+        message = f"{name} reads shape {shape} as (batch, classes, time). If the classes are last, {flatten}."
+        warnings.warn(message, stacklevel=3)
+    if weight is not None and weight.shape != (shape[axis],):
+        raise shape_error(name, f"needs one weight for each of {shape[axis]} classes, not shape {weight.shape}")
+
+
+def _weighted(log_p: Tensor, weight: Tensor | None) -> Tensor:
+    return log_p if weight is None else log_p * weight.reshape(-1, *[1] * (log_p.ndim - 2))
+
+
+def _class_loss(
+    name: str, log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
+    axis = _class_axis(log_p)
+    kept = target.long() != ignore_index
+    all_kept = bool(kept._peek().all())
+    classes = target if all_kept else where(kept, target, 0)
+    check_positions(name, classes, log_p.shape[axis])
+    grid: list[object] = list(np.indices(target.shape, sparse=True))
+    grid.insert(axis, classes)
+    losses = -record(ops.take, log_p, tuple(range(log_p.ndim)), *grid)
+    if weight is not None:
+        losses = losses * weight[classes]
+    if smoothing:
+        losses = (1 - smoothing) * losses - smoothing * _weighted(log_p, weight).mean(axis)
+    if not all_kept:
+        losses = where(kept, losses, 0)
+    if reduction != "mean" or (all_kept and weight is None):
+        return _reduce(losses, reduction)
+    # With every target ignored this is 0 / 0, and `where` still passes back a gradient of 0.
+    return losses.sum() / (kept if weight is None else kept * weight[classes]).sum()
+
+
+class _Loss(Module):
+    weight: Tensor | None
+
+    def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
+        self.register_buffer("weight", weight)
+        self.reduction = reduction
+
+
+class MSELoss(_Loss):
+    """`F.mse_loss` as a module."""
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return mse_loss(input, target, reduction=self.reduction)
+
+
+class L1Loss(_Loss):
+    """`F.l1_loss` as a module."""
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return l1_loss(input, target, reduction=self.reduction)
+
+
+class NLLLoss(_Loss):
+    """`F.nll_loss` as a module."""
+
+    def __init__(self, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean") -> None:
+        super().__init__(weight, reduction=reduction)
+        self.ignore_index = ignore_index
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
+
+
+class CrossEntropyLoss(_Loss):
+    """`F.cross_entropy` as a module."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
+
+
+class BCELoss(_Loss):
+    """`F.binary_cross_entropy` as a module."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """`F.binary_cross_entropy_with_logits` as a module."""
+
+    pos_weight: Tensor | None
+
+    def __init__(
+        self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )

@@ -1,0 +1,263 @@
+"""Module: a function with parameters. Its parameters and submodules are just its attributes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from minigrad.engine import dtypes
+from minigrad.engine.dtypes import Device
+from minigrad.engine.errors import missing_name
+from minigrad.engine.scope import SCOPE, Scope, current_scope, no_grad
+from minigrad.engine.tensor import Tensor, require_tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains. It takes its name from the attribute that it is assigned to."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Tensor, requires_grad: bool = True) -> None:
+        source = require_tensor(data).detach()
+        self._array, self._view, self._tracked = source._array, source._view, False
+        self._node = self._variable = None
+        self._own_variable().is_parameter = True
+        self.requires_grad_(requires_grad)
+
+
+class LoadedKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """Subclass it, make layers and parameters in `__init__`, compute in `forward`, and call the instance.
+
+    >>> class Scale(nn.Module):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.factor = nn.Parameter(mg.ones(3))
+    ...
+    ...     def forward(self, x):
+    ...         return self.factor * x
+    >>> [name for name, _ in Scale().named_parameters()]
+    ['factor']
+    """
+
+    training = True
+    _path = ""  # where the outermost module holds this one, such as "encoder.rnn"
+    _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether it is saved
+
+    def __init__(self) -> None:
+        pass
+
+    if TYPE_CHECKING:
+        forward: Callable[..., Any]
+    else:
+
+        def forward(self, *args, **kwargs):
+            raise NotImplementedError(f"{type(self).__name__} has no forward method: define forward(self, x)")
+
+        def __getattr__(self, name):
+            if hasattr(type(self), name):  # a property raised AttributeError: let it tell why
+                return object.__getattribute__(self, name)
+            raise missing_name(type(self).__name__, name, dir(self))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer = current_scope()
+        token = SCOPE.set(
+            Scope(
+                outer.grad_enabled,
+                outer.float64,
+                outer.watcher,
+                self._path,
+                type(self).__name__,
+                outer.loop,
+                outer.step,
+            )
+        )
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            SCOPE.reset(token)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(vars(self).get(name), Parameter) and not (value is None or isinstance(value, Parameter)):
+            raise TypeError(f"{name} is a parameter: assign nn.Parameter(...), or set its value with .data.copy_(...)")
+        object.__setattr__(self, name, value)
+        path = _join(self._path, name)
+        if isinstance(value, Parameter):
+            value.named(path)
+        elif isinstance(value, Module):
+            for inner_path, module in value.named_modules(path):
+                vars(module)["_path"] = inner_path
+            for inner_path, parameter in value.named_parameters(path):
+                parameter.named(inner_path)
+
+    def add_module(self, name: str, module: Module) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"{type(self).__name__} holds modules, not {type(module).__name__}")
+        setattr(self, name, module)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        if not (param is None or isinstance(param, Parameter)):
+            raise TypeError(f"{name} must be an nn.Parameter or None, not {type(param).__name__}")
+        setattr(self, name, param)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Hold a tensor that is saved and converted with the module, and is not trained."""
+        self._buffers = {**self._buffers, name: persistent}
+        setattr(self, name, tensor)
+
+    # What it holds
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _distinct(self._attributes(Module))
+
+    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        return _distinct(self._walk(prefix))
+
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """A tied weight appears once."""
+        modules = self._walk(prefix) if recurse else [(prefix, self)]
+        return _distinct(
+            [(_join(path, name), p) for path, module in modules for name, p in module._attributes(Parameter)]
+        )
+
+    def children(self) -> Iterator[Module]:
+        return (module for _, module in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self) -> Iterator[Tensor]:
+        return (tensor for m in self.modules() for name, tensor in m._attributes(Tensor) if name in m._buffers)
+
+    def _attributes(self, kind: type) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+
+    def _walk(self, path: str, ancestors: tuple[Module, ...] = ()) -> list[tuple[str, Module]]:
+        """Every module under every name that it has. A child may point back to its parent."""
+        found: list[tuple[str, Module]] = [(path, self)]
+        for name, child in self._attributes(Module):
+            if child is not self and child not in ancestors:
+                found += child._walk(_join(path, name), (*ancestors, self))
+        return found
+
+    # Saving and loading
+
+    def _saved_tensors(self) -> dict[str, Tensor]:
+        return {
+            _join(path, name): tensor
+            for path, module in self._walk("")
+            for name, tensor in module._attributes(Parameter)
+            + [(name, tensor) for name, tensor in module._attributes(Tensor) if module._buffers.get(name)]
+        }
+
+    def state_dict(self) -> OrderedDict[str, Tensor]:
+        """Parameters and buffers by name. As in PyTorch they share the module's memory: deep-copy for a snapshot."""
+        return OrderedDict((name, tensor.detach()) for name, tensor in self._saved_tensors().items())
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> LoadedKeys:
+        """Copy values in by name. If anything is wrong with them, nothing changes."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict needs a dict, not {type(state_dict).__name__}: use mg.load(path) first")
+        own = self._saved_tensors()
+        keys = LoadedKeys([key for key in own if key not in state_dict], [key for key in state_dict if key not in own])
+        problems = [f"{what}: {names}" for what, names in zip(keys._fields, keys, strict=True) if names and strict]
+        if problems and (nested := [key for key, value in state_dict.items() if isinstance(value, Mapping)]):
+            problems.append(f"this looks like a checkpoint: pass its part that holds the model, one of {nested}")
+        shared = [key for key in own if key in state_dict]
+        for key in shared:
+            if not isinstance(state_dict[key], Tensor):
+                kind = type(state_dict[key])
+                problems.append(f"{key} is a {kind.__module__}.{kind.__name__}: convert it with mg.tensor(...)")
+            elif state_dict[key].shape != own[key].shape:
+                problems.append(f"{key} has shape {state_dict[key].shape}, but the model's has {own[key].shape}")
+        if problems:
+            raise RuntimeError(f"cannot load this state_dict into {type(self).__name__}:\n  " + "\n  ".join(problems))
+        with no_grad():
+            for key, value in [(key, state_dict[key].to(own[key].dtype).clone()) for key in shared]:
+                own[key].copy_(value)
+        return keys
+
+    # Modes and types
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every submodule, innermost first, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            clear_grad(parameter, set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def to(self, *targets: Any, dtype: Any = None, device: Device = None) -> Self:
+        """Convert the floating parameters and buffers to a dtype. A device must be the CPU."""
+        dtype = dtypes.dtype_among([*targets, dtype, device])
+        if dtype is not None and dtype.kind != "f":
+            raise TypeError(f"a module converts only to a floating dtype, not {dtype}")
+        for tensor in [*self.parameters(), *self.buffers()]:
+            if dtype is not None and tensor.is_floating_point() and tensor.dtype != dtype:
+                tensor.data = tensor.data.to(dtype)
+                tensor.grad = None if tensor.grad is None else tensor.grad.detach().to(dtype)
+        return self
+
+    def cpu(self) -> Self:
+        return self
+
+    def double(self) -> Self:
+        return self.to(dtypes.float64)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def float(self) -> Self:
+        return self.to(dtypes.float32)
+
+    def extra_repr(self) -> str:
+        """The settings to show between the brackets of `repr`."""
+        return ""
+
+    def __repr__(self) -> str:
+        children = [f"({name}): {child!r}" for name, child in self._attributes(Module)]
+        if not children:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        lines = "\n".join(filter(None, [self.extra_repr(), *children]))
+        return f"{type(self).__name__}(\n{textwrap.indent(lines, '  ')}\n)"
+
+
+def clear_grad(tensor: Tensor, set_to_none: bool) -> None:
+    tensor.grad = None if set_to_none or tensor.grad is None else tensor.new_zeros(tensor.shape)
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _distinct(named: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for name, item in named:
+        first.setdefault(id(item), (name, item))
+    return iter(first.values())

@@ -1,0 +1,164 @@
+"""RNN, LSTM and GRU, with PyTorch's arguments and parameter names."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from minigrad.engine.creation import zeros
+from minigrad.engine.dtypes import Device
+from minigrad.engine.tensor import Tensor, require_same_dtype
+from minigrad.nn import equations
+from minigrad.nn.cells import Nonlinearity, Step, activation, add_weights, check_sizes
+from minigrad.nn.equations import Weights
+from minigrad.nn.layers import reset_uniformly
+from minigrad.nn.module import Parameter
+from minigrad.nn.recurrent import Layers
+
+
+class _BuiltIn(Layers):
+    """Each of the three layers adds only its equations."""
+
+    input_size: int
+    _gates: int
+    _has_cell_state = False
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(num_layers, batch_first, dropout, bidirectional)
+        check_sizes(input_size=input_size, hidden_size=hidden_size)
+        if not 0 <= proj_size < hidden_size:
+            raise ValueError(
+                f"proj_size must be smaller than hidden_size = {hidden_size}, or 0 for none, not {proj_size}"
+            )
+        self.input_size, self.hidden_size, self.bias, self.proj_size = input_size, hidden_size, bias, proj_size
+        output_size = proj_size or hidden_size
+        for layer in range(num_layers):
+            width = output_size * self._directions if layer else input_size
+            for direction in range(self._directions):
+                suffix = _suffix(layer, direction)
+                add_weights(self, suffix, self._gates * hidden_size, width, output_size, bias, device, dtype)
+                if proj_size:
+                    setattr(self, f"weight_hr{suffix}", Parameter(zeros(proj_size, hidden_size, dtype=dtype)))
+        self._state_size = (output_size, hidden_size) if self._has_cell_state else output_size
+        _BuiltIn.reset_parameters(self)
+
+    def reset_parameters(self) -> None:
+        reset_uniformly(self, self.hidden_size)
+
+    def flatten_parameters(self) -> None:
+        """PyTorch programs call this to compact weights on a GPU. On the CPU it does nothing, there as here."""
+
+    def _weights(self, layer: int, direction: int) -> Weights:
+        attributes, suffix = vars(self), _suffix(layer, direction)
+        return Weights._make([attributes.get(name + suffix) for name in Weights._fields])
+
+    def _checked(self, input: Tensor) -> Tensor:
+        require_same_dtype(type(self).__name__, super()._checked(input), vars(self)["weight_ih_l0"])
+        return input
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Parameter:
+            """`weight_ih_l0` and the like."""
+
+
+def _suffix(layer: int, direction: int) -> str:
+    return f"_l{layer}_reverse" if direction else f"_l{layer}"
+
+
+class RNN(_BuiltIn):
+    """`RNNCell` over time: `output, h_n = rnn(input, h_0)`.
+
+    The input is (time, batch, input_size), the output (time, batch, directions × hidden_size), and the state
+    (layers × directions, batch, hidden_size). `nonlinearity` is "tanh", "relu" or any function of a tensor.
+
+    >>> output, h_n = nn.RNN(3, 5, num_layers=2, batch_first=True)(mg.randn(2, 4, 3))
+    >>> output.shape, h_n.shape
+    ((2, 4, 5), (2, 2, 5))
+    """
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: Nonlinearity = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        activation(nonlinearity)
+        super().__init__(
+            input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, 0, device, dtype
+        )
+        self.nonlinearity = nonlinearity
+
+    def _cell(self, layer: int, direction: int) -> Step:
+        return equations.rnn(self._weights(layer, direction), activation(self.nonlinearity))
+
+
+class LSTM(_BuiltIn):
+    """`LSTMCell` over time: `output, (h_n, c_n) = lstm(input, (h_0, c_0))`, with the shapes of `RNN`.
+
+    With `proj_size`, each h is multiplied by one more matrix, down to that size.
+
+    >>> output, (h_n, c_n) = nn.LSTM(3, 4)(mg.randn(5, 2, 3), lengths=[5, 2])
+    >>> mg.equal(h_n[0, 1], output[1, 1])
+    True
+    """
+
+    _gates = 4
+    _has_cell_state = True
+
+    def _cell(self, layer: int, direction: int) -> Step:
+        return equations.lstm(self._weights(layer, direction))
+
+
+class GRU(_BuiltIn):
+    """`GRUCell` over time: `output, h_n = gru(input, h_0)`, with the shapes of `RNN`.
+
+    `reset_after=False` gives the textbook's GRU in place of PyTorch's.
+
+    >>> nn.GRU(3, 4, bidirectional=True)(mg.randn(5, 2, 3))[0].shape
+    (5, 2, 8)
+    """
+
+    _gates = 3
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+        *,
+        reset_after: bool = True,
+    ) -> None:
+        super().__init__(
+            input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, 0, device, dtype
+        )
+        self.reset_after = reset_after
+
+    def _cell(self, layer: int, direction: int) -> Step:
+        return equations.gru(self._weights(layer, direction), self.reset_after)

@@ -1,0 +1,98 @@
+"""Batches of sequences that differ in length. Our layers also take `lengths=`, which needs no packing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.engine.errors import explain_missing, shape_error
+from minigrad.engine.functions import cat, stack
+from minigrad.engine.op import Array
+from minigrad.engine.tensor import Tensor, leaf, require_tensor
+
+__all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
+
+
+class PackedSequence(NamedTuple):
+    """A batch without its padding: all first steps, then all second steps, and so on, longest row first."""
+
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None = None
+    unsorted_indices: Tensor | None = None
+
+    def to(self, *targets: Any, **options: Any) -> PackedSequence:
+        return self._replace(data=self.data.to(*targets, **options))
+
+
+def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0) -> Tensor:
+    """Stack sequences of shape (length, ...) into (longest, batch, ...), filling the short ones.
+
+    >>> nn.utils.rnn.pad_sequence([mg.tensor([1, 2]), mg.tensor([3])], batch_first=True).tolist()
+    [[1, 2], [3, 0]]
+    """
+    rows = [require_tensor(row) for row in sequences]
+    if not rows:
+        raise ValueError("pad_sequence needs at least one sequence")
+    longest = max(map(len, rows))
+    padded = [cat([row, row.new_full((longest - len(row), *row.shape[1:]), padding_value)]) for row in rows]
+    return stack(padded, 0 if batch_first else 1)
+
+
+def pack_padded_sequence(
+    input: Tensor, lengths: Sequence[int] | Tensor, batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Drop the padding from a batch of shape (time, batch, ...)."""
+    padded = require_tensor(input).transpose(0, 1) if batch_first else require_tensor(input)
+    sizes = checked_lengths(lengths, padded.size(1), padded.size(0), 1)
+    order = np.argsort(-sizes, kind="stable")
+    if enforce_sorted and (np.diff(sizes) > 0).any():
+        raise RuntimeError("the lengths must be sorted, longest first: or pass enforce_sorted=False")
+    batch_sizes = leaf((np.arange(sizes.max())[:, None] < sizes).sum(1))
+    indices = (None, None) if enforce_sorted else (leaf(order), leaf(np.argsort(order)))
+    return repacked(padded, PackedSequence(padded, batch_sizes, *indices))
+
+
+def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack a list of sequences."""
+    return pack_padded_sequence(pad_sequence(sequences), [len(row) for row in sequences], enforce_sorted=enforce_sorted)
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Undo the packing: returns the padded batch, in the rows' first order, and their lengths."""
+    data, longest, (steps, rows) = sequence.data, len(sequence.batch_sizes), _positions(sequence)
+    if total_length is not None and total_length < longest:
+        raise ValueError(f"total_length = {total_length} is shorter than the longest sequence, {longest}")
+    source = np.full((total_length or longest, int(sequence.batch_sizes[0])), len(data))  # one past the end: padding
+    source[steps, rows] = np.arange(len(data))
+    padded = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])[source]
+    return padded.transpose(0, 1) if batch_first else padded, leaf(np.bincount(rows))
+
+
+def repacked(padded: Tensor, like: PackedSequence) -> PackedSequence:
+    return like._replace(data=padded[_positions(like)])
+
+
+def _positions(sequence: PackedSequence) -> tuple[Array, Array]:
+    """The step and the row of each packed item."""
+    sizes = sequence.batch_sizes.numpy()
+    steps, ranks = np.nonzero(np.arange(sizes[0]) < sizes[:, None])
+    return steps, ranks if sequence.sorted_indices is None else sequence.sorted_indices.numpy()[ranks]
+
+
+def checked_lengths(lengths: Sequence[int] | Tensor, batch: int, steps: int, shortest: int) -> Array:
+    given = np.asarray(lengths)
+    sizes = given.astype(np.int64)
+    if sizes.shape != (batch,):
+        raise shape_error("lengths", f"has shape {sizes.shape}, but the batch has {batch} rows: check batch_first")
+    if (sizes != given).any() or (sizes < shortest).any() or (sizes > steps).any():
+        empty = ". For empty rows, pass the padded batch and lengths= to the layer" if shortest and 0 in sizes else ""
+        raise shape_error("lengths", f"must be whole numbers from {shortest} to the {steps} steps, not {given}{empty}")
+    return sizes
+
+
+explain_missing(globals())

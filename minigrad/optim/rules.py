@@ -1,0 +1,127 @@
+"""The update rules. w is a parameter, g its gradient, and t counts updates from 1."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.op import Array
+from minigrad.optim.optimizer import Optimizer, Params
+
+
+def _with_decay(g: Array, w: Array, group: dict[str, Any]) -> Any:
+    return g + float(group["weight_decay"]) * w if group["weight_decay"] else g
+
+
+class SGD(Optimizer):
+    """w ← w − lr · g. With momentum μ, g is replaced by the velocity v ← μ v + (1 − dampening) g.
+
+    >>> w = mg.tensor([1.0], requires_grad=True)
+    >>> (w * w).sum().backward()
+    >>> optim.SGD([w], lr=0.25).step()
+    >>> w.tolist()
+    [0.5]
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening):
+            raise ValueError("nesterov needs a momentum above 0, and no dampening")
+        super().__init__(
+            params, dict(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov)
+        )
+
+    def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
+        g = _with_decay(g, w, group)
+        if momentum := float(group["momentum"]):
+            v = state.get("momentum_buffer")
+            v = state["momentum_buffer"] = g.copy() if v is None else momentum * v + float(1 - group["dampening"]) * g
+            g = g + momentum * v if group["nesterov"] else v
+        return w - float(group["lr"]) * g
+
+
+class Adam(Optimizer):
+    """w ← w − lr · m̂ / (√v̂ + eps), where m̂ and v̂ are running means of g and g², corrected for starting at 0."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+    ) -> None:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be two numbers from 0 up to 1, not {betas}")
+        super().__init__(params, dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad))
+
+    def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
+        return w - self._change(_with_decay(g, w, group), state, group)
+
+    def _change(self, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
+        beta1, beta2 = map(float, group["betas"])
+        t = state["step"] = state.get("step", 0) + 1
+        m = state["exp_avg"] = beta1 * state.get("exp_avg", 0) + (1 - beta1) * g
+        v = state["exp_avg_sq"] = beta2 * state.get("exp_avg_sq", 0) + (1 - beta2) * g * g
+        if group["amsgrad"]:
+            v = state["max_exp_avg_sq"] = np.maximum(state.get("max_exp_avg_sq", 0), v)
+        correction = math.sqrt(1 - beta2**t)
+        return float(group["lr"]) * correction / (1 - beta1**t) * m / (np.sqrt(v) + float(group["eps"]) * correction)
+
+
+class AdamW(Adam):
+    """Adam, with the weight decay applied to w itself and not through the gradient."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.01,
+        amsgrad: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)
+
+    def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
+        return w * float(1 - group["lr"] * group["weight_decay"]) - self._change(g, state, group)
+
+
+class RMSprop(Optimizer):
+    """w ← w − lr · g / (√v + eps), where v is a running mean of g²."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+    ) -> None:
+        super().__init__(
+            params, dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, centered=centered)
+        )
+
+    def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
+        g, alpha = _with_decay(g, w, group), float(group["alpha"])
+        state["step"] = state.get("step", 0) + 1
+        v = state["square_avg"] = alpha * state.get("square_avg", 0) + (1 - alpha) * g * g
+        if group["centered"]:
+            mean = state["grad_avg"] = alpha * state.get("grad_avg", 0) + (1 - alpha) * g
+            v = v - mean * mean
+        change = g / (np.sqrt(v) + float(group["eps"]))
+        if group["momentum"]:
+            change = state["momentum_buffer"] = float(group["momentum"]) * state.get("momentum_buffer", 0) + change
+        return w - float(group["lr"]) * change
