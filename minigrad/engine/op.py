@@ -39,6 +39,12 @@ class Op:
     # An op that stands for many (a compiled scan) runs them one by one here, on Tensors, for replay.
     expand: Callable[..., Any] | None = None
 
+    # For people: y = `formula`, and for each input a line of `derivatives`. If the op is `elementwise` that line is
+    # the local derivative, which multiplies the gradient; if not, it is the whole rule.
+    formula = ""
+    derivatives: tuple[str, ...] = ()
+    elementwise = False
+
     def __init__(
         self,
         name: str,
@@ -68,14 +74,21 @@ class Op:
 
 
 def primitive(
-    symbol: str, *rules: Rule | None, joint_rule: Rule | None = None, keeps: Keeps = "nothing"
+    symbol: str, text: str, *rules: Rule | None, joint_rule: Rule | None = None, keeps: Keeps = "nothing"
 ) -> Callable[[Callable[..., Any]], Op]:
-    """Declare a function of arrays as an op, with the symbol that pictures show and its derivative rules."""
+    """Declare a function of arrays as an op: its symbol in pictures, its maths as text, and its derivative rules.
+
+    The text is the formula and then each input's derivative, parted by " | ". A derivative that does not mention
+    `grad` is a local derivative, element by element.
+    """
 
     def declare(forward: Callable[..., Any]) -> Op:
         name = forward.__name__.rstrip("_")
-        PRIMITIVES[name] = Op(name, symbol, forward, rules, joint_rule, keeps)
-        return PRIMITIVES[name]
+        op = PRIMITIVES[name] = Op(name, symbol, forward, rules, joint_rule, keeps)
+        op.formula, *derivatives = text.split(" | ")
+        op.derivatives = tuple(derivatives)
+        op.elementwise = bool(derivatives) and not any("grad" in line for line in derivatives)
+        return op
 
     return declare
 

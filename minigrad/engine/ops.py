@@ -26,29 +26,31 @@ _quiet = np.errstate(all="ignore")
 # Arithmetic
 
 
-@primitive("+", lambda grad, y, a, b: grad, lambda grad, y, a, b: grad)
+@primitive("+", "a + b | 1 | 1", lambda grad, y, a, b: grad, lambda grad, y, a, b: grad)
 def add(a: Array, b: Array) -> Any:
     return a + b
 
 
-@primitive("−", lambda grad, y, a, b: grad, lambda grad, y, a, b: -grad)
+@primitive("−", "a − b | 1 | −1", lambda grad, y, a, b: grad, lambda grad, y, a, b: -grad)
 def subtract(a: Array, b: Array) -> Any:
     return a - b
 
 
-@primitive("⊙", lambda grad, y, a, b: grad * b, lambda grad, y, a, b: grad * a, keeps="inputs")
+@primitive("⊙", "a ⊙ b | b | a", lambda grad, y, a, b: grad * b, lambda grad, y, a, b: grad * a, keeps="inputs")
 def multiply(a: Array, b: Array) -> Any:
     """The Hadamard product."""
     return a * b
 
 
-@primitive("÷", lambda grad, y, a, b: grad / b, lambda grad, y, a, b: -grad * y / b, keeps="both")
+@primitive(
+    "÷", "a / b | 1 / b | −y / b", lambda grad, y, a, b: grad / b, lambda grad, y, a, b: -grad * y / b, keeps="both"
+)
 @_quiet
 def divide(a: Array, b: Array) -> Any:
     return a / b
 
 
-@primitive("neg", lambda grad, y, x: -grad)
+@primitive("neg", "−x | −1", lambda grad, y, x: -grad)
 def negate(x: Array) -> Any:
     return -x
 
@@ -64,7 +66,7 @@ def _power_exponent(grad: Any, y: Any, a: Any, b: Any) -> Any:
     return grad * y * log(where((a == 0) & (b >= 0), 1, a))
 
 
-@primitive("pow", _power_base, _power_exponent, keeps="both")
+@primitive("pow", "aᵇ | b · aᵇ⁻¹ | y · log(a)", _power_base, _power_exponent, keeps="both")
 @_quiet
 def power(a: Array, b: Array) -> Any:
     return a**b
@@ -93,7 +95,7 @@ def _as_rows(x: Any) -> Any:
     return reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-@primitive("@", _matmul_left, _matmul_right, keeps="inputs")
+@primitive("@", "a @ b | grad @ bᵀ | aᵀ @ grad", _matmul_left, _matmul_right, keeps="inputs")
 def matmul(a: Array, b: Array) -> Any:
     if a.ndim == b.ndim == 2:
         return a.dot(b) if len(b) == 1 else a @ b  # `@` skips BLAS for an outer product
@@ -105,66 +107,66 @@ def matmul(a: Array, b: Array) -> Any:
 # Functions of one element
 
 
-@primitive("tanh", lambda grad, y, x: grad * (1.0 - y * y), keeps="output")
+@primitive("tanh", "tanh(x) | 1 − y²", lambda grad, y, x: grad * (1.0 - y * y), keeps="output")
 def tanh(x: Array) -> Any:
     return np.tanh(x)
 
 
-@primitive("σ", lambda grad, y, x: grad * y * (1.0 - y), keeps="output")
+@primitive("σ", "1 / (1 + e⁻ˣ) | y · (1 − y)", lambda grad, y, x: grad * y * (1.0 - y), keeps="output")
 def sigmoid(x: Array) -> Any:
     """eˣ / (1 + eˣ). Beyond x = 40 that rounds to 1, so capping x avoids overflow and changes nothing."""
     e = np.exp(np.minimum(x, 40.0))
     return e / (1.0 + e)
 
 
-@primitive("relu", lambda grad, y, x: where(y <= 0, 0, grad), keeps="output")
+@primitive("relu", "max(x, 0) | [x > 0]", lambda grad, y, x: where(y <= 0, 0, grad), keeps="output")
 def relu(x: Array) -> Any:
     return np.maximum(x, 0)
 
 
-@primitive("softplus", lambda grad, y, x: grad * sigmoid(x), keeps="inputs")
+@primitive("softplus", "log(1 + eˣ) | σ(x)", lambda grad, y, x: grad * sigmoid(x), keeps="inputs")
 @_quiet
 def softplus(x: Array) -> Any:
     """log(1 + eˣ), without overflow."""
     return np.logaddexp(x, 0)
 
 
-@primitive("exp", lambda grad, y, x: grad * y, keeps="output")
+@primitive("exp", "eˣ | y", lambda grad, y, x: grad * y, keeps="output")
 @_quiet
 def exp(x: Array) -> Any:
     return np.exp(x)
 
 
-@primitive("log", lambda grad, y, x: grad / x, keeps="inputs")
+@primitive("log", "log(x) | 1 / x", lambda grad, y, x: grad / x, keeps="inputs")
 @_quiet
 def log(x: Array) -> Any:
     return np.log(x)
 
 
-@primitive("√", lambda grad, y, x: grad / (2.0 * y), keeps="output")
+@primitive("√", "√x | 1 / (2y)", lambda grad, y, x: grad / (2.0 * y), keeps="output")
 @_quiet
 def sqrt(x: Array) -> Any:
     return np.sqrt(x)
 
 
-@primitive("sin", lambda grad, y, x: grad * cos(x), keeps="inputs")
+@primitive("sin", "sin(x) | cos(x)", lambda grad, y, x: grad * cos(x), keeps="inputs")
 @_quiet
 def sin(x: Array) -> Any:
     return np.sin(x)
 
 
-@primitive("cos", lambda grad, y, x: -grad * sin(x), keeps="inputs")
+@primitive("cos", "cos(x) | −sin(x)", lambda grad, y, x: -grad * sin(x), keeps="inputs")
 @_quiet
 def cos(x: Array) -> Any:
     return np.cos(x)
 
 
-@primitive("abs", lambda grad, y, x: grad * (x > 0) - grad * (x < 0), keeps="inputs")
+@primitive("abs", "abs(x) | sign(x)", lambda grad, y, x: grad * (x > 0) - grad * (x < 0), keeps="inputs")
 def abs_(x: Array) -> Any:
     return np.abs(x)
 
 
-@primitive("cast", lambda grad, y, x, dtype: cast(grad, x.dtype))
+@primitive("cast", "x, as dtype | 1", lambda grad, y, x, dtype: cast(grad, x.dtype))
 @_quiet
 def cast(x: Array, dtype: np.dtype[Any]) -> Array:
     """A copy, of the given type."""
@@ -180,6 +182,7 @@ def _share_of_winner(grad: Any, loses: Any, ties: Any) -> Any:
 
 @primitive(
     "max",
+    "max(a, b) | [a > b], ½ at a tie | [b > a], ½ at a tie",
     lambda grad, y, a, b: _share_of_winner(grad, a < b, a == b),
     lambda grad, y, a, b: _share_of_winner(grad, b < a, a == b),
     keeps="inputs",
@@ -190,6 +193,7 @@ def maximum(a: Array, b: Array) -> Any:
 
 @primitive(
     "min",
+    "min(a, b) | [a < b], ½ at a tie | [b < a], ½ at a tie",
     lambda grad, y, a, b: _share_of_winner(grad, a > b, a == b),
     lambda grad, y, a, b: _share_of_winner(grad, b > a, a == b),
     keeps="inputs",
@@ -200,6 +204,7 @@ def minimum(a: Array, b: Array) -> Any:
 
 @primitive(
     "where",
+    "a if condition, else b | 0 | [condition] | [not condition]",
     None,
     lambda grad, y, condition, a, b: where(condition, grad, 0),
     lambda grad, y, condition, a, b: where(condition, 0, grad),
@@ -212,7 +217,7 @@ def where(condition: Array, a: Array, b: Array) -> Any:
 # Reductions. The reduced axes stay, with size 1.
 
 
-@primitive("Σ", lambda grad, y, x, axes: expand(grad, x.shape))
+@primitive("Σ", "Σ x | grad, for each term", lambda grad, y, x, axes: expand(grad, x.shape))
 def sum_(x: Array, axes: Axes) -> Any:
     return np.add.reduce(x, axes, keepdims=True)
 
@@ -222,12 +227,12 @@ def _amax_rule(grad: Any, y: Any, x: Any, axes: Axes) -> Any:
     return grad * winners / sum_(winners, axes)
 
 
-@primitive("max", _amax_rule, keeps="both")
+@primitive("max", "max(x) | grad, shared by the largest", _amax_rule, keeps="both")
 def amax(x: Array, axes: Axes) -> Any:
     return np.maximum.reduce(x, axes, keepdims=True)
 
 
-@primitive("logsumexp", lambda grad, y, x, axes: grad * exp(x - y), keeps="both")
+@primitive("logsumexp", "log Σ eˣ | grad · eˣ⁻ʸ", lambda grad, y, x, axes: grad * exp(x - y), keeps="both")
 @_quiet
 def logsumexp(x: Array, axes: Axes) -> Any:
     peak = x.max(axes, keepdims=True, initial=-np.inf)
@@ -235,7 +240,12 @@ def logsumexp(x: Array, axes: Axes) -> Any:
     return peak + np.log(np.exp(x - peak).sum(axes, keepdims=True))
 
 
-@primitive("log softmax", lambda grad, y, x, axes: grad - exp(y) * sum_(grad, axes), keeps="output")
+@primitive(
+    "log softmax",
+    "x − log Σ eˣ | grad − eʸ · Σ grad",
+    lambda grad, y, x, axes: grad - exp(y) * sum_(grad, axes),
+    keeps="output",
+)
 @_quiet
 def log_softmax(x: Array, axes: Axes) -> Any:
     shifted = x - x.max(axes, keepdims=True, initial=-np.inf)
@@ -245,17 +255,17 @@ def log_softmax(x: Array, axes: Axes) -> Any:
 # Rearrangements
 
 
-@primitive("reshape", lambda grad, y, x, shape: reshape(grad, x.shape))
+@primitive("reshape", "x, in a new shape | grad, in the shape of x", lambda grad, y, x, shape: reshape(grad, x.shape))
 def reshape(x: Array, shape: Shape) -> Array:
     return x.reshape(shape)
 
 
-@primitive("transpose", lambda grad, y, x, axes: permute(grad, tuple(map(axes.index, range(len(axes))))))
+@primitive("transpose", "xᵀ | gradᵀ", lambda grad, y, x, axes: permute(grad, tuple(map(axes.index, range(len(axes))))))
 def permute(x: Array, axes: Axes) -> Array:
     return x.transpose(axes)
 
 
-@primitive("expand", lambda grad, y, x, shape: grad)
+@primitive("expand", "x, repeated | Σ grad, over the repeats", lambda grad, y, x, shape: grad)
 def expand(x: Array, shape: Shape) -> Array:
     return np.broadcast_to(x, shape)
 
@@ -269,7 +279,7 @@ def _concat_rule(grad: Any, y: Any, axis: int, *parts: Any) -> list[Any]:
     return grads
 
 
-@primitive("concat", joint_rule=_concat_rule)
+@primitive("concat", "the parts, end to end | its own slice of grad", joint_rule=_concat_rule)
 def concat(axis: int, *parts: Array) -> Array:
     return np.concatenate(parts, axis)
 
@@ -279,7 +289,7 @@ def _stack_rule(grad: Any, y: Any, axis: int, *parts: Any) -> list[Any]:
     return [None, *(grad[(*before, i)] for i in range(len(parts)))]
 
 
-@primitive("stack", joint_rule=_stack_rule)
+@primitive("stack", "the parts, on a new axis | its own row of grad", joint_rule=_stack_rule)
 def stack(axis: int, *parts: Array) -> Array:
     return np.array(parts) if axis == 0 else np.stack(parts, axis)
 
@@ -287,13 +297,13 @@ def stack(axis: int, *parts: Array) -> Array:
 # Selections. Each is the other's derivative: index and unindex, take and untake.
 
 
-@primitive("slice", lambda grad, y, x, key: Patch(unindex, (grad, x.shape, key)))
+@primitive("slice", "x[key] | grad at key, 0 elsewhere", lambda grad, y, x, key: Patch(unindex, (grad, x.shape, key)))
 def index(x: Array, key: Key) -> Any:
     """Select by integers and slices."""
     return x[key]
 
 
-@primitive("unslice", lambda grad, y, part, shape, key: index(grad, key))
+@primitive("unslice", "part at key, 0 elsewhere | grad[key]", lambda grad, y, part, shape, key: index(grad, key))
 def unindex(part: Array, shape: Shape, key: Key, total: Array | None = None) -> Array:
     """Add `part` at `key` to zeros, or to `total`."""
     total = np.zeros(shape, part.dtype) if total is None else total
@@ -310,13 +320,23 @@ def array_key(axes: Axes, indices: tuple[Array, ...]) -> Key:
     return tuple(key)
 
 
-@primitive("lookup", lambda grad, y, x, axes, *indices: Patch(untake, (grad, x.shape, axes, *indices)), keeps="inputs")
+@primitive(
+    "lookup",
+    "x[indices] | grad, added up at the indices",
+    lambda grad, y, x, axes, *indices: Patch(untake, (grad, x.shape, axes, *indices)),
+    keeps="inputs",
+)
 def take(x: Array, axes: Axes, *indices: Array) -> Any:
     """Select by arrays of positions, which may repeat."""
     return x[array_key(axes, indices)]
 
 
-@primitive("scatter", lambda grad, y, part, shape, axes, *indices: take(grad, axes, *indices), keeps="inputs")
+@primitive(
+    "scatter",
+    "part, added up at the indices | grad[indices]",
+    lambda grad, y, part, shape, axes, *indices: take(grad, axes, *indices),
+    keeps="inputs",
+)
 def untake(part: Array, shape: Shape, axes: Axes, *indices: Array, total: Array | None = None) -> Array:
     """Add `part` at the positions to zeros, or to `total`. A repeated position gets the sum."""
     total = np.zeros(shape, part.dtype) if total is None else total
@@ -331,6 +351,7 @@ def untake(part: Array, shape: Shape, axes: Axes, *indices: Array, total: Array 
 
 @primitive(
     "assign",
+    "x, with part at the positions | grad, with 0 at the positions | grad[positions]",
     lambda grad, y, x, part, positions: put(grad, 0, positions),
     lambda grad, y, x, part, positions: take(reshape(grad, (-1,)), (0,), positions),
 )
@@ -341,13 +362,13 @@ def put(x: Array, part: Array, positions: Array) -> Array:
     return result
 
 
-@primitive("edit", lambda grad, y, x, edited: grad)
+@primitive("edit", "the edited x | grad", lambda grad, y, x, edited: grad)
 def overwrite(x: Array, edited: Array) -> Array:
     """What an edit through `.data` records: the value is replaced, and the gradient passes as if it were not."""
     return edited
 
 
-@primitive("pick", lambda grad, y, outputs, position: Bundle({position: grad}))
+@primitive("pick", "outputs[position] | grad", lambda grad, y, outputs, position: Bundle({position: grad}))
 def pick(outputs: Bundle, position: int) -> Any:
     """One output of an op that has several."""
     return outputs[position]
@@ -356,55 +377,55 @@ def pick(outputs: Bundle, position: int) -> Any:
 # Ops with no derivative
 
 
-@primitive("<")
+@primitive("<", "a < b")
 def less(a: Array, b: Array) -> Any:
     return a < b
 
 
-@primitive("≤")
+@primitive("≤", "a ≤ b")
 def less_equal(a: Array, b: Array) -> Any:
     return a <= b
 
 
-@primitive("=")
+@primitive("=", "a = b")
 def equal(a: Array, b: Array) -> Any:
     return a == b
 
 
-@primitive("and")
+@primitive("and", "a and b")
 def and_(a: Array, b: Array) -> Any:
     return a & b
 
 
-@primitive("or")
+@primitive("or", "a or b")
 def or_(a: Array, b: Array) -> Any:
     return a | b
 
 
-@primitive("not")
+@primitive("not", "not x")
 def invert(x: Array) -> Any:
     return ~x
 
 
-@primitive("÷")
+@primitive("÷", "⌊a / b⌋")
 @_quiet
 def floor_divide(a: Array, b: Array) -> Any:
     return a // b
 
 
-@primitive("cast")
+@primitive("cast", "x, as dtype")
 @_quiet
 def truncate(x: Array, dtype: np.dtype[Any]) -> Array:
     """A copy as integers or booleans."""
     return np.array(x, dtype)
 
 
-@primitive("argmax")
+@primitive("argmax", "the position of the extreme")
 def argmax(x: Array, axis: int, largest: bool) -> Any:
     return (np.argmax if largest else np.argmin)(x, axis, keepdims=True)
 
 
-@primitive("argsort")
+@primitive("argsort", "the positions, in sorted order")
 def argsort(x: Array, axis: int, descending: bool) -> Any:
     """Equal elements keep their order, in both directions."""
     if not descending:
