@@ -26,8 +26,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     (2, 7)
     """
     parts = _alike(ops.concat, tensors)
-    # PyTorch lets a list that grows by `cat` start from `tensor([])`.
-    parts = [part for part in parts if part._array.shape != (0,)] or parts
+    if parts[0]._array.shape == (0,):  # as in PyTorch, a result that grows by `cat` may start from `tensor([])`
+        parts = parts[1:] or parts
     axis = axis_of(dim, parts[0]._array.ndim)
     result = record(ops.concat, axis, *parts)
     if result._node is None and result.numel() <= _SMALL_CONCAT and current_scope().grad_enabled:
@@ -53,7 +53,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 def _alike(op: Op, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if not isinstance(tensors, list | tuple) or not tensors:
+    if not isinstance(tensors, (list, tuple)) or not tensors:
         raise TypeError(f"{op.name} needs a list or tuple of at least one tensor, such as {op.name}([a, b])")
     for tensor in tensors:
         if not isinstance(tensor, Tensor) or tensor._array.dtype is not tensors[0]._array.dtype:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Container, Iterable, Sequence
 from heapq import heappop, heappush
@@ -13,6 +14,7 @@ import numpy as np
 from minigrad.engine import ops
 from minigrad.engine.op import Op, Patch, Shape
 from minigrad.engine.scope import Scope
+from minigrad.engine.total import Total
 
 next_serial = itertools.count().__next__
 
@@ -107,26 +109,18 @@ def backpropagate(
     """
     waiting: list[tuple[int, Node]] = []
     totals: dict[Node, Any] = {}
-    owned: set[Node] = set()  # totals that were allocated here, and so may be added to in place
     results: dict[Node, Any] = {}
 
     def accumulate(node: Node, grad: Any) -> None:
         total = totals.get(node)
         if total is None:
             heappush(waiting, (-node.serial, node))
-        if type(grad) is Patch:
-            if total is not None and node not in owned:
-                total = np.array(total)
-            totals[node] = grad.op.forward(*grad.operands, total=total)
-            owned.add(node)
-        elif total is None:
-            totals[node] = grad
-        elif node in owned:
-            total += grad
-        else:
-            totals[node] = total = total + grad
-            if type(total) is np.ndarray:
-                owned.add(node)
+            if type(grad) is not Patch:
+                totals[node] = grad  # most nodes are used once
+                return
+        if type(total) is not Total:
+            total = totals[node] = Total(total)
+        total.add(grad)
 
     for node, grad in seeds:
         accumulate(node, grad)
@@ -134,6 +128,8 @@ def backpropagate(
     while waiting:
         node = heappop(waiting)[1]
         grad = totals.pop(node)
+        if type(grad) is Total:
+            grad = grad.result()
         if observer is not None and (grad := observer.reached(node, grad)) is None:
             continue
         op, operands, output = node.op, node.operands, node.value
@@ -147,15 +143,16 @@ def backpropagate(
         if lift is not None:
             output, operands = _lifted(node, op, operands, lift)
 
-        joint = None if op.joint_rule is None else op.joint_rule(grad, output, *operands)
+        arguments = (grad, output, *operands)
+        joint = None if op.joint_rule is None else op.joint_rule(*arguments)
         for position, parent in enumerate(node.inputs):
             if type(parent) is not Node or not parent.requires_grad or (within is not None and parent not in within):
                 continue
-            share = op.rules[position](grad, output, *operands) if joint is None else joint[position]  # type: ignore[misc]
+            share = op.rules[position](*arguments) if joint is None else joint[position]  # type: ignore[misc]
             if share is None:
                 continue
             if type(share) is Patch:
-                if lift is not None:
+                if lift is not None or (observer is not None and share.op is ops.matmul):
                     share = share.op(*share.operands)
             elif share.shape != parent.shape:
                 share = _unbroadcast(share, parent.shape)
@@ -178,9 +175,14 @@ def _lifted(node: Node, op: Op, operands: Sequence[Any], lift: Callable[[Node, A
 
 def _unbroadcast(grad: Any, shape: Shape) -> Any:
     """An input that was broadcast was used many times, so its gradient is the sum over those uses."""
-    padded = (1,) * (len(grad.shape) - len(shape)) + shape
-    axes = tuple([axis for axis, size in enumerate(grad.shape) if size != padded[axis]])
+    axes = _broadcast_axes(grad.shape, shape)
     return (ops.sum_(grad, axes) if axes else grad).reshape(shape)
+
+
+@functools.lru_cache(256)
+def _broadcast_axes(larger: Shape, shape: Shape) -> ops.Axes:
+    padded = (1,) * (len(larger) - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(larger) if size != padded[axis])
 
 
 _RELEASED = (

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -11,7 +14,7 @@ import numpy as np
 from minigrad.engine.dtypes import to_array
 from minigrad.engine.errors import shape_error
 from minigrad.engine.op import Shape
-from minigrad.engine.ops import Axes, Key
+from minigrad.engine.ops import Axes, Key, Piece
 from minigrad.engine.recording import Recorded
 from minigrad.engine.scope import current_scope, escape
 
@@ -42,7 +45,29 @@ def shape_of(sizes: Sequence[Any]) -> Shape:
     return tuple(map(operator.index, sizes))
 
 
-def split_key(key: Any, shape: Shape, kind: type[Recorded]) -> tuple[Key, Axes, list[Any]]:
+@functools.lru_cache(256)
+def split_keys(shape: Shape, sizes: int | Shape, dim: int) -> tuple[Key, ...]:
+    """The slices that cut an axis into pieces of one size, or of the given sizes. A loop asks at every step."""
+    axis = axis_of(dim, len(shape))
+    total = shape[axis] if shape else -1
+    if isinstance(sizes, int):
+        lengths = [min(sizes, total - start) for start in range(0, total, sizes)] if sizes > 0 and total > 0 else [0]
+    else:
+        lengths = list(map(operator.index, sizes))
+    if sum(lengths) != total or min(lengths) < 0:
+        raise shape_error("split", f"sizes {sizes} don't divide dim {dim} of shape {shape}")
+    ends = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return tuple(Piece((*(slice(None),) * axis, slice(start, stop))) for start, stop in ends)
+
+
+@functools.lru_cache(256)
+def chunk_keys(shape: Shape, chunks: int, dim: int) -> tuple[Key, ...]:
+    if chunks < 1 or not shape:
+        raise shape_error("chunk", f"cannot cut shape {shape} into {chunks} chunks")
+    return split_keys(shape, math.ceil(shape[axis_of(dim, len(shape))] / chunks) or (0,) * chunks, dim)
+
+
+def parse_key(key: Any, shape: Shape, kind: type[Recorded]) -> tuple[Key, Axes, list[Any]]:
     """Split an index into integers and slices, which give a view, and index tensors on axes of that view.
 
     Applying them in that order is what PyTorch does. NumPy alone would order the axes of `x[0, :, [0, 1]]` otherwise.

@@ -94,9 +94,9 @@ def primitive(
 
 
 class Patch(NamedTuple):
-    """A gradient that is zero outside a small part: `op(*operands)`, not yet computed.
+    """A gradient that is cheaper to add than to compute alone: `op(*operands)`, left for `Total` to work out.
 
-    The traversal adds just that part to its running total, so `x[t]` in a loop costs the slice and not all of x.
+    So the gradient of `x[t]` in a loop costs the slice and not all of x, and a weight's costs one large product.
     """
 
     op: Op

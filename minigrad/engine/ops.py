@@ -19,6 +19,11 @@ from minigrad.engine.op import Array, Bundle, Patch, Shape, primitive
 Axes = tuple[int, ...]
 Key = tuple[Any, ...]
 
+
+class Piece(Key):
+    """A key made by `split`: all of each earlier axis, then one plain slice."""
+
+
 # Results such as log(0) = -inf are answers, not accidents. `detect_anomaly` finds the unwanted ones.
 _quiet = np.errstate(all="ignore")
 
@@ -81,11 +86,13 @@ def _matmul_left(grad: Any, y: Any, a: Any, b: Any) -> Any:
 
 
 def _matmul_right(grad: Any, y: Any, a: Any, b: Any) -> Any:
+    if a.ndim == b.ndim == 2:
+        return Patch(matmul, (a.T, grad))
     if b.ndim == 1:
         return grad[..., None] * a
     if a.ndim == 1:
         return a[:, None] * grad[..., None, :]
-    if a.ndim > b.ndim == 2:
+    if b.ndim == 2:
         a, grad = _as_rows(a), _as_rows(grad)
     return matmul(a.mT, grad)
 
@@ -98,7 +105,7 @@ def _as_rows(x: Any) -> Any:
 @primitive("@", "a @ b | grad @ bᵀ | aᵀ @ grad", _matmul_left, _matmul_right, keeps="inputs")
 def matmul(a: Array, b: Array) -> Any:
     if a.ndim == b.ndim == 2:
-        return a.dot(b) if len(b) == 1 else a @ b  # `@` skips BLAS for an outer product
+        return a.dot(b)  # quicker to start than `@`
     if a.ndim > b.ndim == 2:
         return (_as_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
     return a @ b
@@ -106,17 +113,23 @@ def matmul(a: Array, b: Array) -> Any:
 
 # Functions of one element
 
+# By the size of a float. They are arrays because NumPy takes longer to convert a number than to add a small array.
+_SIGMOID_CONSTANTS = {
+    size: (np.array(cap, f"f{size}"), np.array(1, f"f{size}")) for size, cap in [(2, 11), (4, 40), (8, 40)]
+}
+
 
 @primitive("tanh", "tanh(x) | 1 − y²", lambda grad, y, x: grad * (1.0 - y * y), keeps="output")
 def tanh(x: Array) -> Any:
     return np.tanh(x)
 
 
-@primitive("σ", "1 / (1 + e⁻ˣ) | y · (1 − y)", lambda grad, y, x: grad * y * (1.0 - y), keeps="output")
+@primitive("σ", "1 / (1 + e⁻ˣ) | y · (1 − y)", lambda grad, y, x: grad * (y - y * y), keeps="output")
 def sigmoid(x: Array) -> Any:
-    """eˣ / (1 + eˣ). Beyond x = 40 that rounds to 1, so capping x avoids overflow and changes nothing."""
-    e = np.exp(np.minimum(x, 40.0))
-    return e / (1.0 + e)
+    """eˣ / (1 + eˣ). Beyond the cap that rounds to 1, so capping x avoids overflow and changes nothing."""
+    cap, one = _SIGMOID_CONSTANTS[x.itemsize]
+    e = np.exp(np.minimum(x, cap))
+    return e / (one + e)
 
 
 @primitive("relu", "max(x, 0) | [x > 0]", lambda grad, y, x: where(y <= 0, 0, grad), keeps="output")

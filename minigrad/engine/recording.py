@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
+from sys import _getframe
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.engine import ops
 from minigrad.engine.dtypes import float64
@@ -19,6 +20,14 @@ from minigrad.engine.storage import Storage, View, follow
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _new = object.__new__
+
+
+class _OurFiles(dict[str, bool]):
+    def __missing__(self, filename: str) -> bool:
+        return self.setdefault(filename, filename.startswith(_PACKAGE))
+
+
+_IS_OURS = _OurFiles()
 
 
 class Recorded(Recorder):
@@ -45,9 +54,10 @@ class Recorded(Recorder):
     @classmethod
     def _record(cls, op: Op, *operands: Any) -> Self:
         """Run an op on the operands' arrays, and add a node to the graph if a gradient may come back this way."""
+        # Every op of every program passes through here, so the usual case makes no call that it can avoid.
         scope = current_scope()
-        arrays = []
-        tracked = False
+        arrays, inputs = [], []
+        tracked = has_new_input = False
         for operand in operands:
             if isinstance(operand, Recorded):
                 view = operand._view
@@ -55,41 +65,49 @@ class Recorded(Recorder):
                     operand._catch_up(view)
                 if operand._tracked:
                     tracked = scope.grad_enabled
+                if operand._node is None:
+                    has_new_input = True
                 arrays.append(operand._array)
+                inputs.append(operand._node)
             else:
                 arrays.append(operand)
+                inputs.append(operand)
         if scope.float64:
-            arrays = [_widened(array) for array in arrays]
+            arrays = list(map(_widened, arrays))
 
         try:
             value = op.forward(*arrays)
         except (ValueError, IndexError) as error:
             raise _explained(error, op, arrays) from None
-        if type(value) is not np.ndarray and type(value) is not Bundle:
+        if type(value) is not ndarray and type(value) is not Bundle:
             value = np.asarray(value)  # NumPy makes scalars of 0-d results
 
+        result = _new(cls)
+        result._array = value
+        result._tracked = tracked and op.differentiable
+        result._node = result._variable = result._view = None
         # Inside a time step ops on constants are recorded too, or a picture's first step would lack some.
-        if not (tracked or scope.watcher or (scope.step is not None and scope.grad_enabled)):
-            return cls._wrap(value)
-        inputs = [(x._node or x._as_input()) if isinstance(x, Recorded) else x for x in operands]
-        node = Node(op, inputs, value, tracked and op.differentiable, scope)
-        if op.keeps_inputs:
-            node.operands = arrays
-        if scope.step is None or scope.watcher:
-            # The place in the user's code: it shows the time steps of a plain loop, and where a NaN was made.
-            frame = sys._getframe(1)
-            while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
-                frame = frame.f_back
-            node.code, node.offset = frame.f_code, frame.f_lasti
-            if scope.watcher:
-                scope.watcher.computed(node, arrays, value)
-        return cls._wrap(value, node)
+        if tracked or scope.watcher or (scope.step is not None and scope.grad_enabled):
+            if has_new_input:
+                inputs = [(x._node or x._as_input()) if isinstance(x, Recorded) else x for x in operands]
+            result._node = node = Node(op, inputs, value, result._tracked, scope)
+            if op.keeps_inputs:
+                node.operands = tuple(arrays)  # the cycle collector learns to skip a tuple of arrays
+            if scope.step is None or scope.watcher:
+                # The place in the user's code: it shows the time steps of a plain loop, and where a NaN was made.
+                frame = _getframe(2)
+                while _IS_OURS[frame.f_code.co_filename] and frame.f_back:
+                    frame = frame.f_back
+                node.code, node.offset = frame.f_code, frame.f_lasti
+                if scope.watcher:
+                    scope.watcher.computed(node, arrays, value)
+        return result
 
     @classmethod
     def _record_view(cls, op: Op, source: Recorded, argument: Any) -> Self:
         """Record an op whose result shares its input's memory."""
         result = cls._record(op, source, argument)
-        view = source._shared()
+        view = source._view or source._shared()
         base = (source if view.base is None else source._base()) if current_scope().grad_enabled else None
         result._view = View(view.storage, (op, argument, view.path), base)
         return result

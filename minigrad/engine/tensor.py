@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, overload
@@ -13,7 +14,17 @@ from minigrad.engine import dtypes, ops
 from minigrad.engine.backward import differentiate
 from minigrad.engine.dtypes import Device, DType, as_dtype, common_dtype, to_array
 from minigrad.engine.errors import missing_name, shape_error
-from minigrad.engine.indexing import Dims, Sizes, axes_of, axis_of, grid_around, shape_of, split_key
+from minigrad.engine.indexing import (
+    Dims,
+    Sizes,
+    axes_of,
+    axis_of,
+    chunk_keys,
+    grid_around,
+    parse_key,
+    shape_of,
+    split_keys,
+)
 from minigrad.engine.op import Array, Op, Shape
 from minigrad.engine.random import generator
 from minigrad.engine.recording import Recorded
@@ -32,6 +43,19 @@ class Selected(NamedTuple):
 
 class HookHandle(NamedTuple):
     remove: Callable[[], object]
+
+
+def _operator(op: Op) -> Callable[[Tensor, Operand], Tensor]:
+    def method(self: Tensor, other: Operand) -> Tensor:
+        if isinstance(other, Tensor) and isinstance(self, Tensor) and self._array.dtype is other._array.dtype:
+            return record(op, self, other)
+        return binary(op, self, other)
+
+    return method
+
+
+def _reflected(op: Op) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda self, other: binary(op, other, self)
 
 
 class Tensor(Recorded):
@@ -279,23 +303,9 @@ class Tensor(Recorded):
 
     # Arithmetic
 
-    def __add__(self, other: Operand) -> Tensor:
-        return binary(ops.add, self, other)
-
-    def __radd__(self, other: Operand) -> Tensor:
-        return binary(ops.add, other, self)
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return binary(ops.subtract, self, other)
-
-    def __rsub__(self, other: Operand) -> Tensor:
-        return binary(ops.subtract, other, self)
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return binary(ops.multiply, self, other)
-
-    def __rmul__(self, other: Operand) -> Tensor:
-        return binary(ops.multiply, other, self)
+    __add__, __radd__ = _operator(ops.add), _reflected(ops.add)
+    __sub__, __rsub__ = _operator(ops.subtract), _reflected(ops.subtract)
+    __mul__, __rmul__ = _operator(ops.multiply), _reflected(ops.multiply)
 
     def __truediv__(self, other: Operand) -> Tensor:
         return record(ops.divide, *promoted(self, other, floating=True))
@@ -657,14 +667,14 @@ class Tensor(Recorded):
     def __getitem__(self, key: Any) -> Tensor:
         if type(key) is int:
             return record_view(ops.index, self, (key, ...))
-        basic, axes, indices = split_key(key, self.shape, Tensor)
+        basic, axes, indices = parse_key(key, self.shape, Tensor)
         if not indices:
             return record_view(ops.index, self, basic)
         whole = all(item is ... or item == slice(None) for item in basic)
         return record(ops.take, self if whole else record(ops.index, self, basic), axes, *indices)
 
     def __setitem__(self, key: Any, value: Operand | Sequence[Any]) -> None:
-        basic, axes, indices = split_key(key, self.shape, Tensor)
+        basic, axes, indices = parse_key(key, self.shape, Tensor)
         target = record_view(ops.index, self, basic)
         source = to_tensor(value, self.dtype)
         where_to = ops.array_key(axes, tuple(index._read() for index in indices)) if indices else ...
@@ -687,27 +697,15 @@ class Tensor(Recorded):
 
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         """Pieces of the given size, or sizes."""
-        axis = axis_of(dim, self._array.ndim)
-        total = self._array.shape[axis]
-        if isinstance(split_size, list | tuple):
-            sizes = split_size
-        else:
-            size: Any = split_size
-            sizes = [size] * (total // size) + [total % size] * (total % size > 0) if total and size > 0 else [0]
-        if sum(sizes) != total or min(sizes) < 0:
-            raise shape_error("split", f"sizes {split_size} don't divide dim {dim} of shape {self.shape}")
-        pieces, start, before = [], 0, (slice(None),) * axis
-        for size in sizes:
-            pieces.append(record_view(ops.index, self, (*before, slice(start, start + size))))
-            start += size
-        return tuple(pieces)
+        sizes = tuple(split_size) if isinstance(split_size, Sequence) else operator.index(split_size)
+        return self._pieces(split_keys(self.shape, sizes, dim))
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         """Up to `chunks` pieces of equal size; the last may be smaller."""
-        if chunks < 1:
-            raise RuntimeError(f"chunk needs a positive number of chunks, not {chunks}")
-        total = self._array.shape[axis_of(dim, self._array.ndim)]
-        return self.split(-(-total // chunks) or [0] * chunks, dim)
+        return self._pieces(chunk_keys(self._array.shape, chunks, dim))
+
+    def _pieces(self, keys: Sequence[ops.Key]) -> tuple[Tensor, ...]:
+        return tuple([record_view(ops.index, self, key) for key in keys])
 
     def gather(self, dim: int, index: Tensor) -> Tensor:
         """For dim = 1: result[i, j] = self[i, index[i, j]]."""
