@@ -1,0 +1,61 @@
+"""Rows and steps: the grid that a recurrent graph is sorted into."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from minigrad.engine.graph import Node
+
+
+@dataclass(eq=False)
+class Row:
+    """One recurrence: one layer in one direction, over one sequence."""
+
+    layer: int = 0
+    reverse: bool = False
+    steps: list[Step] = field(default_factory=list, repr=False)  # in the order of time, even if it ran in reverse
+    name: str = ""  # unique in its graph, such as "encoder.l1_reverse"
+    module: str = ""
+    kind: str = ""  # the module's class; empty for bare tensors
+    start: int = 0  # the column of t = 0: a decoder starts where its encoder ends
+    sources: list[Row] = field(default_factory=list, repr=False)  # the rows whose results it reads
+
+    def as_run(self) -> list[Step]:
+        """The steps in the order in which they ran."""
+        return sorted(self.steps, key=lambda step: step.nodes[0].serial)
+
+
+@dataclass(eq=False)
+class Step:
+    """The ops of one row at one time. Inputs and weights are in no step."""
+
+    row: Row
+    t: int  # from 0
+    nodes: list[Node] = field(default_factory=list, repr=False)  # in the order of recording
+    states: dict[str, Node] = field(default_factory=dict, repr=False)  # what it hands on
+    incoming: dict[str, Node] = field(default_factory=dict, repr=False)  # the same states, as it receives them
+    named: dict[str, Node] = field(default_factory=dict, repr=False)  # its states, named ops and named inputs
+
+    @property
+    def column(self) -> int:
+        return self.row.start + self.t
+
+
+def site(node: Node) -> Hashable:
+    """What an op has in common with the same op one round of its loop later."""
+    if node.scope.step is not None:  # inside a declared step the engine records no place in the code
+        return node.op and node.op.name, node.scope.module
+    return node.op and node.op.name, node.scope.module, id(node.code), node.offset
+
+
+def roles(nodes: Iterable[Node]) -> dict[Node, Hashable]:
+    """Each node's site, and how many times that site has run before it."""
+    seen: Counter[Hashable] = Counter()
+    result: dict[Node, Hashable] = {}
+    for node in nodes:
+        key = site(node)
+        result[node] = key, seen[key]
+        seen[key] += 1
+    return result

@@ -1,0 +1,234 @@
+"""A replayed graph with its steps, its values and its gradients: all that `unroll` and `draw` read."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.graph import Node, Observer, Variable, backpropagate
+from minigrad.engine.op import Array, Patch
+from minigrad.engine.replay import Replay
+from minigrad.engine.tensor import Tensor, require_tensor
+from minigrad.unroll.declared import declared_rows
+from minigrad.unroll.loops import add_loops
+from minigrad.unroll.states import name_states, unused
+from minigrad.unroll.steps import Row, Step
+from minigrad.unroll.wiring import Wiring, picks_one
+
+
+class Timeline:
+    """The graph behind some tensors, sorted into rows and steps. Gradients are the first root's, if it is a scalar."""
+
+    def __init__(self, roots: Tensor | Sequence[Tensor]) -> None:
+        tensors = [require_tensor(root) for root in (roots if isinstance(roots, list | tuple) else [roots])]
+        if not tensors:
+            raise ValueError("there is nothing to unroll: pass a tensor, such as the loss, or a list of tensors")
+        wiring = Wiring(Replay(tensors))
+        self.nodes, self.roots, self.values = wiring.nodes, wiring.roots, wiring.values
+        self.parents, self.users, self.cuts, self.made_of = wiring.parents, wiring.users, wiring.cuts, wiring.made_of
+        root = self.roots[0]
+        self.has_grads = root.requires_grad and math.prod(root.shape) == 1
+
+        declared = declared_rows(wiring)
+        self.rows = sorted(declared + add_loops(wiring, declared), key=lambda row: _span(row)[0])
+        self.place = {node: step for row in self.rows for step in row.steps for node in step.nodes}
+        for row in self.rows:
+            name_states(wiring, row)
+        for row in self.rows:
+            self._line_up(row)
+        _name_rows(self.rows)
+        # `w.T` at every step has a gradient as large as w. Those are worked out when asked for, and not kept.
+        self._unkept = {node for node in self.made_of if node.op is not None and wiring.copies(node) > 1}
+
+    # Gradients
+
+    def seeds(self) -> list[tuple[Node, Any]]:
+        root = self.roots[0]
+        return [(root, np.ones(root.shape, root.dtype))] if self.has_grads else []
+
+    @cached_property
+    def _grads(self) -> dict[Node, Any]:
+        keeper = _Keeper(self._unkept - {self.roots[0]})
+        backpropagate(self.seeds(), observer=keeper)
+        return keeper.grads
+
+    def grad(self, node: Node) -> Any:
+        """∂root/∂node, or None if no gradient reaches it."""
+        if node in self._grads or node not in self._unkept:
+            return self._grads.get(node)
+        sent = [g for user in set(self.users[node]) for i, g in self.sent(user).items() if user.inputs[i] is node]
+        return sum(map(dense, sent)) if sent else None
+
+    def sent(self, node: Node) -> dict[int, Any]:
+        """The gradient on each edge into a node, by position in `node.inputs`: an array, or a Patch of one."""
+        grad, edges = self.grad(node), _Edges()
+        if grad is not None:
+            backpropagate([(node, grad)], observer=edges)
+        return edges.grads
+
+    @cached_property
+    def weights(self) -> dict[Variable, list[Row]]:
+        """The trainable tensors that steps share, each with the rows that use it."""
+        steps: defaultdict[Variable, dict[Step, None]] = defaultdict(dict)
+        for node, variables in self.made_of.items():
+            if node not in self.place:
+                for user in self.users[node]:
+                    is_piece = picks_one(user) and not variables[0].is_parameter  # of an input that requires grad
+                    if (step := self.place.get(user)) and not is_piece and node not in step.incoming.values():
+                        for variable in variables:
+                            steps[variable][step] = None
+        return {
+            variable: list(dict.fromkeys(step.row for step in users))
+            for variable, users in steps.items()
+            if len(users) > 1 or variable.is_parameter
+        }
+
+    def weight_grad(self, variable: Variable) -> Any:
+        """The whole gradient of a trainable tensor. One that was updated on the way has an input for each value."""
+        grads = [grad for node in self.inputs_of[variable] if (grad := self.grad(node)) is not None]
+        return sum(grads[1:], grads[0]) if grads else None
+
+    @cached_property
+    def inputs_of(self) -> dict[Variable, list[Node]]:
+        inputs = defaultdict(list)
+        for node in self.nodes:
+            if node.op is None and node.variable is not None:
+                inputs[node.variable].append(node)
+        return dict(inputs)
+
+    def route(self, variables: Iterable[Variable]) -> set[Node]:
+        """The variables' inputs, and the nodes in no step through which a gradient gets back to them."""
+        route = {node for variable in variables for node in self.inputs_of[variable]}
+        unvisited = list(route)
+        while unvisited:
+            fresh = {user for user in self.users[unvisited.pop()] if user not in self.place} - route
+            route |= fresh
+            unvisited += fresh
+        return route
+
+    def shares(self, step: Step, route: set[Node] | None = None) -> dict[Variable, Array]:
+        """A step's share of each weight's gradient: what it sends to nodes in no step, pulled back through those."""
+        route = self._weight_route if route is None else route
+        senders = [node for node in step.nodes if not route.isdisjoint(self.parents[node])]
+        return pulled_back([(node, self.grad(node)) for node in senders], route)
+
+    @cached_property
+    def _weight_route(self) -> set[Node]:
+        return self.route(self.weights)
+
+    @cached_property
+    def share_norms(self) -> dict[Variable, dict[Step, float]]:
+        """For each of `weights`, the norm of each step's share. A step that sends it nothing is left out."""
+        norms: dict[Variable, dict[Step, float]] = {variable: {} for variable in self.weights}
+        for row in self.rows:
+            for step in row.steps:
+                for variable, share in self.shares(step).items():
+                    norms[variable][step] = norm(share)
+        return norms
+
+    # Rows
+
+    def _line_up(self, row: Row) -> None:
+        """A row stands above one whose outputs it reads step by step, and after one that gives it its first state."""
+        row.sources = self._rows_behind(row, [node for step in row.steps for node in step.nodes])
+        initial = self._rows_behind(row, list(row.as_run()[0].incoming.values()))
+        began = _span(row)[0]
+        for source in row.sources:
+            first, last = _span(source)
+            if first < began:
+                is_beside = began < last or (source not in initial and len(source.steps) == len(row.steps))
+                row.start = max(row.start, source.start if is_beside else source.steps[-1].column + 1 - row.steps[0].t)
+
+    def _rows_behind(self, row: Row, nodes: list[Node]) -> list[Row]:
+        found, seen, unvisited = set(), set(nodes), list(nodes)
+        while unvisited:
+            node = unvisited.pop()
+            if (step := self.place.get(node)) and step.row is not row:
+                found.add(step.row)
+                continue
+            source = self.cuts.get(node)
+            for parent in self.parents[node] if source is None else [source]:
+                if parent not in seen:
+                    seen.add(parent)
+                    unvisited.append(parent)
+        return sorted(found, key=_span)
+
+
+def _span(row: Row) -> tuple[int, int]:
+    """When a row began and ended. The ops around a cell are left out, since rows may share those."""
+    ends = [node for step in (row.steps[0], row.steps[-1]) for node in step.states.values() or step.nodes]
+    return min(node.serial for node in ends), max(node.serial for node in ends)
+
+
+def _name_rows(rows: list[Row]) -> None:
+    for row in rows:
+        step = row.steps[-1]
+        scanned = [node for node in step.nodes if node.scope.loop is not None]
+        scope = (scanned or list(step.states.values()) or step.nodes)[0].scope
+        row.module, row.kind = scope.module, scope.kind
+    layered = Counter((row.module, row.kind) for row in rows if row.layer or row.reverse)
+    names: list[str] = []
+    for row in rows:
+        name = row.module or row.kind.lower() or "loop"
+        if layered[row.module, row.kind]:
+            name += f".l{row.layer}" + "_reverse" * row.reverse
+        row.name = unused(name, names)
+        names.append(row.name)
+
+
+class _Keeper(Observer):
+    def __init__(self, unkept: set[Node]) -> None:
+        self.unkept = unkept
+        self.grads: dict[Node, Any] = {}
+
+    def reached(self, node: Node, grad: Any) -> Any:
+        if node not in self.unkept:
+            self.grads[node] = grad
+        return grad
+
+
+class _Edges(Observer):
+    """Hears what one node sends, and lets none of it go further."""
+
+    def __init__(self) -> None:
+        self.grads: dict[int, Any] = {}
+
+    def sent(self, node: Node, position: int, grad: Any) -> None:
+        self.grads[position] = grad
+
+
+def pulled_back(seeds: Iterable[tuple[Node, Any]], route: set[Node]) -> dict[Variable, Array]:
+    """Carry gradients along a route, and no other way, to the variables at its end."""
+    totals: dict[Variable, Array] = {}
+    for node, grad in backpropagate([seed for seed in seeds if seed[1] is not None], within=route).items():
+        if node.variable is not None:
+            totals[node.variable] = totals[node.variable] + grad if node.variable in totals else np.asarray(grad)
+    return totals
+
+
+def dense(grad: Any) -> Any:
+    """A gradient as a whole array, even if it is a Patch."""
+    return grad.op.forward(*grad.operands) if type(grad) is Patch else grad
+
+
+@np.errstate(all="ignore")
+def norm(grad: Any) -> float:
+    """The Euclidean norm of an array or a Patch; 0 for None. Squares of float32 leave its range long before it does."""
+    if grad is None:
+        return 0.0
+    if type(grad) is Patch:
+        grad = grad.operands[0] if grad.op.name == "unindex" else dense(grad)
+    if isinstance(grad, dict):  # the outputs of an op that has several
+        return math.hypot(*map(norm, grad.values()))
+    flat = np.ravel(grad, order="K")
+    result = math.sqrt(flat.dot(flat)) if flat.dtype.kind == "f" and flat.itemsize > 2 else 0.0
+    if 1e-12 < result < 1e12 or not flat.size:
+        return result
+    flat = np.abs(flat, dtype=np.float64)
+    peak = float(flat.max())
+    return peak * float(np.linalg.norm(flat / peak)) if 0 < peak < math.inf else peak

@@ -1,0 +1,84 @@
+"""What the search for steps asks of a graph: who uses a node, where it was cut, and which nodes are weights."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.graph import Node, Variable
+from minigrad.engine.replay import Replay
+
+# A weight is joined or transposed in a few ops. Anything deeper is the model's own computation.
+_WEIGHT_DEPTH = 6
+
+
+class Wiring:
+    def __init__(self, replay: Replay) -> None:
+        self.nodes, self.roots, self.values = replay.nodes, replay.roots, replay.values
+        self.parents = {node: node.parents for node in self.nodes}
+        self.users: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node, parents in self.parents.items():
+            for parent in parents:
+                self.users[parent].append(node)
+
+        # Each input that `detach()` made, and the node that it was cut from, if that is in the graph.
+        self.cuts: dict[Node, Node | None] = {}
+        for node in self.nodes:
+            if node.op is None and node.variable is not None and node.variable.cut_from is not None:
+                source = replay.copies.get(node.variable.cut_from)
+                self.cuts[node] = source if source in self.users else None
+
+        self.made_of: dict[Node, tuple[Variable, ...]] = {}  # trainable inputs, and what is made from them alone
+        self.identity: dict[Node, int] = {}  # equal for nodes that compute the same, as `w.T` does at every step
+        self._depths: dict[Node, int] = {}
+        identities: dict[Hashable, int] = {}
+        for node in self.nodes:
+            self._note_weight(node)
+            self.identity[node] = identities.setdefault(self._expression(node), len(identities))
+        self._copies = Counter(self.identity.values())
+
+    def feeders(self, node: Node) -> list[Node]:
+        """Where a node's value comes from, even across a cut."""
+        source = self.cuts.get(node)
+        return self.parents[node] if source is None else [source]
+
+    def copies(self, node: Node) -> int:
+        """How many nodes compute what this one does."""
+        return self._copies[self.identity[node]]
+
+    def _expression(self, node: Node) -> Hashable:
+        if node.op is None:
+            if node.variable is not None and node.variable.keeps_grad:
+                return node.variable
+            # Unrecorded views of one constant are separate inputs, with the same memory.
+            return node.value.__array_interface__["data"][0], node.shape, node.value.strides
+        if node.scope.step is not None and node not in self.made_of:
+            return node
+        return node.op, *[self.identity[x] if type(x) is Node else _spelled(x) for x in node.inputs]
+
+    def _note_weight(self, node: Node) -> None:
+        if node.op is None:
+            if node.variable is not None and (node.variable.keeps_grad or node.variable.is_parameter):
+                self.made_of[node], self._depths[node] = (node.variable,), 0
+            return
+        if node.scope.step is not None and node.op is not ops.permute:
+            return
+        parts = [parent for parent in self.parents[node] if parent in self.made_of]
+        others = [parent for parent in self.parents[node] if parent not in self.made_of]
+        is_masked = node.op is ops.multiply and all(other.op is None for other in others)
+        if parts and (is_masked or not others) and (depth := max(map(self._depths.__getitem__, parts))) < _WEIGHT_DEPTH:
+            self.made_of[node] = tuple(dict.fromkeys(variable for part in parts for variable in self.made_of[part]))
+            self._depths[node] = depth + 1
+
+
+def _spelled(argument: Any) -> str:
+    return f"array {id(argument)}" if isinstance(argument, np.ndarray) else repr(argument)
+
+
+def picks_one(node: Node) -> bool:
+    """Whether this is `x[t]` or `x[:, t]`: one step's piece of a sequence."""
+    return node.op is ops.index and any(type(item) is int for item in node.inputs[1])
