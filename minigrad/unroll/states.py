@@ -114,7 +114,8 @@ def _evident_states(nodes: list[Node]) -> dict[str, Node]:
 
 def _incoming_like(wiring: Wiring, step: Step, model: Step | None) -> dict[str, Node]:
     nodes = _cell_of(step)
-    inside, found = set(nodes), {}
+    inside = set(nodes)
+    found: dict[str, Node] = {}
     if model is None:
         read = [x for node in nodes if not picks_one(node) for x in wiring.parents[node] if x not in inside]
         unnamed = [x for x in dict.fromkeys(read) if x.name in (None, *step.states)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -53,9 +53,9 @@ class Timeline:
 
     @cached_property
     def _grads(self) -> dict[Node, Any]:
-        keeper = _Keeper(self._unkept - {self.roots[0]})
-        backpropagate(self.seeds(), observer=keeper)
-        return keeper.grads
+        listener = Listener(self.values.keys() - self._unkept | {self.roots[0]})
+        backpropagate(self.seeds(), observer=listener)
+        return listener.grads
 
     def grad(self, node: Node) -> Any:
         """∂root/∂node, or None if no gradient reaches it."""
@@ -85,7 +85,7 @@ class Timeline:
         return {
             variable: list(dict.fromkeys(step.row for step in users))
             for variable, users in steps.items()
-            if len(users) > 1 or variable.is_parameter
+            if variable.keeps_grad and (len(users) > 1 or variable.is_parameter)
         }
 
     def weight_grad(self, variable: Variable) -> Any:
@@ -111,11 +111,23 @@ class Timeline:
             unvisited += fresh
         return route
 
-    def shares(self, step: Step, route: set[Node] | None = None) -> dict[Variable, Array]:
+    def senders(self, step: Step, route: set[Node]) -> list[Node]:
+        return [node for node in step.nodes if not route.isdisjoint(self.parents[node])]
+
+    def shares(self, step: Step) -> dict[Variable, Array]:
         """A step's share of each weight's gradient: what it sends to nodes in no step, pulled back through those."""
-        route = self._weight_route if route is None else route
-        senders = [node for node in step.nodes if not route.isdisjoint(self.parents[node])]
-        return pulled_back([(node, self.grad(node)) for node in senders], route)
+        route = self._weight_route
+        return pulled_back([(node, self.grad(node)) for node in self.senders(step, route)], route)
+
+    def downstream(self, nodes: Sequence[Node], until: int) -> set[Node]:
+        """The nodes and all that depends on them, up to a serial."""
+        found, unvisited = set(nodes), list(nodes)
+        while unvisited:
+            for user in self.users[unvisited.pop()]:
+                if user not in found and user.serial <= until:
+                    found.add(user)
+                    unvisited.append(user)
+        return found
 
     @cached_property
     def _weight_route(self) -> set[Node]:
@@ -181,15 +193,18 @@ def _name_rows(rows: list[Row]) -> None:
         names.append(row.name)
 
 
-class _Keeper(Observer):
-    def __init__(self, unkept: set[Node]) -> None:
-        self.unkept = unkept
+class Listener(Observer):
+    """Notes the gradients of some nodes. With `stop`, they go no further."""
+
+    def __init__(self, nodes: Container[Node], stop: bool = False) -> None:
+        self.nodes, self.stop = nodes, stop
         self.grads: dict[Node, Any] = {}
 
     def reached(self, node: Node, grad: Any) -> Any:
-        if node not in self.unkept:
-            self.grads[node] = grad
-        return grad
+        if node not in self.nodes:
+            return grad
+        self.grads[node] = grad
+        return None if self.stop else grad
 
 
 class _Edges(Observer):

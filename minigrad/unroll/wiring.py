@@ -55,7 +55,8 @@ class Wiring:
             if node.variable is not None and node.variable.keeps_grad:
                 return node.variable
             # Unrecorded views of one constant are separate inputs, with the same memory.
-            return node.value.__array_interface__["data"][0], node.shape, node.value.strides
+            value = self.values[node]
+            return value.__array_interface__["data"][0], value.shape, value.strides
         if node.scope.step is not None and node not in self.made_of:
             return node
         return node.op, *[self.identity[x] if type(x) is Node else _spelled(x) for x in node.inputs]

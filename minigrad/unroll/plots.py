@@ -1,0 +1,148 @@
+"""The figures of `Unrolled.plot`. Only this module needs Matplotlib."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.op import Array
+from minigrad.unroll.series import Series
+from minigrad.unroll.shares import Shares
+from minigrad.unroll.steps import Row
+from minigrad.unroll.table import main_weights
+from minigrad.unroll.timeline import Timeline, norm
+from minigrad.unroll.verdict import Verdict
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.colors import LogNorm
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+except ImportError as error:
+    raise ImportError("plot() needs Matplotlib: pip install matplotlib") from error
+
+# The triangle takes a backward pass for each step, so unless it is asked for by name it shows only the last steps.
+_TRIANGLE_STEPS = 40
+_DASHES = ["-", "--", "-.", ":"]
+
+
+def figure(
+    timeline: Timeline, verdicts: dict[Row, Verdict], kind: str, series: list[Series], weights: list[Shares]
+) -> Figure:
+    """One strip of panels for the gradient and the paths, and one for each row's heat maps."""
+    rows, has_grads = timeline.rows, timeline.has_grads
+    strips: list[list[tuple[Any, ...]]] = [[]]
+    states = [Series(timeline, row, name) for row in rows for name in row.as_run()[0].states]
+    if kind in ("all", "gradients") and has_grads and (series or states):
+        strips[0].append((_gradients, series or states, {} if series else verdicts))
+    if kind in ("all", "paths") and has_grads:
+        for shares in weights or _recurrent_weight(timeline):
+            strips[0].append((_triangle, shares, shares.columns[-_TRIANGLE_STEPS if kind == "all" else 0 :]))
+    if kind in ("all", "gates"):
+        maps = [series] if series else [_gates(timeline, row) for row in rows[:6]]
+        strips += [[(_heat_map, one) for one in strip] for strip in maps]
+    strips = [strip for strip in strips if strip]
+    if not strips:
+        raise ValueError("there is nothing to plot: name a tensor in the loop, as in h.named('h')")
+
+    width = max(6.4, *(len(strip) * (3.0 if strip[0][0] is _heat_map else 5.6) for strip in strips))
+    heights = [2.4 if strip[0][0] is _heat_map else 4.2 for strip in strips]
+    result = pyplot.figure(figsize=(width, sum(heights)), layout="constrained")
+    parts = result.subfigures(len(strips), squeeze=False, height_ratios=heights)[:, 0]
+    for part, strip in zip(parts, strips, strict=True):
+        for axes, (paint, *arguments) in zip(part.subplots(1, len(strip), squeeze=False)[0], strip, strict=True):
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+            paint(axes, *arguments)
+    return result
+
+
+def _gates(timeline: Timeline, row: Row) -> list[Series]:
+    """A row's named σ and tanh gates or, if it has none, its states."""
+    first = row.as_run()[0]
+    names = [name for name, node in first.named.items() if node.op in (ops.sigmoid, ops.tanh)]
+    names = [name for name in names if name not in first.states] or list(first.states)
+    return [Series(timeline, row, name) for name in names if all(name in step.named for step in row.steps)]
+
+
+def _recurrent_weight(timeline: Timeline) -> list[Shares]:
+    """Of the last row's weights, the one most likely to multiply its state."""
+    weights = main_weights(timeline, timeline.rows[-1])
+    weights.sort(key=lambda weight: "hh" not in (weight.name or ""))
+    return [Shares(timeline, weight) for weight in weights[:1]]
+
+
+def _as_typed(name: str) -> str:
+    return name.replace("$", r"\$")
+
+
+def _label(series: Series, text: str) -> str:
+    return _as_typed(f"{series.row.name}: {text}" if len(series.timeline.rows) > 1 else text)
+
+
+def _loggable(numbers: Array) -> Array:
+    return np.where(np.isfinite(numbers) & (numbers > 0), numbers, np.nan)
+
+
+def _gradients(axes: Axes, series: list[Series], verdicts: dict[Row, Verdict]) -> None:
+    for number, one in enumerate(series):
+        times, norms = np.array([step.column + 1 for step in one.row.steps]), one.grad_norms()
+        marker = "osD^v"[number % 5] if len(times) <= 40 else ""
+        label = _label(one, f"‖∂L/∂{one.name}‖")
+        axes.plot(times, _loggable(norms), _DASHES[number % 4], marker=marker, markersize=4, label=label)
+        # A log axis has no place for these, so they sit on its edges.
+        for is_off, edge, mark, text in ((norms == 0, 0, "v", "zero"), (~np.isfinite(norms), 1, "x", "inf or NaN")):
+            if is_off.any():
+                label = "" if text in axes.get_legend_handles_labels()[1] else text
+                style: dict[str, Any] = {"color": "black", "clip_on": False, "transform": axes.get_xaxis_transform()}
+                axes.plot(times[is_off], np.full(is_off.sum(), edge), mark, label=label, **style)
+    if not any(np.isfinite(_loggable(one.grad_norms())).any() for one in series):
+        axes.set_ylim(0.1, 10)
+    if len(verdicts) == 1:
+        _last_step_alone(axes, series[0].timeline, *verdicts.values())
+    words = ", ".join(dict.fromkeys(verdict.word for verdict in verdicts.values()))
+    axes.set(
+        yscale="log", xlabel="step", ylabel="gradient norm", title="Gradient through time" + f": {words}" * bool(words)
+    )
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize="small")
+
+
+def _last_step_alone(axes: Axes, timeline: Timeline, verdict: Verdict) -> None:
+    """What the verdict is about, where losses at other steps hide it."""
+    totals = np.array([np.hypot.reduce([norm(timeline.grad(x)) for x in s.states.values()]) for s in verdict.sizes])
+    with np.errstate(all="ignore"):
+        alone = np.array(list(verdict.sizes.values())) * totals[0]
+        if not np.allclose(alone, totals, rtol=0.01, atol=0, equal_nan=True):
+            times = [step.column + 1 for step in verdict.sizes]
+            axes.plot(times, _loggable(alone), ":", color="0.3", label=f"from step {times[0]} alone")
+
+
+def _heat_map(axes: Axes, series: Series) -> None:
+    """Units against time, for the first sequence of the batch."""
+    values = np.array([np.ravel(value[0] if value.ndim > 1 else value) for value in series.values()], float)
+    steps = series.row.steps
+    op = series.node(steps[0]).op
+    peak = 1 if op is ops.tanh else np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    colours, low, high = ("viridis", 0, 1) if op is ops.sigmoid else ("RdBu_r", -peak, peak)
+    extent = (steps[0].column + 0.5, steps[-1].column + 1.5, values.shape[1] - 0.5, -0.5)
+    image = axes.imshow(values.T, colours, vmin=low, vmax=high, aspect="auto", extent=extent, interpolation="nearest")
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
+    axes.set(xlabel="step", ylabel="unit", title=_label(series, series.name))
+    axes.figure.colorbar(image, ax=axes)
+
+
+def _triangle(axes: Axes, shares: Shares, columns: list[int]) -> None:
+    norms = np.zeros((len(columns), len(columns)))
+    for t, k, term in shares.paths(columns):
+        norms[t, k] = norm(term)
+    norms = _loggable(norms)
+    scale = LogNorm() if np.isfinite(norms).any() else LogNorm(0.1, 10)
+    first, last = columns[0] + 0.5, columns[-1] + 1.5
+    image = axes.imshow(norms, "magma_r", scale, extent=(first, last, last, first), interpolation="nearest")
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    title = _as_typed(f"Paths to {shares.variable.name or 'the weight'}")
+    axes.set(xlabel="step k, which uses the weight", ylabel="step t, where the gradient enters", title=title)
+    axes.figure.colorbar(image, ax=axes, label="norm of the term")

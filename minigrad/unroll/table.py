@@ -1,0 +1,73 @@
+"""What `print(mg.unroll(loss))` shows."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.graph import Variable
+from minigrad.unroll.series import Series
+from minigrad.unroll.steps import Row
+from minigrad.unroll.timeline import Timeline, norm
+from minigrad.unroll.verdict import Verdict
+
+_MOST_LINES = 21
+_MOST_WEIGHTS = 3
+
+
+def table(timeline: Timeline, row: Row, verdict: Verdict | None) -> str:
+    count = len(row.steps)
+    stride = math.ceil((count - 1) / (_MOST_LINES - 1)) or 1
+    shown = sorted({0, *range(count - 1, -1, -stride)})
+    steps = [row.steps[i] for i in shown]
+    columns = {"step": [str(step.t + 1) for step in steps]}
+
+    def add(title: str, arrays: list[Any], size: int) -> None:
+        """A single number keeps its sign. More are summed up in their norm."""
+        numbers = [np.sum(0 if array is None else array) if size == 1 else norm(array) for array in arrays]
+        columns[title if size == 1 else f"‖{title}‖"] = [f"{number + 0.0:.4g}" for number in numbers]
+
+    for name, state in row.as_run()[0].states.items():
+        series, size = Series(timeline, row, name), math.prod(state.shape)
+        if all(name in step.named for step in row.steps) and (not timeline.has_grads or len(row.steps[0].states) == 1):
+            values = series.values()
+            add(name, [values[i] for i in shown], size)
+        if timeline.has_grads:
+            grads = series.grads()
+            add(f"∂L/∂{name}", [grads[i] for i in shown], size)
+    if timeline.has_grads:
+        weights = main_weights(timeline, row)[:_MOST_WEIGHTS]
+        shares = [timeline.shares(step) for step in steps]
+        for number, weight in enumerate(weights, 1):
+            name = weight.name or f"weight {number}"
+            name += f" ({number})" * any(other.name == name for other in weights[: number - 1])
+            add(f"share of {name}", [share.get(weight) for share in shares], _size(timeline, weight))
+
+    lines = [f"{row.name}: {count} step{'s' * (count > 1)}" + f", one in {stride} shown" * (stride > 1)]
+    widths = [max(map(_width, [title, *cells])) for title, cells in columns.items()]
+    for cells in [tuple(columns), *zip(*columns.values(), strict=True)]:
+        lines.append("  ".join(" " * (width - _width(cell)) + cell for cell, width in zip(cells, widths, strict=True)))
+    if verdict is not None:
+        lines.append(textwrap.fill(f"{verdict.word}: {verdict.sentence}", 110))
+    elif timeline.has_grads:
+        has_states = any(step.states for step in row.steps)
+        lines.append("No gradient reaches these states." if has_states else "No state is carried between these steps.")
+    return "\n".join(lines)
+
+
+def main_weights(timeline: Timeline, row: Row) -> list[Variable]:
+    """The weights that a row shares, with the biases left out if there are matrices."""
+    weights = [weight for weight, rows in timeline.weights.items() if row in rows]
+    return [weight for weight in weights if len(timeline.inputs_of[weight][0].shape) > 1] or weights
+
+
+def _size(timeline: Timeline, weight: Variable) -> int:
+    return math.prod(timeline.inputs_of[weight][0].shape)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

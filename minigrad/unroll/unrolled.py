@@ -1,0 +1,250 @@
+"""`mg.unroll`: the numbers of backpropagation through time, as NumPy arrays with time first."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from minigrad.engine.op import Array, Shape
+from minigrad.engine.tensor import Tensor, require_tensor
+from minigrad.unroll.series import Series
+from minigrad.unroll.shares import Shares
+from minigrad.unroll.steps import Row
+from minigrad.unroll.table import table
+from minigrad.unroll.timeline import Timeline, norm
+from minigrad.unroll.verdict import Verdict, judge
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Steps: TypeAlias = slice | Iterable[int] | None
+
+MOST_BYTES = 2**30
+
+_NO_STEPS = (
+    "this graph has no time steps. A plain loop has them if it reuses a weight and each use feeds the next; "
+    "mark any other loop with `with mg.step(t):`"
+)
+
+
+def unroll(loss: Tensor | Sequence[Tensor]) -> Unrolled:
+    """The graph behind `loss`, by time step. It works before or after `backward()`, and changes no `.grad`.
+
+    Given several tensors, it shows the steps behind them all, and the gradients of the first.
+
+    >>> w, h = mg.tensor(0.5, requires_grad=True), mg.tensor(1.0)
+    >>> for _ in range(3):
+    ...     h = w * h
+    >>> mg.unroll(h).grads("h")
+    array([0.25, 0.5 , 1.  ], dtype=float32)
+    """
+    return Unrolled(loss)
+
+
+class Unrolled:
+    """What `mg.unroll` returns. Print it for a table and a verdict.
+
+    A `name` is one of `.names`, or its end where that is unique. A `param` is a tensor that requires grad, or its name.
+    """
+
+    def __init__(self, loss: Tensor | Sequence[Tensor]) -> None:
+        self._timeline = timeline = Timeline(loss)
+        if all(root.op is None for root in timeline.roots):
+            raise ValueError(
+                "this tensor has no history to unroll: it was computed under no_grad, after detach(), "
+                "or from tensors without requires_grad=True"
+            )
+        self._series = {
+            f"{row.name}.{name}": Series(timeline, row, name)
+            for row in timeline.rows
+            for name in dict.fromkeys(name for step in row.steps for name in step.named)
+        }
+
+    @property
+    def names(self) -> list[str]:
+        """The tensors that can be followed through time. With several layers, each name starts with its layer's."""
+        return [series.name if len(self._timeline.rows) == 1 else full for full, series in self._series.items()]
+
+    def values(self, name: str) -> Array:
+        """The tensor at each step: (T, *shape). The initial state is left out."""
+        return _stacked(name, self._find(name).values())
+
+    def grads(self, name: str) -> Array:
+        """∂loss/∂tensor at each step, through all later steps: (T, *shape)."""
+        return _stacked(name, self._differentiable()._find(name).grads())
+
+    def grad_norms(self, name: str) -> Array:
+        """The Euclidean norm of each step's `grads`: (T,)."""
+        return self._differentiable()._find(name).grad_norms()
+
+    def contributions(self, param: Tensor | str, *, steps: Steps = None, norms: bool = False) -> Array:
+        """Each step's share of ∂loss/∂param: (T, *param.shape). With `outside`, they sum to the gradient.
+
+        `steps` picks some steps, by array index. With `norms`, each share is reduced to its norm: (T,).
+        """
+        shares = self._shares(param)
+        columns = _picked(shares.columns, steps)
+        result = _allocate("contributions", (len(columns),), shares.zeros, norms)
+        for t, column in enumerate(columns):
+            result[t] += norm(shares.at(column)) if norms else shares.at(column)
+        return result
+
+    def outside(self, param: Tensor | str) -> Array:
+        """The share of ∂loss/∂param from uses in no step, such as a tied head or a penalty: param.shape."""
+        return np.array(self._shares(param).outside())
+
+    def paths(self, param: Tensor | str, *, steps: Steps = None, norms: bool = False) -> Array:
+        """The double sum Σ_t Σ_k, term by term: (T, T, *param.shape). Summed over t, it gives the `contributions`.
+
+        [t, k] is the gradient that enters step t from outside the recurrence and reaches the use of `param` at step k.
+        `steps` picks the same steps on both axes. With `norms`, each term is reduced to its norm: (T, T).
+        """
+        shares = self._shares(param)
+        columns = _picked(shares.columns, steps)
+        result = _allocate("paths", (len(columns), len(columns)), shares.zeros, norms)
+        for t, k, term in shares.paths(columns):
+            result[t, k] += norm(term) if norms else term
+        return result
+
+    def jacobian(self, name: str, t: int, k: int, *, batch: int | None = None) -> Array:
+        """∂tensor[t]/∂tensor[k], with t and k as array indices: (*shape, *shape).
+
+        `batch` picks one sequence of the batch, and so drops the first axis of both shapes.
+        """
+        series = self._find(name)
+        steps = series.row.steps
+        later, earlier = (steps[_index(i, len(steps), "step")] for i in (t, k))
+        target, source = series.node(later), series.node(earlier)
+        row = () if batch is None else (_index(batch, (*target.shape, 0)[0], "batch row"),)
+        shape = target.shape[len(row) :] + source.shape[len(row) :]
+        _check_size("jacobian", shape, target.dtype, "Ask for one sequence of the batch, with batch=0.")
+        return series.jacobian(later, earlier, row)
+
+    @property
+    def verdict(self) -> str:
+        """One of "exploding", "vanishing" and "healthy": of several layers, the worst."""
+        return self._worst().word
+
+    @property
+    def reach(self) -> int:
+        """In how many steps the last step's gradient keeps 1% of its size, in the layer that `verdict` is about."""
+        return self._worst().reach
+
+    def plot(self, kind: Literal["all", "gradients", "gates", "paths"] = "all", *of: Tensor | str) -> Figure:
+        """A Matplotlib figure: gradient norms against time, heat maps of the gates, the triangle of paths, or all.
+
+        `of` chooses the names or, for "paths", the parameters: `u.plot("gates", "f", "c")`.
+        """
+        from minigrad.unroll.plots import figure
+
+        self._require_steps()
+        if kind not in ("all", "gradients", "gates", "paths") or (kind == "all" and of):
+            raise ValueError(
+                f'plot takes "gradients", "gates" or "paths" and then what to show, as in plot("gates", "f"), '
+                f"not {kind!r}"
+            )
+        if kind in ("gradients", "paths"):
+            self._differentiable()
+        series = [] if kind == "paths" else [self._find(name) for name in of]
+        return figure(self._timeline, self._verdicts, kind, series, [self._shares(p) for p in of if kind == "paths"])
+
+    def __repr__(self) -> str:
+        timeline = self._timeline
+        tables = [table(timeline, row, self._verdicts.get(row)) for row in timeline.rows]
+        if tables and not timeline.has_grads:
+            tables.append("For gradients, unroll a loss: one number that requires grad.")
+        return "\n\n".join(tables) or f"T{_NO_STEPS[1:]}."
+
+    @cached_property
+    def _verdicts(self) -> dict[Row, Verdict]:
+        return {row: verdict for row in self._timeline.rows if (verdict := judge(self._timeline, row))}
+
+    def _worst(self) -> Verdict:
+        self._differentiable()._require_steps()
+        if not self._verdicts:
+            raise ValueError("no gradient reaches a carried state, so there is no verdict")
+        order = ["exploding", "vanishing", "healthy"]
+        return min(self._verdicts.values(), key=lambda verdict: (order.index(verdict.word), verdict.reach))
+
+    def _require_steps(self) -> None:
+        if not self._timeline.rows:
+            raise ValueError(_NO_STEPS)
+
+    def _differentiable(self) -> Unrolled:
+        if not self._timeline.has_grads:
+            raise ValueError(
+                f"gradients need a loss, one number that requires grad, but this has shape "
+                f"{self._timeline.roots[0].shape}: unroll its .sum(), or put the loss first in the list"
+            )
+        return self
+
+    def _find(self, name: Any) -> Series:
+        if not isinstance(name, str):
+            raise TypeError(f"expected a name such as 'h', not {type(name).__name__}: see .names")
+        self._require_steps()
+        if name in self._series:
+            return self._series[name]
+        matches = [full for full in self._series if full.endswith(f".{name}")]
+        if len(matches) > 1:
+            raise LookupError(f"{name!r} is in several layers. Choose one of: {', '.join(matches)}")
+        if not matches:
+            known = f"The names are: {', '.join(self.names)}" if self.names else "No tensor in a step has a name"
+            raise LookupError(f"no step has a tensor named {name!r}. {known}. Add one with .named({name!r}).")
+        return self._series[matches[0]]
+
+    def _shares(self, param: Tensor | str) -> Shares:
+        self._differentiable()._require_steps()
+        trained = [variable for variable in self._timeline.inputs_of if variable.keeps_grad]
+        if isinstance(param, str):
+            matches = [v for v in trained if v.name == param] or [
+                v for v in trained if f"{v.name}".endswith(f".{param}")
+            ]
+            if len(matches) != 1:
+                names = ", ".join(variable.name for variable in trained if variable.name)
+                raise LookupError(f"{len(matches)} parameters are named {param!r}: pass the tensor. There are: {names}")
+            return Shares(self._timeline, matches[0])
+        if not (require_tensor(param).is_leaf and param.requires_grad):
+            raise ValueError("expected a parameter: a tensor with requires_grad=True that is not computed from others")
+        if param._variable is None or param._variable not in trained:
+            raise ValueError(f"the loss does not depend on {param.name or 'this tensor'}")
+        return Shares(self._timeline, param._variable)
+
+
+def _stacked(name: str, arrays: list[Array]) -> Array:
+    shapes = list(dict.fromkeys(array.shape for array in arrays))
+    if len(shapes) > 1:
+        raise ValueError(f"{name!r} changes shape over time, from {shapes[0]} to {shapes[1]}: only grad_norms applies")
+    return np.stack(arrays)
+
+
+def _index(index: int, count: int, what: str) -> int:
+    if not -count <= operator.index(index) < count:
+        raise IndexError(f"there is no {what} {index}: there are {count}, and indices count from 0")
+    return operator.index(index) % count
+
+
+def _picked(columns: list[int], steps: Steps) -> list[int]:
+    if steps is None or isinstance(steps, slice):
+        return columns[steps or slice(None)]
+    if not isinstance(steps, Iterable):
+        raise TypeError(f"steps must be a range, a slice or a list of indices, such as [{steps}]")
+    return [columns[_index(t, len(columns), "step")] for t in steps]
+
+
+def _allocate(what: str, times: Shape, like: Array, norms: bool) -> Array:
+    shape, dtype = (times, np.dtype(np.float64)) if norms else (times + like.shape, like.dtype)
+    _check_size(what, shape, dtype, "Ask for fewer steps, as with steps=range(10), or for norms=True.")
+    return np.zeros(shape, dtype)
+
+
+def _check_size(what: str, shape: Shape, dtype: np.dtype[Any], less: str) -> None:
+    size = math.prod(shape) * dtype.itemsize
+    if size > MOST_BYTES:
+        raise MemoryError(
+            f"{what} would have shape {shape} and take {size / 2**30:,.1f} GiB; the limit is 1 GiB. {less}"
+        )

@@ -1,0 +1,88 @@
+"""Does the gradient vanish or explode along a row?
+
+With a loss at every step, ∂L/∂h is large everywhere even when none of it travels. So the test follows only the
+gradient that enters at the last step.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from minigrad.engine.graph import Node, backpropagate
+from minigrad.unroll.steps import Row, Step
+from minigrad.unroll.timeline import Listener, Timeline, norm
+
+VANISHED = 0.01  # of the size at which it entered
+EXPLODED = 5.0
+
+
+@dataclass
+class Verdict:
+    word: str  # "exploding", "vanishing" or "healthy"
+    reach: int  # the steps, its own included, in which the gradient keeps VANISHED of its size
+    sentence: str
+    sizes: dict[Step, float]  # of that gradient at each step it passes, as a multiple of its size on entering
+
+
+def judge(timeline: Timeline, row: Row) -> Verdict | None:
+    """None if no gradient reaches a state of this row."""
+    run = row.as_run()
+    while run and _size(run[-1], timeline.grad) == 0:
+        run.pop()
+    if not run:
+        return None
+    last = run[-1]
+    norms = _follow(timeline, run)
+    sizes = {step: size / norms[last] for step, size in norms.items()}
+    reach = next((i for i, size in enumerate(sizes.values()) if size < VANISHED), len(sizes))
+    origin = f"the gradient from step {last.t + 1}"
+
+    broken = [step for step in reversed(run) if not math.isfinite(_size(step, timeline.grad))]
+    if broken:
+        sentence = f"the gradient is inf or NaN from step {broken[0].t + 1} back. detect_anomaly() names the op."
+        return Verdict("exploding", reach, sentence, sizes)
+
+    peak, end = max(sizes, key=sizes.__getitem__), next(reversed(sizes))
+    if sizes[peak] > EXPLODED:
+        word, sentence = "exploding", f"{origin} grows to {_change(sizes, peak)}. It reaches {_count(reach, row)}."
+    elif reach < len(sizes):
+        gone = list(sizes)[reach]
+        word = "vanishing"
+        sentence = f"{origin} reaches {_count(reach, row)}: it falls to {_change(sizes, gone)}."
+    else:
+        word = "healthy"
+        sentence = f"{origin} reaches {_count(reach, row)}" + (f", with {_change(sizes, end)}." if reach > 1 else ".")
+    if len(sizes) < len(run) or any(node in timeline.cuts for node in end.incoming.values()):
+        sentence += f" It is cut off at step {end.t + 1}, as by detach()."
+    return Verdict(word, reach, sentence, sizes)
+
+
+def _follow(timeline: Timeline, run: list[Step]) -> dict[Step, float]:
+    """The norm, over all states, of the last step's gradient alone, at each step back to which a path leads."""
+    states = [state for step in run for state in step.states.values()]
+    seeds = {state: grad for state in run[-1].states.values() if (grad := timeline.grad(state)) is not None}
+
+    class Probe(Listener):
+        def reached(self, node: Node, grad: Any) -> Any:
+            return super().reached(node, seeds.get(node, grad))  # c's gradient already includes what h sends it
+
+    probe = Probe(set(states))
+    between = timeline.downstream(states, max(state.serial for state in seeds))
+    backpropagate(seeds.items(), within=between, observer=probe)
+    reached = [step for step in reversed(run) if not probe.grads.keys().isdisjoint(step.states.values())]
+    return {step: _size(step, probe.grads.get) for step in reached}
+
+
+def _size(step: Step, grad_of: Any) -> float:
+    return math.hypot(*(norm(grad_of(state)) for state in step.states.values()))
+
+
+def _count(reach: int, row: Row) -> str:
+    return f"{reach} of {len(row.steps)} steps" if len(row.steps) > 1 else "1 step"
+
+
+def _change(sizes: dict[Step, float], step: Step) -> str:
+    rate = sizes[step] ** (1 / list(sizes).index(step))
+    return f"{sizes[step]:.3g} times its size at step {step.t + 1} (×{rate:.3g} a step)"
