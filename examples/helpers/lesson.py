@@ -1,0 +1,57 @@
+"""A tutorial's options, and where its pictures go."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from matplotlib import font_manager
+
+import minigrad as mg
+
+_IN_NOTEBOOK = "ipykernel" in sys.modules
+_KOREAN_FONTS = {"Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "AppleGothic", "NanumGothic"}
+
+
+def start(name, **extra):
+    """Read the command line and seed minigrad. Each `extra` option is a pair: its type and its help."""
+    parser = argparse.ArgumentParser(description=f"minigrad tutorial: {name}")
+    parser.add_argument("--quick", action="store_true", help="a run of a few seconds, with rougher results")
+    parser.add_argument("--out", type=Path, default=Path("out", name), help="folder for pictures (%(default)s)")
+    parser.add_argument("--format", choices=["svg", "png", "pdf"], default="svg", help="of the pictures (svg)")
+    parser.add_argument("--seed", type=int, default=0, help="of the initial weights and the order of batches (0)")
+    for option, (kind, text) in extra.items():
+        parser.add_argument(f"--{option}", type=kind, help=text)
+    args = parser.parse_args([] if _IN_NOTEBOOK else None)  # a notebook's command line is its kernel's
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make the folder {args.out}: {error.strerror}")
+    if not _IN_NOTEBOOK:
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console can print ∂ or Korean
+    mg.manual_seed(args.seed)
+    installed = _KOREAN_FONTS.intersection(font_manager.get_font_names())
+    plt.rcParams.update({"font.family": ["DejaVu Sans", *sorted(installed)], "figure.constrained_layout.use": True})
+    return args
+
+
+def count(text):
+    """An option's type: a whole number from 1 up."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def show(picture, name, args):
+    """Save a minigrad drawing or a Matplotlib figure in `args.out`. A notebook also shows it."""
+    path = Path(args.out, f"{name}.{args.format}")
+    if isinstance(picture, plt.Figure):
+        picture.savefig(path, dpi=130)
+        plt.close(picture)
+    else:
+        picture.save(path)
+    print(f"picture: {path}")
+    if _IN_NOTEBOOK:
+        from IPython.display import display
+
+        display(picture)

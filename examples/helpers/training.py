@@ -1,0 +1,59 @@
+"""Splitting, batching and the training loop. Tutorial 7 writes the loop out in full."""
+
+import random
+
+from tqdm import tqdm
+
+import minigrad as mg
+from minigrad import nn, optim
+
+
+def hold_out(examples, share=0.2, key=None):
+    """Split into (training, held out). Examples with the same `key` stay on one side, so that nothing leaks."""
+    keys = [key(example) for example in examples] if key else range(len(examples))
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) < 10:
+        raise SystemExit(f"{len(distinct)} different examples are too few to train and test on: give at least 10")
+    held = set(random.Random(0).sample(distinct, round(share * len(distinct))))  # the same split for every --seed
+    return (
+        [example for example, k in zip(examples, keys, strict=True) if k not in held],
+        [example for example, k in zip(examples, keys, strict=True) if k in held],
+    )
+
+
+def chunks(items, size):
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def shuffled(items):
+    return [items[i] for i in mg.randperm(len(items)).tolist()]
+
+
+def batches(examples, size, epochs, length=None):
+    """Every batch of a training run. With `length`, examples of like length go together, which saves padding."""
+    result = []
+    for _ in range(epochs):
+        pools = chunks(shuffled(examples), 20 * size)
+        epoch = [batch for pool in pools for batch in chunks(sorted(pool, key=length) if length else pool, size)]
+        result += shuffled(epoch)
+    return result
+
+
+def progress(items, title):
+    """A progress bar, which clears itself at the end."""
+    return tqdm(items, desc=title, leave=False, mininterval=0.5)
+
+
+def fit(model, loss_of, batches, lr, title="training"):
+    """One update per batch: Adam, clipping at norm 1, and a rate that falls from `lr` to 0 over the last half."""
+    optimizer = optim.Adam(model.parameters(), lr=lr)
+    model.train()
+    for done, batch in enumerate(bar := progress(batches, title)):
+        optimizer.param_groups[0]["lr"] = lr * min(1, 2 * (1 - done / len(batches)))
+        optimizer.zero_grad()
+        loss = loss_of(model, batch)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+    return model.eval()
