@@ -26,12 +26,12 @@ class _Cell(Module):
     bias_ih: Parameter | None = None
     bias_hh: Parameter | None = None
     state_size: int | tuple[int, ...]
-    _joined: tuple[list[Any], Step] | None = None
 
     def __init__(self, gates: int, input_size: int, hidden_size: int, bias: bool, device: Device, dtype: Any) -> None:
         check_sizes(input_size=input_size, hidden_size=hidden_size)
         self.input_size, self.hidden_size, self.state_size, self.bias = input_size, hidden_size, hidden_size, bias
         add_weights(self, "", gates * hidden_size, input_size, hidden_size, bias, device, dtype)
+        self._joined: list[Any] = []  # changed in place: a scan takes a new attribute for a side effect of the step
         _Cell.reset_parameters(self)
 
     def reset_parameters(self) -> None:
@@ -54,18 +54,19 @@ class _Cell(Module):
         """Join the weights once for a whole loop, not at every step: again only when one of them has changed."""
         weights, scope = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh), current_scope()
         key = [w._current_node() for w in weights if w is not None]
-        settings = [*key, scope.grad_enabled, scope.float64, scope.watcher, *self._settings()]
-        joined = self._joined
-        if joined is None or joined[0] != settings:
+        settings = [*key, scope.grad_enabled, scope.float64, *self._settings()]
+        known, step = self._joined or (None, None)
+        if step is None or known != settings:
             with scoped(loop=None, step=None):
-                self._joined = joined = settings, self._equations(weights)
-        return joined[1]
+                step = self._equations(weights)
+            self._joined[:] = settings, step
+        return step
 
     def _settings(self) -> tuple[Any, ...]:
         return ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_joined"}
+        return vars(self) | {"_joined": []}
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")

@@ -18,7 +18,8 @@ from minigrad.nn.cells import Step, check_sizes, checked_state, name_input
 from minigrad.nn.containers import ModuleList
 from minigrad.nn.module import Module
 from minigrad.nn.utils.rnn import PackedSequence, checked_lengths, pad_packed_sequence, repacked
-from minigrad.scan.loop import run, tree_map
+from minigrad.scan.dispatch import run
+from minigrad.scan.loop import tree_map
 
 
 class Layers(Module):

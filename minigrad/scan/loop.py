@@ -3,49 +3,40 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 from minigrad.engine.errors import shape_error
 from minigrad.engine.functions import stack
-from minigrad.engine.scope import SCOPE, Loop, current_scope, scoped
+from minigrad.engine.scope import SCOPE, Loop, Scope, current_scope, scoped
 from minigrad.engine.tensor import Tensor
 
-State = TypeVar("State")
+Step: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 
 
-def scan(
-    step: Callable[[State, Any], tuple[State, Any]], state: State, xs: Any, *, reverse: bool = False
-) -> tuple[State, Any]:
-    """Run `state, y = step(state, x)` for each x along the first axis of `xs`. Returns the last state and the ys.
-
-    The state, x and y are tensors or tuples of them, and y may be None. `step` may close over parameters.
-    With `reverse`, time runs from the end, and `ys[t]` still belongs to `xs[t]`.
-
-    >>> mg.scan(lambda total, x: (total + x, total + x), mg.tensor(0.0), mg.tensor([1.0, 2.0, 3.0]))
-    (tensor(6.), tensor([1., 3., 6.]))
-    """
-    return run(step, state, xs, Loop(reverse=reverse))
-
-
-def run(step: Callable[[State, Any], tuple[State, Any]], state: State, xs: Any, loop: Loop) -> tuple[State, Any]:
-    """`scan`, for a layer that says which of its loops this is."""
-    length = _length(xs)
-    state = tree_map(_fresh_if_constant, state)
-    ys: list[Any] = [None] * length
+def iterate(step: Step, state: Any, xs: Any, loop: Loop, first: tuple[Any, Any] | None = None) -> tuple[Any, Any]:
+    """The last state and the stacked ys. `first` is the first step's result, if that has run already."""
+    ys: list[Any] = [None] * length_of(xs)
+    times = iter(range(len(ys))[:: -1 if loop.reverse else 1])
+    if first is not None:
+        state, ys[next(times)] = first
     outer = current_scope()
-    token = SCOPE.set(outer)
+    for t in times:
+        state, ys[t] = take_step(step, state, xs, outer.but(loop=loop, step=t))
+    return state, tree_map(lambda *steps: stack(steps), *ys)
+
+
+def take_step(step: Step, state: Any, xs: Any, scope: Scope) -> tuple[Any, Any]:
+    """Run the step that `scope` names."""
+    token = SCOPE.set(scope)
     try:
-        for t in reversed(range(length)) if loop.reverse else range(length):
-            SCOPE.set(outer.but(loop=loop, step=t))
-            result = step(state, _at(xs, t))
-            if not isinstance(result, tuple) or len(result) != 2:
-                raise TypeError("scan: the step must return a pair, (state, y)")
-            state, ys[t] = result
+        result = step(state, xs[scope.step] if isinstance(xs, Tensor) else tree_map(lambda x: x[scope.step], xs))
     finally:
         SCOPE.reset(token)
-    return state, tree_map(lambda *steps: stack(steps), *ys)
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise TypeError("scan: the step must return a pair, (state, y)")
+    return result
 
 
 @contextmanager
@@ -66,33 +57,40 @@ def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
         return None
     if not all(isinstance(tree, tuple | list) and len(tree) == len(first) for tree in trees):
         raise TypeError("scan: the state, x and y must be tensors or tuples of tensors, nested alike at every step")
-    items = [tree_map(function, *parts) for parts in zip(*trees, strict=True)]
-    return first._make(items) if hasattr(first, "_make") else type(first)(items)
+    return _like(first, [tree_map(function, *parts) for parts in zip(*trees, strict=True)])
 
 
-def leaves(tree: Any) -> Sequence[Tensor]:
+def leaves(tree: Any) -> list[Tensor]:
     """The tensors in nested tuples, in order."""
     found: list[Tensor] = []
     tree_map(found.append, tree)
     return found
 
 
-def _at(xs: Any, t: int) -> Any:
-    return xs[t] if isinstance(xs, Tensor) else tree_map(lambda x: x[t], xs)
+def refill(layout: Any, tensors: Iterator[Tensor]) -> Any:
+    """The opposite of `leaves`: nested tuples like `layout`, that hold the tensors."""
+    if isinstance(layout, tuple | list):
+        return _like(layout, [refill(part, tensors) for part in layout])
+    return None if layout is None else next(tensors)
 
 
-def _length(xs: Any) -> int:
+def _like(sequence: Any, items: list[Any]) -> Any:
+    return sequence._make(items) if hasattr(sequence, "_make") else type(sequence)(items)
+
+
+def length_of(xs: Any) -> int:
     shapes = [x.shape for x in leaves(xs)]
     if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
         raise shape_error("scan", f"xs must have one length, of at least 1, along the first axis, not shapes {shapes}")
     return shapes[0][0]
 
 
-def _fresh_if_constant(state: Tensor) -> Tensor:
-    """Steps record ops on constants too. A constant state carried from call to call must not keep them all alive."""
-    has_history = state._node is not None and state._node.op is not None
-    return (
-        Tensor._wrap(state._freeze())
-        if has_history and not state.requires_grad and not current_scope().watcher
-        else state
-    )
+def own_state(part: Tensor) -> Tensor:
+    """The initial state as the step gets it: a new tensor for the same node, so the caller's is never written to."""
+    node = part._current_node()
+    if node.op is not None and not node.requires_grad and not current_scope().watcher:
+        # Steps record ops on constants too. A constant state carried from call to call must not keep them all alive.
+        return Tensor._wrap(part._freeze())
+    own = Tensor._wrap(part._freeze(), node)
+    own._variable = part._variable
+    return own

@@ -1,0 +1,303 @@
+"""Stage 5 for the C back end: write a pass's loop in C.
+
+Every value in the loop is a matrix with a row for each item of the batch, and rows never mix. So the code holds no
+batch size or length, and threads can share out the rows. Elementwise ops are fused between the products.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.dtypes import float32, float64
+from minigrad.scan.compiler import toolchain
+from minigrad.scan.compiler.derivative import TOTAL
+from minigrad.scan.compiler.numpy_code import Function
+from minigrad.scan.compiler.program import Program, Value, sliced_range
+from minigrad.scan.compiler.schedule import Schedule, is_weight_product
+
+# In an expression, a boolean is the real number 0 or 1.
+_FORMULAS = {
+    ops.add: "{} + {}", ops.subtract: "{} - {}", ops.multiply: "{} * {}", ops.divide: "{} / {}", ops.negate: "-{}",
+    ops.tanh: "tanh_of({})", ops.sigmoid: "sigmoid_of({})", ops.exp: "exp_of({})", ops.softplus: "softplus_of({})",
+    ops.relu: "max_of({}, 0)", ops.maximum: "max_of({}, {})", ops.minimum: "min_of({}, {})",
+    ops.power: "LIBM(pow, {}, {})", ops.log: "LIBM(log, {})", ops.sqrt: "LIBM(sqrt, {})", ops.sin: "LIBM(sin, {})",
+    ops.cos: "LIBM(cos, {})", ops.abs_: "LIBM(fabs, {})", ops.where: "{} != 0 ? {} : {}",
+    ops.cast: "{}", ops.expand: "{}",
+}  # fmt: skip
+_TESTS = {
+    ops.less: "{} < {} ? 1 : 0", ops.less_equal: "{} <= {} ? 1 : 0", ops.equal: "{} == {} ? 1 : 0",
+    ops.and_: "{} * {}", ops.or_: "max_of({}, {})", ops.invert: "1 - {}",
+}  # fmt: skip
+_MOST_OPS = 300  # a longer loop would keep the compiler too long
+
+
+class Rows:
+    """Which values C can compute: those with the state's floating type and leading axes."""
+
+    def __init__(self, program: Program) -> None:
+        model = [*program.state, *program.y, *program.inputs][0]
+        self.leading, self.dtype = model.shape[:-1], model.dtype
+        self.count = math.prod(self.leading)
+
+    def prefers_outside(self, value: Value) -> bool:
+        return is_weight_product(value) or not self._can_compute(value)
+
+    def objection(self, plan: Schedule) -> str | None:
+        if self.dtype not in (float32, float64):
+            return f"the C back end has no {self.dtype}"
+        if len(plan.body) > _MOST_OPS:
+            return f"the step or its derivative has more than {_MOST_OPS} ops"
+        if not all(self.has_rows(carry.old) and carry.old.dtype == self.dtype for carry in plan.carries):
+            return "the parts of the state differ in type or in batch shape"
+        for value in plan.body:
+            if value.op is not None and not self._can_compute(value):
+                return f"the C back end has no {value.op.name} of shapes {[x.shape for x in value.parents]}"
+        return None
+
+    def has_rows(self, value: Value) -> bool:
+        return value.shape[:-1] == self.leading
+
+    def _can_compute(self, value: Value) -> bool:
+        op, last = value.op, len(value.shape) - 1
+        if not self.has_rows(value) or value.dtype != (bool if op in _TESTS else self.dtype):
+            return False
+        if is_weight_product(value):
+            return all(x.dtype == self.dtype for x in value.parents)
+        for x in value.parents:
+            if x.dtype not in (self.dtype, bool) or not (self.has_rows(x) or math.prod(x.shape[:-1]) == 1):
+                return False
+        if op is ops.index:
+            where = sliced_range(value.operands[1], value.operands[0].shape)
+            return where is not None and where[0] == last
+        if op is ops.concat or op is ops.sum_:
+            return bool(value.operands[0] == last if op is ops.concat else value.operands[1] == (last,))
+        return op in _FORMULAS or op in _TESTS or op is TOTAL
+
+
+def _width(value: Value) -> int:
+    return value.shape[-1] if value.shape else 1
+
+
+class _Place(NamedTuple):
+    """Where a value lies at this step: a pointer to the thread's first row, and the distance between rows."""
+
+    pointer: str
+    stride: str
+
+    def at(self, column: str) -> str:
+        return f"{self.pointer}[r * {self.stride} + {column}]"
+
+
+class _Column(NamedTuple):
+    counter: str  # empty for a value of width 1, which is broadcast
+    offset: int
+
+
+_J = _Column("j + ", 0)
+_Lines = dict[tuple[Value, _Column], str]  # the variables of one fused loop
+
+
+class _Store(NamedTuple):
+    value: Value
+    place: _Place
+    offset: int = 0
+    operator: str = "="
+
+
+class Loop:
+    """The C source of a loop, and how to call it."""
+
+    def __init__(self, plan: Schedule, rows: Rows) -> None:
+        self._plan, self._rows = plan, rows
+        self._arguments: list[str] = []  # in Python
+        self._numbers: list[float] = []  # passed at run time, so that a new number needs no new code
+        self._space: list[tuple[str, str]] = []  # the names and sizes of the working buffers
+        self._setup: list[str] = []
+        self._step: list[str] = []
+        self._places: dict[Value, _Place] = {}
+        self._ready: dict[Value, int] = {}  # the first stage that can read a value from its place
+        self._stages: dict[Value, int] = defaultdict(int)  # the first stage that can use it at all
+        self._stores: dict[tuple[int, int], list[_Store]] = defaultdict(list)  # by stage and width
+        self._place_arrays()
+        for value in plan.body:
+            self._assign(value)
+        for carry, place in self._copies:
+            self._store(_Store(carry.new, place))
+        for stage in range(max(self._stages.values(), default=0) + 1):
+            self._write_stage(stage)
+        self.source = self._assemble()
+
+    def write_call(self, code: Function, plan: Schedule) -> None:
+        work = self._rows.count * sum(math.prod(v.operands[1].shape) for v in plan.body if is_weight_product(v))
+        loop = code.refer(toolchain.load(self.source, self._rows.dtype, len(self._arguments) + 1), "c_loop")
+        numbers = code.refer(np.array(self._numbers, self._rows.dtype))
+        code.lines.append(f"{loop}(steps, {self._rows.count}, {work}, {', '.join([numbers, *self._arguments])})")
+
+    # Where each value lives
+
+    def _argument(self, expression: str) -> str:
+        self._arguments.append(expression)
+        return f"a{len(self._arguments)}"
+
+    def _array(self, value: Value, argument: str, slot: str | None) -> _Place:
+        """A place in a contiguous array: in one of its slots, if it has them."""
+        kind, width = "unsigned char" if value.dtype == bool else "real", _width(value)
+        pointer, has_rows = f"p{len(self._step)}", self._rows.has_rows(value)
+        start = f"({slot or 0}) * batch + first" if has_rows else slot or "0"
+        self._step.append(f"{kind} *{pointer} = ({kind} *){argument}->data + ({start}) * {width};")
+        return _Place(pointer, str(width if has_rows else 0))
+
+    def _buffer(self, size: str) -> str:
+        self._space.append((f"b{len(self._space)}", size))
+        return self._space[-1][0]
+
+    def _place_arrays(self) -> None:
+        plan = self._plan
+        elementwise = {x for v in plan.body for x in (v.parents[:1] if is_weight_product(v) else v.parents)}
+        for value in plan.reads:
+            if value in elementwise or any(value is carry.new for carry in plan.carries):
+                argument = self._argument(f"np.ascontiguousarray({value.name})")
+                self._places[value], self._ready[value] = self._array(value, argument, "t" if value.varies else None), 0
+        for value in [*plan.stacked, *plan.totals]:
+            self._places[value] = self._array(value, self._argument(value.name), "t" if value.varies else None)
+        self._copies = []
+        for carry in plan.carries:
+            argument, wrap = self._argument(f"{carry.old.name}_slots"), "" if carry in plan.histories else " % 2"
+            old, new = (f"(t + 1){wrap}", f"t{wrap}") if plan.backwards else (f"t{wrap}", f"(t + 1){wrap}")
+            self._places[carry.old], self._ready[carry.old] = self._array(carry.old, argument, old), 0
+            if carry.new in plan.body and carry.new not in self._places:
+                self._places[carry.new] = self._array(carry.old, argument, new)
+            else:
+                self._copies.append((carry, self._array(carry.old, argument, new)))
+
+    # When each value is computed. A stage is its products and sums, and then one fused loop for each width.
+
+    def _assign(self, value: Value) -> None:
+        stage = max(self._stages[x] for x in value.parents)
+        if value.op is TOTAL:
+            self._store(_Store(value.operands[0], self._places[value], operator="+="))
+        elif value.op is ops.concat:
+            offset, place = 0, self._own_place(value)
+            for part in value.parents:
+                self._store(_Store(part, place, offset))
+                offset += _width(part)
+            self._stages[value] = self._ready[value] = stage + 1
+        elif value.op is ops.matmul or value.op is ops.sum_:
+            operand = value.operands[0]
+            if value.op is ops.matmul:
+                self._materialise(operand)
+            self._stages[value] = self._ready[value] = self._ready[operand] if value.op is ops.matmul else stage + 1
+            if value.op is ops.sum_:
+                self._own_place(value)
+            else:
+                final = self._places.get(value)
+                stride = f"PADDED({_width(value)})"
+                self._places[value] = _Place(self._buffer(f"rows * {stride}"), stride)
+                if final:
+                    self._store(_Store(value, final))
+        else:
+            self._stages[value] = stage
+            if value in self._places:
+                self._materialise(value)
+
+    def _own_place(self, value: Value) -> _Place:
+        if value not in self._places:
+            self._places[value] = _Place(self._buffer(f"rows * {_width(value)}"), str(_width(value)))
+        return self._places[value]
+
+    def _materialise(self, value: Value) -> None:
+        if value not in self._ready:
+            self._store(_Store(value, self._own_place(value)))
+            self._ready[value] = self._stages[value] + 1
+
+    def _store(self, store: _Store) -> None:
+        self._stores[self._stages[store.value], _width(store.value)].append(store)
+
+    # The text
+
+    def _write_stage(self, stage: int) -> None:
+        for value in self._plan.body:
+            if self._stages[value] == stage and value.op is ops.matmul:
+                self._write_product(value, *value.operands)
+            elif self._stages[value] == stage and value.op is ops.sum_:
+                self._write_sum(value, value.operands[0], stage)
+        for (at, width), stores in self._stores.items():
+            if at == stage:
+                lines: _Lines = {}
+                results = [self._element(store.value, _J, stage, lines) for store in stores]
+                writes = [
+                    f"{store.place.at(f'j + {store.offset}')} {store.operator} {result};"
+                    for store, result in zip(stores, results, strict=True)
+                ]
+                self._step += _block(_EACH_ROW, _simd(width, [*lines.values(), *writes]))
+
+    def _write_product(self, value: Value, operand: Value, weight: Value) -> None:
+        depth, width = weight.shape
+        packed, out, a = self._buffer(f"{depth}L * PADDED({width})"), self._places[value], self._places[operand]
+        self._setup.append(f"pack({packed}, {self._argument(weight.name)}, {depth}, {width});")
+        self._step.append(f"product({out.pointer}, {a.pointer}, {a.stride}, {packed}, rows, {depth}, {width});")
+
+    def _write_sum(self, value: Value, operand: Value, stage: int) -> None:
+        lines: _Lines = {}
+        term = self._element(operand, _J, stage - 1, lines)
+        loop = _simd(_width(operand), [*lines.values(), f"sum += {term};"], " reduction(+ : sum)")
+        self._step += _block(_EACH_ROW, ["real sum = 0;", *loop, f"{self._places[value].at('0')} = sum;"])
+
+    def _element(self, value: Value, column: _Column, stage: int, lines: _Lines) -> str:
+        """A variable that holds one column of the value. What is not in memory yet is computed on the spot."""
+        column = column if _width(value) > 1 else _Column("", 0)
+        if (value, column) not in lines:
+            if self._ready.get(value, math.inf) <= stage:
+                formula = self._places[value].at(f"{column.counter}{column.offset}")
+            elif value.op is ops.index:
+                whole, key = value.operands
+                where = sliced_range(key, whole.shape)
+                assert where is not None
+                return self._element(whole, column._replace(offset=column.offset + where[1]), stage, lines)
+            else:
+                assert value.op is not None
+                operands = [self._operand(x, column, stage, lines) for x in value.operands]
+                formula = (_FORMULAS | _TESTS)[value.op].format(*operands)
+            lines[value, column] = f"real e{len(lines)} = {formula};"
+        return lines[value, column].split()[1]
+
+    def _operand(self, operand: object, column: _Column, stage: int, lines: _Lines) -> str:
+        if isinstance(operand, Value):
+            return self._element(operand, column, stage, lines)
+        if not isinstance(operand, int | float):
+            return ""  # the type of a cast or the shape of an expand
+        self._numbers.append(operand)
+        return f"n{len(self._numbers) - 1}"
+
+    def _assemble(self) -> str:
+        parameters = "".join(f", const array *a{i}" for i in range(len(self._arguments) + 1))
+        sizes = [f"PADDED({size})" for _, size in self._space]
+        starts = ["space", *(f"{name} + {size}" for (name, _), size in zip(self._space, sizes, strict=True))]
+        time = "long t = steps - 1; t >= 0; t--" if self._plan.backwards else "long t = 0; t < steps; t++"
+        body = [
+            f"real *space = aligned_alloc(64, ({' + '.join([*sizes, 'PANEL'])}) * sizeof(real));",
+            "if (!space) return 1;",
+            *(f"real *{name} = {start};" for (name, _), start in zip(self._space, starts, strict=False)),
+            *(f"const real n{i} = ((real *)a0->data)[{i}];" for i in range(len(self._numbers))),
+            *self._setup,
+            *_block(f"for ({time})", self._step),
+            "free(space);",
+            "return 0;",
+        ]
+        return "\n".join(_block(f"int loop(long steps, long batch, long first, long rows{parameters})", body)) + "\n"
+
+
+_EACH_ROW = "for (long r = 0; r < rows; r++)"
+
+
+def _block(head: str, lines: list[str]) -> list[str]:
+    return [f"{head} {{", *(f"    {line}" for line in lines), "}"]
+
+
+def _simd(width: int, lines: list[str], clause: str = "") -> list[str]:
+    return [f"#pragma omp simd{clause}", *_block(f"for (long j = 0; j < {width}; j++)", lines)]

@@ -1,0 +1,154 @@
+"""Stage 3: derive the step's backward, by listening to the engine's own traversal as it runs the ops' own rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from minigrad.engine import ops
+from minigrad.engine.graph import Node, backpropagate
+from minigrad.engine.op import Array, Op
+from minigrad.engine.scope import OUTERMOST, SCOPE, Scope, Watcher
+from minigrad.engine.tensor import Tensor, record
+from minigrad.scan.compiler.program import ZEROS, Program, Source, Value, ancestry
+
+
+def _sum_of_products(a: Array, b: Array, weight: Array) -> Array:
+    """Σₜ aₜᵀ bₜ as one product, laid out in memory as the weight is."""
+    a, b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
+    by_columns = weight.ndim == 2 and weight.strides[0] < weight.strides[1]
+    return (b.T @ a).T if by_columns else a.T @ b
+
+
+# These take their operands at all steps, and give one value.
+TOTAL = Op("total", "Σₜ", lambda steps: steps.sum(0))
+SUM_OF_PRODUCTS = Op("sum_of_products", "Σₜ@", _sum_of_products)
+SUM_OF_SCATTERS = Op("sum_of_scatters", "Σₜ scatter", ops.untake.forward)
+LAST = Op("last", "last", lambda steps: steps[-1])  # what a carried value holds when the loop ends
+
+
+class Carry(NamedTuple):
+    """A value that each step hands to the next: `old` is `first` at the start, and then the step before's `new`."""
+
+    first: Value
+    old: Value
+    new: Value
+    last: Value
+
+
+def carry(program: Program, first: Value, old: Value, new: Value) -> Carry:
+    return Carry(first, old, new, program.like(old, Source.FIXED, LAST, old))
+
+
+class Derivative(NamedTuple):
+    seeds: list[Value]  # the gradients that come in
+    carries: list[Carry]
+    gradients: list[Value | None]  # for each input of the program
+
+
+def tracked_values(program: Program, requires_grad: Sequence[bool]) -> set[Value]:
+    """The values that require grad at some step."""
+    tracked = {value for value, required in zip(program.inputs, requires_grad, strict=True) if required}
+    values = ancestry([*program.new_state, *program.y])
+    while True:
+        for value in values:
+            if value.op is not None and value.op.differentiable and not tracked.isdisjoint(value.parents):
+                tracked.add(value)
+        carried = {old for old, new in zip(program.state, program.new_state, strict=True) if new in tracked}
+        if carried <= tracked:
+            return tracked
+        tracked |= carried
+
+
+def derive(program: Program, tracked: set[Value], seeded: Sequence[int]) -> Derivative:
+    """The backward pass for gradients on the `seeded` outputs, which count the state's parts and then y's."""
+    count, outputs = len(program.state), [*program.new_state, *program.y]
+    seeds = {i: program.like(outputs[i], Source.FIXED if i < count else Source.INPUT) for i in seeded}
+    from_y = [(outputs[i], seed) for i, seed in seeds.items() if i >= count]
+
+    # A part of the state carries a gradient if it gets one at the end, or from a step's use of it.
+    carried = {i: program.like(outputs[i], Source.STATE) for i in seeded if i < count}
+    while True:
+        from_state = [(outputs[i], grad) for i, grad in carried.items()]
+        grads = _pull_back(program, [*from_state, *from_y], tracked, lambda value: value.varies)
+        reached = [i for i, old in enumerate(program.state) if old in grads and i not in carried]
+        if not reached:
+            break
+        carried |= {i: program.like(outputs[i], Source.STATE) for i in reached}
+
+    # What is the same at every step gets the sum over the steps, and passes it on once.
+    totals = [(value, _over_time(program, grad, value)) for value, grad in grads.items() if not value.varies]
+    results = grads | _pull_back(program, totals, tracked, lambda value: True)
+    carries = []
+    for i, grad in carried.items():
+        old, zeros = program.state[i], program.apply(ZEROS, grad.shape, grad.dtype)
+        carries.append(carry(program, seeds.get(i, zeros), grad, grads.get(old, zeros)))
+        if old in grads:
+            results[old] = carries[-1].last
+    return Derivative(list(seeds.values()), carries, [results.get(value) for value in program.inputs])
+
+
+class _Listener(Watcher):
+    """Adds each op that a rule runs to the program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.values: dict[Node, Value] = {}
+
+    def computed(self, node: Node, operands: Any, value: Any) -> None:
+        assert node.op is not None
+        self.values[node] = self.program.apply(node.op, *[self.value_of(x) for x in node.inputs])
+
+    def value_of(self, operand: Any) -> Any:
+        if type(operand) is not Node:
+            return operand
+        return self.values.get(operand) or self.program.constant(operand.value)
+
+    def example(self, value: Value, requires_grad: bool) -> Tensor:
+        node = Node(None, (), value.example(), requires_grad, OUTERMOST)
+        self.values[node] = value
+        return Tensor._wrap(node.value, node)
+
+
+def _pull_back(
+    program: Program, seeds: list[tuple[Value, Value]], tracked: set[Value], passes: Callable[[Value], bool]
+) -> dict[Value, Value]:
+    """Backpropagate through the values that `passes`, on example tensors. Returns the gradients where it stops."""
+    listener = _Listener(program)
+    seeds = [(value, grad) for value, grad in seeds if value in tracked]
+
+    def is_inner(value: Value) -> bool:
+        return value.op is not None and value in tracked and passes(value)
+
+    token = SCOPE.set(Scope(watcher=listener))
+    try:
+        tensors: dict[Value, Tensor] = {}
+        for value in ancestry([value for value, _ in seeds], is_inner):
+            if value.op is not None and is_inner(value):
+                tensors[value] = record(value.op, *[tensors[x] if isinstance(x, Value) else x for x in value.operands])
+            else:
+                tensors[value] = listener.example(value, value in tracked)
+        grads = backpropagate(
+            [(tensors[value]._current_node(), listener.example(grad, False)) for value, grad in seeds],
+            lift=lambda node, array: Tensor._wrap(array, node),
+        )
+    finally:
+        SCOPE.reset(token)
+    return {listener.values[node]: listener.value_of(grad._current_node()) for node, grad in grads.items()}
+
+
+def _over_time(program: Program, grad: Value, owner: Value) -> Value:
+    """Σₜ grad. The sum moves inside linear ops, so that a weight's gradient is one large product after the loop."""
+    op, operands = grad.op, grad.operands
+    alike = [x for x in grad.parents if x.varies and x.shape == grad.shape]
+    if op is ops.add and len(alike) == 2:
+        return program.apply(op, *[_over_time(program, x, owner) for x in alike])
+    if op in (ops.sum_, ops.reshape, ops.permute):
+        return program.apply(op, _over_time(program, operands[0], owner), operands[1])
+    if len(grad.shape) == 2 and len(grad.parents) == 2 and all(x.varies and len(x.shape) == 2 for x in grad.parents):
+        a, b = grad.parents
+        if op is ops.matmul or (op is ops.multiply and a.shape[1] == b.shape[0] == 1):  # or an outer product
+            return program.like(grad, Source.FIXED, SUM_OF_PRODUCTS, program.transposed(a), b, owner)
+    if op is ops.untake and operands[2] == (0,) and all(x.varies for x in grad.parents):
+        return program.like(grad, Source.FIXED, SUM_OF_SCATTERS, *operands)
+    return program.like(grad, Source.FIXED, TOTAL, grad)

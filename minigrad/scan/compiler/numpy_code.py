@@ -1,0 +1,181 @@
+"""Stage 5: write a pass as a Python function of straight-line NumPy. The C back end replaces only its loop."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.op import Array
+from minigrad.scan.compiler.derivative import LAST, TOTAL
+from minigrad.scan.compiler.program import Value
+from minigrad.scan.compiler.schedule import Schedule, across_time, is_weight_product
+
+# The ops that can write into a buffer.
+_UFUNCS = {
+    ops.add: np.add, ops.subtract: np.subtract, ops.multiply: np.multiply, ops.divide: np.divide,
+    ops.negate: np.negative, ops.tanh: np.tanh, ops.exp: np.exp, ops.log: np.log, ops.sqrt: np.sqrt,
+    ops.sin: np.sin, ops.cos: np.cos, ops.abs_: np.absolute,
+}  # fmt: skip
+
+# Up to this many elements a step, a call costs more than a trip through memory, so all steps are done in one call.
+_SMALL = 1024
+
+
+def prefers_outside(value: Value) -> bool:
+    return is_weight_product(value) or value.op in (ops.permute, ops.take) or math.prod(value.shape) <= _SMALL
+
+
+class Function:
+    """Source text and the objects that it names. Only names made here and whole numbers get into the text."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.names: dict[str, Any] = {"np": np, "each": _each, "cycle": itertools.cycle}
+
+    def refer(self, item: Any, name: str | None = None) -> str:
+        name = name or f"k{len(self.names)}"
+        self.names[name] = item
+        return name
+
+    def spell(self, operand: Any) -> str:
+        if isinstance(operand, Value):
+            return operand.name
+        if isinstance(operand, np.dtype):
+            return self.refer(operand, operand.name)
+        operand = tuple(operand) if isinstance(operand, tuple) else operand
+        return repr(operand) if _is_whole(operand) else self.refer(operand)
+
+    def call(self, value: Value, operands: Iterable[Any], spell: Callable[[Any], str]) -> str:
+        assert value.op is not None
+        return f"{self.refer(value.op.forward, f'op_{value.op.name}')}({', '.join(map(spell, operands))})"
+
+    def allocate(self, name: str, value: Value, *leading: str, fill: str = "empty") -> None:
+        shape = "".join(f"{size}, " for size in (*leading, *value.shape))
+        self.lines.append(f"{name} = np.{fill}(({shape}), {self.spell(value.dtype)})")
+
+    def build(self, name: str, parameters: list[str]) -> tuple[Callable[..., Any], str]:
+        source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *self.lines]) + "\n"
+        exec(compile(source, f"<scan {name}>", "exec"), self.names)
+        return np.errstate(all="ignore")(self.names[name]), source
+
+
+def write_pass(plan: Schedule, write_loop: Callable[[Function, Schedule], None]) -> tuple[Callable[..., Any], str]:
+    """A function of the number of steps and the given values, which returns the results; and its source."""
+    code = Function()
+    for value in plan.before:
+        _write_outside(code, value)
+
+    # Step t reads slot t and writes slot t + 1, or the other way round going backwards; with two slots, modulo 2.
+    for carry in plan.carries:
+        slots = f"{carry.old.name}_slots"
+        code.allocate(slots, carry.old, "steps + 1" if carry in plan.histories else "2")
+        code.lines.append(f"{slots}[{f'steps % len({slots})' if plan.backwards else 0}] = {carry.first.name}")
+    for value in plan.stacked:
+        code.allocate(value.name, value, "steps")
+    for value in plan.totals:
+        code.allocate(value.name, value, fill="zeros")
+    if plan.body or plan.carries:
+        write_loop(code, plan)
+    for carry in plan.histories:
+        old, new = ("1:", ":-1") if plan.backwards else (":-1", "1:")
+        code.lines.append(f"{carry.old.name} = {carry.old.name}_slots[{old}]")
+        if carry.new in plan.body:
+            code.lines.append(f"{carry.new.name} = {carry.old.name}_slots[{new}]")
+
+    for value in plan.after:
+        if value.op is LAST:
+            slots = f"{value.operands[0].name}_slots"
+            code.lines.append(f"{value.name} = {slots}[{0 if plan.backwards else f'steps % len({slots})'}, ...].copy()")
+        else:
+            _write_outside(code, value)
+    code.lines.append(f"return [{', '.join(value.name for value in plan.results)}]")
+    return code.build("backward" if plan.backwards else "forward", ["steps", *(value.name for value in plan.given)])
+
+
+def _write_outside(code: Function, value: Value) -> None:
+    operands = across_time(value) if value.varies else value.operands
+    assert operands is not None
+    code.lines.append(f"{value.name} = {code.call(value, operands, code.spell)}")
+
+
+def write_loop(code: Function, plan: Schedule) -> None:
+    """In the loop, `v7_t` is this step's part of the stack `v7`, or a buffer that every step reuses."""
+    order = "[::-1]" if plan.backwards else ""
+    walks = {f"{v.name}_t": f"each({v.name}{order})" for v in [*plan.reads, *plan.stacked] if v.varies}
+    body, copies = [], []
+    for carry in plan.carries:
+        slots, old = f"{carry.old.name}_slots", f"{carry.old.name}_t"
+        direct = carry.new in plan.body and f"{carry.new.name}_t" not in walks
+        new = f"{carry.new.name}_t" if direct else f"{carry.old.name}_next"
+        if carry in plan.histories:
+            walks[old], walks[new] = f"each({slots}{order})", f"each({slots}{order}[1:])"
+        else:
+            turn = f"np.roll([0, 1], {'steps' if plan.backwards else 0})"
+            code.lines.append(f"{slots}_pair = [{slots}[i, ...] for i in {turn}]")
+            walks[old], walks[new] = f"cycle({slots}_pair)", f"cycle({slots}_pair[::-1])"
+        if not direct:
+            copies.append(f"{new}[...] = {_at_step(code, carry.new)}")
+
+    buffers: set[Value] = set()
+    for value in plan.body:
+        target = f"{value.name}_t"
+        if value.op is TOTAL:
+            body.append(f"{value.name} += {_at_step(code, value.operands[0])}")
+        elif lines := _into_buffer(code, value, target):
+            body += lines
+            if target not in walks:
+                code.allocate(target, value)
+                buffers.add(value)
+        else:
+            call = code.call(value, value.operands, lambda operand: _at_step(code, operand))
+            if target in walks:
+                body.append(f"{target}[...] = {call}")
+            else:  # a slice of a buffer is the same view at every step
+                is_view = value.op is ops.index and value.operands[0] in buffers
+                (code.lines if is_view else body).append(f"{target} = {call}")
+    code.lines.append(f"for _, {', '.join(walks)} in zip(range(steps), {', '.join(walks.values())}):")
+    code.lines += [f"    {line}" for line in [*body, *copies]]
+
+
+def _at_step(code: Function, operand: Any) -> str:
+    return f"{operand.name}_t" if isinstance(operand, Value) and operand.varies else code.spell(operand)
+
+
+def _into_buffer(code: Function, value: Value, target: str) -> list[str]:
+    """Lines that compute the value without allocating, if there are such."""
+    if value.dtype.kind != "f" or any(x.dtype != value.dtype for x in value.parents):
+        return []
+
+    def spell(operand: Any) -> str:  # NumPy takes a 0-d array sooner than a Python number
+        return _at_step(code, operand) if isinstance(operand, Value) else code.refer(np.array(operand, value.dtype))
+
+    def ufunc(function: np.ufunc, *operands: str) -> str:
+        return f"{code.refer(function, function.__name__)}({', '.join(operands)}, {target})"
+
+    if value.op in _UFUNCS:
+        return [ufunc(_UFUNCS[value.op], *map(spell, value.operands))]
+    if value.op is ops.sigmoid:
+        negated = ufunc(np.negative, spell(value.operands[0]))
+        return [negated, ufunc(np.exp, target), ufunc(np.add, target, spell(1)), ufunc(np.reciprocal, target)]
+    if value.op is ops.concat:
+        return [f"np.concatenate([{', '.join(map(spell, value.parents))}], {value.operands[0]:d}, {target})"]
+    if is_weight_product(value) and len(value.shape) <= 2:
+        code.lines.append(f"{value.name}_weight = np.ascontiguousarray({value.operands[1].name})")
+        return [f"{spell(value.operands[0])}.dot({value.name}_weight, {target})"]
+    return []
+
+
+def _each(stack: Array) -> Iterable[Array]:
+    """Views of the steps. Iterating over a vector would give copies."""
+    return stack if stack.ndim > 1 else (stack[t, ...] for t in range(len(stack)))
+
+
+def _is_whole(item: Any) -> bool:
+    if type(item) is slice:
+        item = item.start, item.stop, item.step
+    return all(map(_is_whole, item)) if type(item) is tuple else type(item) is int or item is None or item is ...

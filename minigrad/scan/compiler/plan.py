@@ -1,0 +1,104 @@
+"""Take a recording through the stages, to a forward and a backward function."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine.op import Array
+from minigrad.scan.compiler import c_code, numpy_code, toolchain
+from minigrad.scan.compiler.derivative import carry, derive, tracked_values
+from minigrad.scan.compiler.program import Program, Source, Value, ancestry
+from minigrad.scan.compiler.schedule import Schedule, schedule
+from minigrad.scan.compiler.trace import Recording
+
+_MOST_PLANS = 256
+_plans: dict[tuple[Any, ...], Plan] = {}
+_lock = threading.RLock()
+
+
+def plan_for(recording: Recording, requires_grad: tuple[bool, ...], backend: str) -> Plan:
+    """A plan holds code and no data, so any call whose step recorded the same can use it."""
+    key = recording.key, requires_grad, backend
+    plan = _plans.get(key)
+    if plan is None:
+        with _lock:
+            try:
+                plan = Plan(recording, requires_grad, backend)
+            except toolchain.CompilerError as error:
+                plan = Plan(recording, requires_grad, "numpy", str(error))
+            if len(_plans) >= _MOST_PLANS:
+                del _plans[next(iter(_plans))]
+            _plans[key] = plan
+    return plan
+
+
+class Plan:
+    def __init__(self, recording: Recording, requires_grad: Sequence[bool], backend: str, obstacle: str = "") -> None:
+        self.backend, self.obstacle = backend, obstacle  # what stood in the way of C
+        self.sources: list[str] = []
+        self._program = program = Program(recording)
+        self._rows = c_code.Rows(program) if backend == "c" else None
+        self._prefers_outside = self._rows.prefers_outside if self._rows else numpy_code.prefers_outside
+        self._requires_grad, self._tracked = requires_grad, tracked_values(program, requires_grad)
+        self._backwards: dict[tuple[int, ...], tuple[Callable[..., Any], list[int]]] = {}
+        self.tracked_outputs = [value in self._tracked for value in [*program.new_state, *program.y]]
+
+        # The forward pass keeps what the derivative reads when every output has a gradient.
+        self._computed = {*program.inputs, *ancestry([*program.new_state, *program.y])}
+        everything = [i for i, tracked in enumerate(self.tracked_outputs) if tracked]
+        derivative = derive(program, self._tracked, everything)
+        roots = [*filter(None, derivative.gradients), *(carry.new for carry in derivative.carries)]
+        self._saved = [v for v in ancestry(roots, lambda value: value not in self._computed) if v in self._computed]
+
+        pairs = zip(program.state, program.new_state, strict=True)
+        carries = [carry(program, program.like(old, Source.FIXED), old, new) for old, new in pairs]
+        given = [*(carry.first for carry in carries), *program.inputs[len(carries) :]]
+        results = [*(carry.last for carry in carries), *program.y, *self._saved]
+        forward = schedule(given, carries, results, self._prefers_outside, backwards=False)
+        if self._rows and (objection := self._rows.objection(forward)):
+            raise toolchain.CompilerError(objection)
+        if self._rows and (objection := self._rows.objection(self._schedule_backward(everything)[0])):
+            raise toolchain.CompilerError(objection)
+        self._forward = self._write(forward, self._rows)
+
+    def forward(self, steps: int, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+        """The last state and the ys; and what `backward` needs."""
+        results = self._forward(steps, *inputs)
+        states = len(self._program.state)
+        for i, y in enumerate(self._program.y, states):
+            results[i] = np.ascontiguousarray(
+                results[i] if y.varies else np.broadcast_to(results[i], (steps, *y.shape))
+            )
+        return results[: len(self.tracked_outputs)], results[len(self.tracked_outputs) :]
+
+    def backward(self, steps: int, saved: Sequence[Array], seeds: dict[int, Array]) -> dict[int, Array]:
+        """From the gradients of some outputs to those of the inputs that they depend on, both by position."""
+        seeded = tuple(sorted(seeds))
+        if seeded not in self._backwards:
+            with _lock:
+                backward, reached = self._schedule_backward(seeded)
+                try:
+                    function = self._write(
+                        backward, None if self._rows and self._rows.objection(backward) else self._rows
+                    )
+                except toolchain.CompilerError:
+                    function = self._write(backward, None)
+                self._backwards[seeded] = function, reached
+        function, reached = self._backwards[seeded]
+        return dict(zip(reached, function(steps, *saved, *[seeds[i] for i in seeded]), strict=True))
+
+    def _schedule_backward(self, seeded: Sequence[int]) -> tuple[Schedule, list[int]]:
+        seeds, carries, gradients = derive(self._program, self._tracked, seeded)
+        results: dict[int, Value] = {i: g for i, g in enumerate(gradients) if g and self._requires_grad[i]}
+        given = [*self._saved, *seeds]
+        return schedule(given, carries, list(results.values()), self._prefers_outside, backwards=True), list(results)
+
+    def _write(self, scheduled: Schedule, rows: c_code.Rows | None) -> Callable[..., Any]:
+        loop = rows and c_code.Loop(scheduled, rows)
+        function, source = numpy_code.write_pass(scheduled, loop.write_call if loop else numpy_code.write_loop)
+        self.sources += [source, loop.source] if loop else [source]
+        return function

@@ -1,0 +1,213 @@
+"""Stage 2: the step as a graph of symbolic values, tidied as it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import ops
+from minigrad.engine.dtypes import DType
+from minigrad.engine.op import Array, Op, Shape
+from minigrad.scan.compiler.trace import Recording, Slot
+
+ZEROS = Op("zeros", "0", np.zeros)
+CONSTANT = Op("constant", "const", np.asarray)
+
+
+class Source(IntEnum):
+    """The most changeable thing that a value depends on."""
+
+    FIXED = 0  # the same at every step
+    INPUT = 1
+    STATE = 2
+
+
+@dataclass(eq=False)
+class Value:
+    """An array at one step. With no op, it is given. Its number is higher than its operands'."""
+
+    number: int
+    op: Op | None
+    operands: tuple[Any, ...]
+    shape: Shape
+    dtype: DType
+    source: Source
+
+    @property
+    def varies(self) -> bool:
+        return self.source != Source.FIXED
+
+    @property
+    def parents(self) -> list[Value]:
+        return [operand for operand in self.operands if isinstance(operand, Value)]
+
+    @property
+    def name(self) -> str:
+        return f"v{self.number}"
+
+    def example(self) -> Array:
+        return np.zeros(self.shape, self.dtype)
+
+
+def ancestry(roots: Iterable[Value], expands: Callable[[Value], bool] = lambda value: True) -> list[Value]:
+    """The roots and what they come from, in order. The walk does not go behind a value that fails `expands`."""
+    seen = set(roots)
+    unvisited = list(seen)
+    while unvisited:
+        value = unvisited.pop()
+        new = set(value.parents) - seen if expands(value) else set()
+        seen |= new
+        unvisited += new
+    return sorted(seen, key=lambda value: value.number)
+
+
+def sliced_range(key: tuple[Any, ...], shape: Shape) -> tuple[int, int, int] | None:
+    """(axis, start, stop), if the key takes one unbroken range of one axis."""
+    items = list(key)
+    if ... in items:
+        at = items.index(...)
+        items[at : at + 1] = [slice(None)] * (len(shape) - len(items) + 1)
+    if not all(isinstance(item, slice) for item in items):
+        return None
+    ranges = [range(size)[item] for item, size in zip(items, shape, strict=False)]
+    cut = [axis for axis, part in enumerate(ranges) if part != range(shape[axis])]
+    if len(cut) != 1 or ranges[cut[0]].step != 1:
+        return None
+    return cut[0], ranges[cut[0]].start, ranges[cut[0]].stop
+
+
+class Program:
+    """All the values of a step and of its derivative. Asking twice for the same value gives one."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._count = 0
+        self._known: dict[tuple[Any, ...], Value] = {}
+        states = len(recording.new_state)
+        values: list[Value] = []
+        self.inputs: list[Value] = []
+        for i, line in enumerate(recording.lines):
+            if line.op is None:
+                source = (
+                    Source.STATE if i < states else Source.INPUT if i < states + recording.x_count else Source.FIXED
+                )
+                self.inputs.append(self.new(None, (), line.shape, line.dtype, source))
+                values.append(self.inputs[-1])
+            else:
+                values.append(self.apply(line.op, *[values[x] if type(x) is Slot else x for x in line.operands]))
+        self.state = self.inputs[:states]
+        self.new_state = [values[slot] for slot in recording.new_state]
+        self.y = [values[slot] for slot in recording.y]
+
+    def new(self, op: Op | None, operands: tuple[Any, ...], shape: Shape, dtype: DType, source: Source) -> Value:
+        self._count += 1
+        return Value(self._count, op, operands, shape, dtype, source)
+
+    def like(self, value: Value, source: Source, op: Op | None = None, *operands: Any) -> Value:
+        return self.new(op, operands, value.shape, value.dtype, source)
+
+    def constant(self, array: Array) -> Value:
+        return self.new(CONSTANT, (array,), array.shape, array.dtype, Source.FIXED)
+
+    def apply(self, op: Op, *operands: Any) -> Value:
+        key = (op, *[x if isinstance(x, Value) else repr(x) for x in operands])
+        if key not in self._known:
+            with np.errstate(all="ignore"):
+                result = np.asarray(op.forward(*[x.example() if isinstance(x, Value) else x for x in operands]))
+            source = max((x.source for x in operands if isinstance(x, Value)), default=Source.FIXED)
+            value = self.new(op, operands, result.shape, result.dtype, source)
+            rewrite = _REWRITES.get(op)
+            self._known[key] = (rewrite and rewrite(self, value, *operands)) or value
+        return self._known[key]
+
+    def transposed(self, matrix: Value) -> Value:
+        return self.apply(ops.permute, matrix, (1, 0))
+
+
+# Each rewrite returns an equal value that is cheaper over time, or None.
+
+
+def _product(program: Program, value: Value, a: Value, b: Value) -> Value | None:
+    """[x; h] @ W = x @ W₁ + h @ W₂, whose first half need not wait for the loop."""
+    if not a.varies and len(a.shape) == 2 and b.varies and len(b.shape) == 1:
+        return program.apply(ops.matmul, b, program.transposed(a))
+    if a.op is not ops.concat or a.operands[0] != len(a.shape) - 1 or b.varies or len(b.shape) != 2:
+        return None
+    if len({part.source for part in a.parents}) == 1:
+        return None
+    total, start = None, 0
+    for part in a.parents:
+        stop = start + part.shape[-1]
+        term = program.apply(ops.matmul, part, program.apply(ops.index, b, (slice(start, stop),)))
+        total, start = term if total is None else program.apply(ops.add, total, term), stop
+    return total
+
+
+def _padded(program: Program, value: Value, part: Value, shape: Shape, key: tuple[Any, ...]) -> Value | None:
+    """A slice's gradient is a concat with zeros, so that `_sum` can merge those of neighbouring slices."""
+    where = sliced_range(key, shape)
+    return where and _joined(program, value, where[0], [(where[1], part)])
+
+
+def _sum(program: Program, value: Value, a: Any, b: Any) -> Value | None:
+    if not all(isinstance(x, Value) and x.op is ops.concat and x.shape == value.shape for x in (a, b)):
+        return None
+    if a.operands[0] != b.operands[0]:
+        return None
+    return _joined(program, value, a.operands[0], sorted([*pieces(a), *pieces(b)], key=lambda piece: piece[0]))
+
+
+def pieces(concat: Value) -> list[tuple[int, Value]]:
+    """The parts that are not zeros, each with where it starts."""
+    found, start = [], 0
+    for part in concat.parents:
+        if part.op is not ZEROS:
+            found.append((start, part))
+        start += part.shape[concat.operands[0]]
+    return found
+
+
+def _joined(program: Program, whole: Value, axis: int, placed: list[tuple[int, Value]]) -> Value | None:
+    """A concat of the pieces with zeros between them, or None if they overlap."""
+    parts, end = [], 0
+    for start, part in [*placed, (whole.shape[axis], None)]:
+        if start < end:
+            return None
+        if start > end:
+            parts.append(
+                program.apply(ZEROS, (*whole.shape[:axis], start - end, *whole.shape[axis + 1 :]), whole.dtype)
+            )
+        if part is not None:
+            parts.append(part)
+            end = start + part.shape[axis]
+    return program.apply(ops.concat, axis, *parts)
+
+
+def _power(program: Program, value: Value, base: Value, exponent: Any) -> Value | None:
+    if isinstance(exponent, Value) or value.dtype != base.dtype or exponent not in (1, 2, 3):
+        return None
+    return base if exponent == 1 else program.apply(ops.multiply, program.apply(ops.power, base, exponent - 1), base)
+
+
+def _permuted(program: Program, value: Value, x: Value, axes: tuple[int, ...]) -> Value | None:
+    undoes = x.op is ops.permute and [x.operands[1][axis] for axis in axes] == sorted(axes)
+    return x.parents[0] if undoes else None
+
+
+def _unchanged(program: Program, value: Value, x: Value, argument: Any) -> Value | None:
+    return x if (x.shape, x.dtype) == (value.shape, value.dtype) else None
+
+
+_REWRITES: dict[Op, Callable[..., Value | None]] = {
+    ops.matmul: _product,
+    ops.unindex: _padded,
+    ops.add: _sum,
+    ops.power: _power,
+    ops.permute: _permuted,
+    ops.reshape: _unchanged,
+    ops.expand: _unchanged,
+    ops.cast: _unchanged,
+}

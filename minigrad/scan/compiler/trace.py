@@ -1,0 +1,179 @@
+"""Stage 1: record the ops of one step.
+
+The traced step is the loop's real first step. If it cannot stand for the others, the loop simply goes on from it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.engine.dtypes import DType
+from minigrad.engine.graph import Node
+from minigrad.engine.op import PRIMITIVES, Array, Op, Shape
+from minigrad.engine.scope import SCOPE, Loop, Scope, Watcher, current_scope
+from minigrad.engine.tensor import Tensor, record
+from minigrad.scan.loop import Step, iterate, leaves, take_step, tree_map
+
+
+class Untraceable(Exception):
+    """The step cannot be compiled faithfully. The message completes "the step ..."."""
+
+
+class Slot(int):
+    """An operand that is the result of an earlier line."""
+
+
+class Line(NamedTuple):
+    """An op that the step ran or, with no op, a tensor that it was given or closed over."""
+
+    op: Op | None
+    operands: tuple[Any, ...]
+    shape: Shape
+    dtype: DType
+    name: str | None = None
+    module: tuple[str, str] | None = None  # the path and class of the module that ran it, if the step called one
+
+
+@dataclass(eq=False, frozen=True)
+class Recording:
+    """One step. The lines with no op are its inputs: the state's parts, then x's, then what it closed over."""
+
+    lines: list[Line]
+    x_count: int
+    new_state: list[Slot]
+    y: list[Slot]
+    layout: Any  # the step's result, with a 0 in place of each tensor
+    key: tuple[Any, ...]  # equal for two recordings that compute the same
+
+    def run_as_loop(self, inputs: Sequence[Tensor], loop: Loop) -> list[Tensor]:
+        """Record what the plain loop would have, without calling the user's function. Returns state, then ys."""
+        states, fixed = len(self.new_state), len(self.new_state) + self.x_count
+
+        def step(state: list[Tensor], x: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            given, scope = iter([*state, *x, *inputs[fixed:]]), current_scope()
+            scopes = {None: scope} | {
+                line.module: scope.but(module=line.module[0], kind=line.module[1]) for line in self.lines if line.module
+            }
+            values: list[Tensor] = []
+            for line in self.lines:
+                SCOPE.set(scopes[line.module])
+                operands = [values[x] if type(x) is Slot else x for x in line.operands]
+                values.append(next(given) if line.op is None else record(line.op, *operands))
+                if line.name:
+                    values[-1]._current_node().name = line.name
+            return [values[slot] for slot in self.new_state], [values[slot] for slot in self.y]
+
+        state, ys = iterate(step, list(inputs[:states]), list(inputs[states:fixed]), loop)
+        return [*state, *ys]
+
+
+class Tracer(Watcher):
+    """Runs the first step. Afterwards, call either `recording` or `abandon`."""
+
+    def __init__(self, step: Step, state: Any, xs: Any, loop: Loop) -> None:
+        self._objection: str | None = None
+        self._log: list[tuple[Node, Sequence[Any]]] = []
+        # The step may also close over its initial state, or get one tensor as both h and c. Stand-ins tell them apart.
+        self._stand_ins: dict[Node, tuple[Tensor, Node]] = {}
+        self._outer, self._loop = current_scope(), loop
+        self._state, self._x_count = tree_map(self._stand_in, state), len(leaves(xs))
+        scope = self._outer.but(watcher=self, loop=loop, step=len(leaves(xs)[0]) - 1 if loop.reverse else 0)
+        token = SCOPE.set(scope)
+        try:
+            self.result = take_step(step, self._state, xs, scope)
+        except BaseException:
+            self.abandon()
+            raise
+        finally:
+            SCOPE.reset(token)
+
+    def computed(self, node: Node, operands: Any, value: Any) -> None:
+        if self._objection is None:
+            self._log.append((node, operands))
+
+    def escaped(self, how: str) -> None:
+        if self._objection is None:
+            self._objection = how
+            self._restore_state()
+
+    def abandon(self) -> None:
+        """Leave the graph as the plain loop's first step would have."""
+        self.escaped("was abandoned")
+        self._log, self._state, self.result = [], None, (None, None)  # the nodes' scopes point here
+
+    def recording(self) -> tuple[Recording, list[Tensor]]:
+        """The step, and the tensors that it closed over."""
+        if self._objection is not None:
+            raise Untraceable(self._objection)
+        given = [*self._stand_ins, *(node for node, _ in self._log[: self._x_count])]
+        slots = {node: Slot(i) for i, node in enumerate(given)}
+        lines = [Line(None, (), node.shape, node.dtype, node.name) for node in given]
+        key: list[Any] = [len(given), *((node.shape, node.dtype) for node in given)]
+        closed_over: dict[Node, Tensor] = {}
+
+        def slot_of(node: Node, array: Array) -> Slot:
+            if node not in slots:
+                slots[node], closed_over[node] = Slot(len(lines)), Tensor._wrap(array, node)
+                lines.append(Line(None, (), node.shape, node.dtype))
+                key.append((node.shape, node.dtype))
+            return slots[node]
+
+        for node, arrays in self._log[self._x_count :]:
+            if node.scope.loop is not self._loop:  # such as a cell joining its weights: done once, outside time
+                if any(parent in slots and parent not in closed_over for parent in node.parents):
+                    raise Untraceable("runs a loop of its own")
+                continue
+            self._check(node)
+            operands = [slot_of(x, a) if type(x) is Node else x for x, a in zip(node.inputs, arrays, strict=True)]
+            key += node.op, *[x if type(x) is Slot else _spelled(x) for x in operands]
+            slots[node] = Slot(len(lines))
+            lines.append(Line(node.op, tuple(operands), node.shape, node.dtype, node.name, self._module(node.scope)))
+
+        if tree_map(_form, self._state) != tree_map(_form, self.result[0]):
+            raise Untraceable("changes the shape or type of its state")
+        new_state, y = ([slot_of(t._current_node(), t._freeze()) for t in leaves(part)] for part in self.result)
+        if any(0 in line.shape for line in lines):
+            raise Untraceable("works on an empty tensor")
+        layout = tree_map(lambda _: 0, self.result)
+        key += tuple(new_state), tuple(y)
+        return Recording(lines, self._x_count, new_state, y, layout, tuple(key)), list(closed_over.values())
+
+    def _check(self, node: Node) -> None:
+        if node.op is None or PRIMITIVES.get(node.op.name) is not node.op:
+            raise Untraceable("runs an op that is not a primitive")
+        if node.scope.grad_enabled != self._outer.grad_enabled:
+            raise Untraceable("switches gradients on or off")
+
+    def _module(self, scope: Scope) -> tuple[str, str] | None:
+        same = scope.module == self._outer.module and scope.kind == self._outer.kind
+        return None if same else (scope.module, scope.kind)
+
+    def _stand_in(self, part: Tensor) -> Tensor:
+        original = part._current_node()
+        part._node = node = Node(original.op, (), part._array, original.requires_grad, original.scope)
+        self._stand_ins[node] = part, original
+        return part
+
+    def _restore_state(self) -> None:
+        for stand_in, (part, original) in self._stand_ins.items():
+            part._node, original.name = original, stand_in.name or original.name
+        for node, _ in self._log:
+            node.inputs[:] = [  # type: ignore[index]
+                self._stand_ins[x][1] if type(x) is Node and x in self._stand_ins else x for x in node.inputs
+            ]
+        self._stand_ins = {}
+
+
+def _form(tensor: Tensor) -> tuple[Shape, DType]:
+    return tensor.shape, tensor.dtype
+
+
+def _spelled(argument: Any) -> str:
+    """For a key: slices cannot be hashed, and == confuses 1 with True and 0.0 with -0.0."""
+    if type(argument) not in (int, float, bool) and not isinstance(argument, tuple | np.dtype):
+        raise Untraceable(f"passes a {type(argument).__name__} to an op")
+    return repr(argument)

@@ -1,0 +1,118 @@
+"""`scan`, and the choice of how to run it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from minigrad.engine import ops
+from minigrad.engine.scope import Loop, current_scope
+from minigrad.engine.tensor import record
+from minigrad.scan.loop import Step, iterate, length_of, own_state, tree_map
+from minigrad.scan.report import ScanReport
+
+State = TypeVar("State")
+
+_BACKENDS = ("auto", "loop", "numpy", "c")
+_STEPS_FOR_NUMPY, _STEPS_FOR_C = 6, 16  # shorter sequences do not repay tracing, and compiling
+
+_forced: ContextVar[str | None] = ContextVar("scan_backend", default=None)
+_last: ContextVar[ScanReport | None] = ContextVar("last_scan", default=None)
+
+
+def scan(
+    step: Callable[[State, Any], tuple[State, Any]], state: State, xs: Any, *, reverse: bool = False
+) -> tuple[State, Any]:
+    """Run `state, y = step(state, x)` for each x along the first axis of `xs`. Returns the last state and the ys.
+
+    The state, x and y are tensors or tuples of them, and y may be None. `step` may close over parameters.
+    With `reverse`, time runs from the end, and `ys[t]` still belongs to `xs[t]`.
+
+    A step that only computes with tensors is called once, and then runs as generated code: see `last_scan`.
+
+    >>> mg.scan(lambda total, x: (total + x, total + x), mg.tensor(0.0), mg.tensor([1.0, 2.0, 3.0]))
+    (tensor(6.), tensor([1., 3., 6.]))
+    """
+    state, ys = run(step, state, xs, Loop(reverse=reverse))
+    # New tensors, as a layer's h_n is: a hook on one sees what comes from outside the loop, whichever back end ran.
+    return tree_map(lambda part: record(ops.reshape, part, part.shape), state), ys
+
+
+def run(step: Step, state: Any, xs: Any, loop: Loop) -> tuple[Any, Any]:
+    """`scan`, for a layer that says which of its loops this is."""
+    backend, reason = _choose(length_of(xs))
+    state = tree_map(own_state, state)
+    if backend == "loop":
+        result, report = iterate(step, state, xs, loop), ScanReport(backend, reason)
+    else:
+        result, report = _compiler().run(step, state, xs, loop, backend, reason)
+    _last.set(report)
+    return result
+
+
+@contextmanager
+def scan_backend(name: str) -> Iterator[None]:
+    """In this block, run scans and recurrent layers with "loop", "numpy" or "c" wherever they can, or choose: "auto".
+
+    It holds in this thread, and outranks the environment variable MINIGRAD_SCAN.
+
+    >>> with mg.scan_backend("numpy"):
+    ...     output, h_n = nn.GRU(3, 4)(mg.randn(5, 2, 3))
+    >>> mg.last_scan().backend
+    'numpy'
+    """
+    token = _forced.set(_checked(name, "scan_backend"))
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def last_scan() -> ScanReport:
+    """How this thread's latest scan or recurrent layer ran: `.backend`, `.reason` and the generated `.source`.
+
+    >>> _ = mg.scan(lambda h, x: (h + x if x > 0 else h, None), mg.tensor(0.0), mg.randn(20))
+    >>> mg.last_scan()
+    ScanReport(backend='loop', reason="the step reads a tensor's value")
+    """
+    report = _last.get()
+    if report is None:
+        raise RuntimeError("last_scan: no scan or recurrent layer has run in this thread yet")
+    return report
+
+
+def _choose(steps: int) -> tuple[str, str]:
+    """The back end to try, and why. Nothing that ran earlier has a say."""
+    asked = _forced.get() or _checked(os.environ.get("MINIGRAD_SCAN") or "auto", "MINIGRAD_SCAN")
+    scope = current_scope()
+    if scope.watcher is not None or scope.float64:
+        return "loop", "detect_anomaly, gradcheck or an outer scan must see every op"
+    if asked == "loop" or (asked == "auto" and steps < _STEPS_FOR_NUMPY):
+        return "loop", "it was asked for" if asked == "loop" else f"there are fewer than {_STEPS_FOR_NUMPY} steps"
+    if _compiler() is None:
+        return "loop", "minigrad.scan.compiler is not installed"
+    if asked != "auto":
+        return asked, "it was asked for"
+    if steps < _STEPS_FOR_C:
+        return "numpy", f"there are fewer than {_STEPS_FOR_C} steps"
+    return "c", f"there are {_STEPS_FOR_C} steps or more"
+
+
+def _checked(name: str, where: str) -> str:
+    plain = str(name).strip().lower()
+    if plain not in _BACKENDS:
+        raise ValueError(f"{where} must be one of {', '.join(_BACKENDS)}, not {name!r}")
+    return plain
+
+
+@functools.cache
+def _compiler() -> Any:
+    try:
+        return importlib.import_module("minigrad.scan.compiler")
+    except ModuleNotFoundError:
+        return None
