@@ -1,8 +1,19 @@
-"""Enough of `torch.cuda` for the usual `device = ...` line. minigrad runs on the CPU."""
+"""Enough of `torch.cuda` for a script's usual first lines. minigrad runs on the CPU."""
 
-__all__ = ["is_available"]
+from minigrad.engine.errors import explain_missing
+
+__all__ = ["is_available", "manual_seed", "manual_seed_all"]
 
 
 def is_available() -> bool:
     """Always False."""
     return False
+
+
+def manual_seed(seed: int) -> None:
+    """With no GPU there is nothing to seed, here as in PyTorch."""
+
+
+manual_seed_all = manual_seed
+
+explain_missing(globals())

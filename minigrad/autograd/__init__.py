@@ -4,12 +4,13 @@ from minigrad.autograd import functional
 from minigrad.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from minigrad.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from minigrad.autograd.function import Function
-from minigrad.autograd.gradients import grad
+from minigrad.autograd.gradients import Variable, grad
 from minigrad.engine.errors import explain_missing as _explain_missing
 
 __all__ = [
     "Function",
     "GradcheckError",
+    "Variable",
     "detect_anomaly",
     "functional",
     "grad",

@@ -217,7 +217,9 @@ def _judge(
             continue
         if not raise_exception:
             return False
-        row, column = map(int, np.argwhere(wrong)[0])
+        # A singular point spoils other entries too. It is where both sides fail.
+        severity = 1 * wrong + 2 * ~np.isfinite(numeric) + ~np.isfinite(analytic)
+        row, column = map(int, np.unravel_index(severity.argmax(), severity.shape))
         outputs = call()
         places = [f"output {i}{list(at) if at else ''}" for i, y in enumerate(outputs) for at in np.ndindex(y.shape)]
         right, left = _slope(call, x, column, eps, 0)[row], _slope(call, x, column, 0, -eps)[row]

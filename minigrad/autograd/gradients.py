@@ -13,6 +13,11 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
     return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
 
 
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    """What older PyTorch programs wrap a tensor in: it gives a new leaf of the same value."""
+    return require_tensor(data).detach().requires_grad_(requires_grad)
+
+
 def grad(
     outputs: Tensor | Sequence[Tensor],
     inputs: Tensor | Sequence[Tensor],

@@ -40,14 +40,17 @@ def from_numpy(array: Array) -> Tensor:
     return to_tensor(array)
 
 
-def FloatTensor(*data: Any) -> Tensor:
-    """float32, from data or, given integers, of that shape."""
-    return leaf(array_or_shape(data, dtypes.float32))
+class _Typed:
+    """Makes a tensor of one dtype from data or, given integers, of that shape. `x.type(LongTensor)` converts."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *data: Any) -> Tensor:
+        return leaf(array_or_shape(data, self.dtype))
 
 
-def LongTensor(*data: Any) -> Tensor:
-    """int64, from data or, given integers, of that shape."""
-    return leaf(array_or_shape(data, dtypes.int64))
+FloatTensor, DoubleTensor, LongTensor = _Typed(dtypes.float32), _Typed(dtypes.float64), _Typed(dtypes.int64)
 
 
 def _or(dtype: Any, default: DType) -> DType:
@@ -106,6 +109,13 @@ empty, empty_like = zeros, zeros_like
 ones, ones_like = _ones.by_shape, _ones.like
 rand, rand_like = _uniform.by_shape, _uniform.like
 randn, randn_like = _normal.by_shape, _normal.like
+
+
+def normal(mean: float, std: float, size: Sequence[int], **options: Any) -> Tensor:
+    """Normal numbers of the given mean and standard deviation."""
+    result = zeros(size, **options)
+    result.data.normal_(mean, std)
+    return result
 
 
 def full_like(input: Tensor, fill_value: float, **options: Any) -> Tensor:

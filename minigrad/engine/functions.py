@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
-from minigrad.engine.indexing import axis_of
+from minigrad.engine.indexing import also_by_axis, axis_of
 from minigrad.engine.op import Op
 from minigrad.engine.scope import current_scope
 from minigrad.engine.tensor import Tensor, promoted, record, require_tensor
@@ -19,15 +20,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SMALL_CONCAT = 1 << 16
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
     """Join along an existing axis: [x; h].
 
     >>> mg.cat([mg.zeros(2, 3), mg.ones(2, 4)], dim=-1).shape
     (2, 7)
     """
-    parts = _alike(ops.concat, tensors)
-    if parts[0]._array.shape == (0,):  # as in PyTorch, a result that grows by `cat` may start from `tensor([])`
-        parts = parts[1:] or parts
+    parts, dim = _alike(ops.concat, tensors), dim if axis is None else axis
+    if parts[0]._array.ndim != parts[-1]._array.ndim:
+        parts = _with_empties_fitted(parts, dim)
     axis = axis_of(dim, parts[0]._array.ndim)
     result = record(ops.concat, axis, *parts)
     if result._node is None and result.numel() <= _SMALL_CONCAT and current_scope().grad_enabled:
@@ -37,11 +38,19 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return result
 
 
+def _with_empties_fitted(parts: Sequence[Tensor], dim: int) -> list[Tensor]:
+    """As in PyTorch, a result that grows by `cat` may start from `tensor([])`."""
+    shape = list(builtins.max(parts, key=Tensor.dim).shape)
+    shape[axis_of(dim, len(shape))] = 0
+    return [part.reshape(shape) if part.shape == (0,) else part for part in parts]
+
+
 def _without_history(tensor: Tensor) -> Tensor:
     """So that `buffer = cat([buffer, new])` in a loop keeps one old buffer, and not all."""
     return tensor if tensor._node is None or tensor._node.op is None else Tensor._wrap(tensor._freeze())
 
 
+@also_by_axis
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join along a new axis.
 
@@ -95,6 +104,7 @@ clone = _function(Tensor.clone)
 dot = _function(Tensor.dot)
 equal = _function(Tensor.equal)
 flatten = _function(Tensor.flatten)
+floor = _function(Tensor.floor)
 flip = _function(Tensor.flip)
 gather = _function(Tensor.gather)
 hadamard = _function(Tensor.hadamard)
@@ -116,7 +126,10 @@ norm = _function(Tensor.norm)
 numel = _function(Tensor.numel)
 permute = _function(Tensor.permute)
 relu = _function(Tensor.relu)
+repeat_interleave = _function(Tensor.repeat_interleave)
 reshape = _function(Tensor.reshape)
+round = _function(Tensor.round)
+sign = _function(Tensor.sign)
 softmax = _function(Tensor.softmax)
 sort = _function(Tensor.sort)
 split = _function(Tensor.split)

@@ -6,8 +6,8 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from minigrad.engine.ops import Axes, Key, Piece
 from minigrad.engine.recording import Recorded
 from minigrad.engine.scope import current_scope, escape
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Dims: TypeAlias = int | Sequence[int] | None
 Sizes: TypeAlias = int | Sequence[int]
 
@@ -36,6 +38,19 @@ def axes_of(dims: Dims, ndim: int) -> Axes:
     if len(set(axes)) != len(axes):
         raise RuntimeError(f"dims {dims} name one axis twice")
     return tuple(sorted(axes)) if axes and ndim else tuple(range(ndim))
+
+
+def also_by_axis(method: Callable[P, R]) -> Callable[P, R]:
+    """PyTorch's reductions take NumPy's names for their arguments too."""
+
+    @functools.wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        for numpy_name, name in (("axis", "dim"), ("keepdims", "keepdim")):
+            if numpy_name in kwargs and name not in kwargs:
+                kwargs[name] = kwargs.pop(numpy_name)
+        return method(*args, **kwargs)
+
+    return call
 
 
 def shape_of(sizes: Sequence[Any]) -> Shape:

@@ -433,6 +433,11 @@ def truncate(x: Array, dtype: np.dtype[Any]) -> Array:
     return np.array(x, dtype)
 
 
+@primitive("round", "the nearest whole number")
+def round_(x: Array) -> Any:
+    return np.round(x)
+
+
 @primitive("argmax", "the position of the extreme")
 def argmax(x: Array, axis: int, largest: bool) -> Any:
     return (np.argmax if largest else np.argmin)(x, axis, keepdims=True)

@@ -172,10 +172,11 @@ class Recorded(Recorder):
     def _base(self) -> Recorded:
         """The tensor whose history this one follows: itself, unless it is a view."""
         view = self._view
-        if view is None or view.base is None or view.base._shared().storage is not view.storage:
+        if view is None or view.base is None:
             return self
         base: Recorded = view.base
-        return base
+        # Assigning to the base's `.data` points it elsewhere.
+        return base if base._shared().storage is view.storage and base._shared().path is view.base_path else self
 
     def _note_edit(self) -> None:
         """The value changed, unrecorded."""
@@ -196,6 +197,7 @@ class Recorded(Recorder):
 
     def _replace(self, array: Any) -> None:
         """Take a whole new value of the same shape and type, unrecorded. Nobody may change `array` afterwards."""
+        escape("writes to a tensor in place")
         view = self._shared()
         if view.path is None:
             view.storage.replace(np.asarray(array))

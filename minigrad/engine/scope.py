@@ -134,6 +134,20 @@ class enable_grad(_GradMode):
     _enabled = True
 
 
+class set_grad_enabled:
+    """Switch recording on or off in this thread, from now on or, with `with`, for a block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before = is_grad_enabled()
+        SCOPE.set(current_scope().but(grad_enabled=bool(mode)))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        SCOPE.set(current_scope().but(grad_enabled=self._before))
+
+
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded in this thread."""
     return current_scope().grad_enabled

@@ -55,10 +55,11 @@ class Storage:
 class View:
     """How a tensor looks at a storage. `base` is the tensor whose history it follows, if not its own."""
 
-    __slots__ = ("base", "path", "storage", "version")
+    __slots__ = ("base", "base_path", "path", "storage", "version")
 
     def __init__(self, storage: Storage, path: Path = None, base: Any = None) -> None:
         self.storage = storage
         self.path = path
         self.base = base
+        self.base_path: Path = None if base is None else base._view.path
         self.version = storage.version

@@ -17,6 +17,7 @@ from minigrad.engine.errors import missing_name, shape_error
 from minigrad.engine.indexing import (
     Dims,
     Sizes,
+    also_by_axis,
     axes_of,
     axis_of,
     chunk_keys,
@@ -110,6 +111,9 @@ class Tensor(Recorded):
     def numel(self) -> int:
         return self._array.size
 
+    nelement = numel
+    is_cuda = False
+
     def is_floating_point(self) -> bool:
         return self.dtype.kind == "f"
 
@@ -191,6 +195,7 @@ class Tensor(Recorded):
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy or a pickle has the value and not the history."""
+        escape("copies a tensor")
         if not self.is_leaf:
             raise RuntimeError("a tensor with a history cannot be copied or pickled: use .detach() or .clone()")
         return self._freeze(), self._tracked, self.name, self.grad, bool(self._variable and self._variable.is_parameter)
@@ -220,6 +225,7 @@ class Tensor(Recorded):
             raise RuntimeError("only a leaf's requires_grad can be switched off: use .detach()")
         if not self.is_floating_point():
             raise RuntimeError(f"only floating tensors can require grad, not {self.dtype}: use .float()")
+        escape("changes requires_grad")
         self._node = None
         self._tracked = self._own_variable().keeps_grad = bool(requires_grad)
         if self._view is not None:
@@ -237,6 +243,7 @@ class Tensor(Recorded):
 
     @property
     def grad(self) -> Tensor | None:
+        escape("uses .grad")
         variable = self._variable
         if self._is_intermediate() and not (variable and variable.keeps_grad):
             warnings.warn("only leaves keep their .grad: call .retain_grad() before backward()", stacklevel=2)
@@ -246,6 +253,7 @@ class Tensor(Recorded):
     def grad(self, grad: Tensor | None) -> None:
         if grad is not None and (require_tensor(grad).shape != self.shape or grad.dtype != self.dtype):
             raise shape_error("grad", f"must be {self.dtype} of shape {self.shape}, not {grad.dtype} of {grad.shape}")
+        escape("uses .grad")
         self._own_variable().grad = grad
 
     def backward(
@@ -451,6 +459,15 @@ class Tensor(Recorded):
     def square(self) -> Tensor:
         return self**2
 
+    def round(self) -> Tensor:
+        return record(ops.round_, self)
+
+    def floor(self) -> Tensor:
+        return self // 1
+
+    def sign(self) -> Tensor:
+        return (self > 0).type_as(self) - (self < 0).type_as(self)
+
     # Choices
 
     def maximum(self, other: Operand) -> Tensor:
@@ -485,14 +502,17 @@ class Tensor(Recorded):
     def _count(self, dim: Dims) -> int:
         return math.prod(self.shape[axis] for axis in axes_of(dim, self.ndim))
 
+    @also_by_axis
     def sum(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return (self if self.is_floating_point() else self.long())._reduce(ops.sum_, dim, keepdim)
 
+    @also_by_axis
     def mean(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         if not self.is_floating_point():
             raise RuntimeError(f"mean needs a floating tensor, not {self.dtype}: use .float().mean()")
         return self.sum(dim, keepdim) / self._count(dim)
 
+    @also_by_axis
     def var(
         self, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
@@ -502,6 +522,7 @@ class Tensor(Recorded):
         divisor = max(0, self._count(dim) - (unbiased if correction is None else correction))
         return (self - self.mean(dim, keepdim=True)).square().sum(dim, keepdim) / divisor
 
+    @also_by_axis
     def std(
         self, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
@@ -516,9 +537,11 @@ class Tensor(Recorded):
             return self.abs().amax(dim, keepdim)
         return _root((self if p == 2 else self.abs()).pow(p).sum(dim, keepdim), p)
 
+    @also_by_axis
     def amax(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return self._reduce(ops.amax, dim, keepdim)
 
+    @also_by_axis
     def amin(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         if self.dtype.kind == "f":
             return -(-self).amax(dim, keepdim)
@@ -528,6 +551,7 @@ class Tensor(Recorded):
     def max(self, dim: Tensor | None = None) -> Tensor: ...
     @overload
     def max(self, dim: int, keepdim: bool = False) -> Selected: ...
+    @also_by_axis
     def max(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
         """The largest element; with a dim, values and indices along it; with a tensor, `maximum`."""
         if dim is None or isinstance(dim, Tensor):
@@ -538,6 +562,7 @@ class Tensor(Recorded):
     def min(self, dim: Tensor | None = None) -> Tensor: ...
     @overload
     def min(self, dim: int, keepdim: bool = False) -> Selected: ...
+    @also_by_axis
     def min(self, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
         if dim is None or isinstance(dim, Tensor):
             return self.amin() if dim is None else self.minimum(dim)
@@ -547,9 +572,11 @@ class Tensor(Recorded):
         values = self.gather(dim, indices)
         return Selected(values, indices) if keepdim else Selected(values.squeeze(dim), indices.squeeze(dim))
 
+    @also_by_axis
     def argmax(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return self._arg(dim, keepdim, largest=True)
 
+    @also_by_axis
     def argmin(self, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return self._arg(dim, keepdim, largest=False)
 
@@ -574,9 +601,11 @@ class Tensor(Recorded):
         order = self.argsort(dim, descending=largest)
         return self._select(order.narrow(dim, 0, k) if self.shape else order, dim)
 
+    @also_by_axis
     def any(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return (self != 0).sum(dim, keepdim) > 0
 
+    @also_by_axis
     def all(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         return (self == 0).sum(dim, keepdim) == 0
 
@@ -656,6 +685,10 @@ class Tensor(Recorded):
         pairs = list(zip(counts, (1,) * (len(counts) - self.ndim) + self.shape, strict=True))
         tiles = self.reshape([n for _, size in pairs for n in (1, size)]).expand([n for pair in pairs for n in pair])
         return tiles.clone().reshape([count * size for count, size in pairs])
+
+    def repeat_interleave(self, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+        source, dim = (self.reshape(-1), 0) if dim is None else (self, dim)
+        return source.index_select(dim, leaf(np.arange(source.size(dim)).repeat(to_tensor(repeats)._peek())))
 
     def flip(self, dims: Sizes, *more: int) -> Tensor:
         axes = [axis_of(dim, self.ndim) for dim in shape_of((dims, *more))]
@@ -776,6 +809,18 @@ class Tensor(Recorded):
     def normal_(self, mean: float = 0, std: float = 1) -> Self:
         return self.copy_(generator().normal(mean, std, self.shape))
 
+    def squeeze_(self, dim: Dims = None) -> Self:
+        return self._reshape_(self.squeeze(dim))
+
+    def unsqueeze_(self, dim: int) -> Self:
+        return self._reshape_(self.unsqueeze(dim))
+
+    def _reshape_(self, result: Tensor) -> Self:
+        if self.requires_grad:
+            raise RuntimeError("a tensor that requires grad cannot change its shape in place: use x = x.unsqueeze(...)")
+        self.data = result
+        return self
+
     def scatter_(self, dim: int, index: Tensor, src: Tensor | float) -> Self:
         """For dim = 1: self[i, index[i, j]] = src[i, j]."""
         grid = grid_around("scatter_", self.shape, axis_of(dim, self.ndim), require_tensor(index))
@@ -831,6 +876,9 @@ class Tensor(Recorded):
         return self.to(dtypes.int64)
 
     # These come last because, from here on, their names hide Python's own in this class.
+
+    def type(self, dtype: Any) -> Tensor:
+        return self.to(dtype)
 
     def float(self) -> Tensor:
         return self.to(dtypes.float32)

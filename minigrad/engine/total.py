@@ -59,7 +59,8 @@ def _sum_of_products(products: list[tuple[Any, ...]]) -> Any:
 
 def _rejoined(patches: list[Patch]) -> Any:
     """If the patches are all the pieces of one `split`, which come last piece first, their sum is their concat."""
-    parts, axis, edge = [], 0, None
+    parts: list[Any] = []
+    axis, edge = 0, None
     for op, operands in patches:
         if op is not ops.unindex or type(key := operands[2]) is not ops.Piece:
             return None

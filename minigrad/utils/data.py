@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from minigrad.engine.errors import ShapeError, explain_missing
 from minigrad.engine.functions import stack
 from minigrad.engine.tensor import Tensor, require_tensor, to_tensor
 
-__all__ = ["DataLoader", "Dataset", "TensorDataset", "default_collate"]
+__all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]
 
 _Item = TypeVar("_Item", covariant=True)
 
@@ -37,6 +37,31 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
     def __len__(self) -> int:
         return len(self.tensors[0])
+
+
+class Subset(Dataset[Any]):
+    """The items of a dataset at the given indices."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[self.indices[index]]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+def random_split(dataset: Any, lengths: Sequence[float]) -> list[Subset]:
+    """Deal the items at random into parts of the given lengths, or fractions."""
+    total, sizes = len(dataset), [int(length) for length in lengths]
+    if abs(sum(lengths) - 1) < 1e-9:
+        sizes = [int(total * fraction) for fraction in lengths]
+        for i in range(total - sum(sizes)):
+            sizes[i % len(sizes)] += 1
+    if sum(sizes) != total:
+        raise ValueError(f"the lengths must add up to the dataset's {total}, or be fractions that add up to 1")
+    return [Subset(dataset, part.tolist()) for part in randperm(total).split(sizes)]
 
 
 def default_collate(batch: list[Any]) -> Any:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minigrad.engine import ops
 from minigrad.engine.graph import Node, backpropagate
 from minigrad.engine.op import Array, Op
@@ -102,7 +104,7 @@ class _Listener(Watcher):
     def value_of(self, operand: Any) -> Any:
         if type(operand) is not Node:
             return operand
-        return self.values.get(operand) or self.program.constant(operand.value)
+        return self.values.get(operand) or self.program.constant(np.asarray(operand.value))
 
     def example(self, value: Value, requires_grad: bool) -> Tensor:
         node = Node(None, (), value.example(), requires_grad, OUTERMOST)
