@@ -1,0 +1,130 @@
+"""Files: exact round trips, exact resumption, and nothing lost when something goes wrong."""
+
+import io
+import math
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import minigrad as mg
+from minigrad import nn, optim
+
+
+def test_nested_checkpoint_round_trips(tmp_path):
+    plain = {"a": [1, 2.5, math.inf, None, True, "한글"], 3: (0.9, ("x",)), (1, 2): {}, "dict": {"tensor": 2**80}}
+    tensors = [mg.tensor(1.5), mg.zeros(0, 2), mg.arange(6).view(2, 3).T, mg.tensor([True]), mg.ones(1).expand(3)]
+    mg.save({"plain": plain, "tensors": tensors, "array": np.eye(2), "best": np.float32(0.5)}, tmp_path / "c")
+    loaded = mg.load(tmp_path / "c")
+    assert (loaded["plain"], loaded["best"]) == (plain, 0.5)
+    assert [(x.tolist(), x.shape, x.dtype) for x in loaded["tensors"]] == [
+        (x.tolist(), x.shape, x.dtype) for x in tensors
+    ]
+    np.testing.assert_array_equal(loaded["array"], np.eye(2), strict=True)
+
+
+def test_state_dict_is_a_plain_safetensors_file(tmp_path):
+    layer = nn.Linear(2, 3)
+    mg.save(layer.state_dict(), str(tmp_path / "w"))
+    stored = safetensors.numpy.load_file(tmp_path / "w")
+    assert {name: array.tolist() for name, array in stored.items()} == {
+        n: p.tolist() for n, p in layer.named_parameters()
+    }
+
+
+class Run:
+    def __init__(self, kind):
+        self.model = nn.GRU(2, 3, num_layers=2, dropout=0.3)
+        self.optimizer = kind(self.model.parameters())
+        self.schedule = optim.lr_scheduler.StepLR(self.optimizer, 2)
+        self.parts = {"model": self.model, "optimizer": self.optimizer, "schedule": self.schedule}
+
+    def train(self, updates):
+        for _ in range(updates):
+            self.optimizer.zero_grad()
+            self.model(mg.randn(30, 2, 2))[0].square().sum().backward()
+            self.optimizer.step()
+            self.schedule.step()
+        return [p.tolist() for p in self.model.parameters()]
+
+
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW, optim.RMSprop, lambda p: optim.SGD(p, momentum=0.9)])
+def test_training_resumes_bit_for_bit(kind, tmp_path):
+    first = Run(kind)
+    first.train(3)
+    mg.save(
+        {name: part.state_dict() for name, part in first.parts.items()} | {"rng": mg.get_rng_state()}, tmp_path / "c"
+    )
+    uninterrupted = first.train(3)
+    second, checkpoint = Run(kind), mg.load(tmp_path / "c")
+    for name, part in second.parts.items():
+        part.load_state_dict(checkpoint[name])
+    mg.set_rng_state(checkpoint["rng"])
+    assert second.train(3) == uninterrupted
+
+
+def test_format_1_checkpoint_still_opens():
+    """Saved after one Adam step at lr 0.1, from weight [[1, 2]] with gradient [[3, -4]], and after manual_seed(7)."""
+    checkpoint = mg.load(Path(__file__).parent / "fixtures" / "checkpoint-1.safetensors")
+    model = nn.Linear(2, 1, bias=False)
+    optimizer = optim.Adam(model.parameters())
+    model.load_state_dict(checkpoint["model"])
+    optimizer.load_state_dict(checkpoint["optimizer"])
+    mg.set_rng_state(checkpoint["rng"])
+    assert checkpoint["step"] == 1
+    assert model.weight[0].tolist() == pytest.approx([0.9, 2.1])
+    assert optimizer.state_dict()["state"][0]["exp_avg"][0].tolist() == pytest.approx([0.3, -0.4])
+    assert mg.rand(2, dtype=mg.float64).tolist() == np.random.default_rng(7).random(2).tolist()
+    model.weight.grad = mg.tensor([[3.0, -4.0]])
+    optimizer.step()
+    assert model.weight[0].tolist() == pytest.approx([0.8, 2.2])
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_interrupted_save_leaves_the_old_file_whole(error, tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise error
+
+    mg.save({"w": mg.ones(1)}, tmp_path / "w")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(error):
+        mg.save({"w": mg.zeros(9)}, tmp_path / "w")
+    assert mg.load(tmp_path / "w")["w"].tolist() == [1]
+    assert os.listdir(tmp_path) == ["w"]
+
+
+def test_every_truncation_is_named():
+    mg.save(nn.Linear(2, 2).state_dict(), file := io.BytesIO())
+    for length in range(1, len(file.getvalue())):
+        with pytest.raises(ValueError, match="truncated"):
+            mg.load(io.BytesIO(file.getvalue()[:length]))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "empty"),
+        (pickle.dumps({"w": [1.0, 2.0]}), "pickle"),
+        (b"<html>Not found</html>", "not a safetensors file"),
+        (safetensors.numpy.save({"w": np.ones(1)}, {"minigrad.version": "2"}), "format 2.*Upgrade"),
+        (safetensors.numpy.save({"w": np.ones(1)}, {"minigrad.structure": '{"tensor": "0"}'}), "damaged"),
+    ],
+    ids=["empty", "pickle", "text", "later", "damaged"],
+)
+def test_bad_file_is_named_with_its_cause(data, message, tmp_path):
+    (tmp_path / "bad").write_bytes(data)
+    with pytest.raises(ValueError, match=f"bad.*{message}"):
+        mg.load(tmp_path / "bad")
+
+
+def test_what_cannot_be_saved_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(TypeError, match=r"obj\['model'\], a Linear.*state_dict\(\)"):
+        mg.save({"model": nn.Linear(1, 1)}, tmp_path / "c")
+    with pytest.raises(FileNotFoundError, match="folder"):
+        mg.save({}, tmp_path / "missing" / "c")
+    with pytest.raises(IsADirectoryError, match="file name"):
+        mg.save({}, tmp_path)
+    assert os.listdir(tmp_path) == []
