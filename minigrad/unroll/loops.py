@@ -23,30 +23,37 @@ def add_loops(wiring: Wiring, declared: list[Row]) -> list[Row]:
     in_long_runs = {node for row in declared if not _is_stepwise(row) for step in row.steps for node in step.nodes}
     rounds: dict[Step, set[Node]] = {}
     in_rounds: set[Node] = set()
+    in_cycles: set[Node] = set()
 
     def claim(row: Row, bodies: list[list[Node]], cycle: set[Node]) -> None:
+        in_cycles.update(cycle)
         for step, body in zip(row.steps, bodies, strict=True):
             rounds[step] = set(body)
             in_rounds.update(body)
-            place.update({node: step for node in body if node in cycle and node not in place})
+            if not step.nodes:
+                own = [node for node in body if node in cycle and node not in place and node.op is not ops.put]
+                place.update(dict.fromkeys(own, step))
 
-    for row in filter(_is_stepwise, reversed(declared)):  # the top layer first: the outputs hang on it
+    for row in filter(_is_stepwise, declared):
         anchors = [step.nodes[-1] for step in row.steps]
         claim(row, *_rounds(wiring, anchors, _cycle(wiring, anchors)))
 
     found: list[Row] = []
     for is_trained, uses in _reuses(wiring):
-        uses = [use for use in uses if use not in place and (is_trained or use not in in_rounds)]
+        uses = [use for use in uses if use not in in_cycles and (is_trained or use not in in_rounds)]
         for chain in chains(wiring, [wiring.parents[use] for use in uses], [[use] for use in uses]):
             anchors = [uses[i] for i in chain]
             if len(anchors) < (2 if is_trained else 3):
                 continue
             cycle = _cycle(wiring, anchors)
             if cycle.isdisjoint(in_long_runs) and not _is_depth(wiring, cycle, anchors[0], is_trained):
-                row = Row()
-                row.steps = [Step(row, t) for t in range(len(anchors))]
-                claim(row, *_rounds(wiring, anchors, cycle))
-                found.append(row)
+                bodies, cycle = _rounds(wiring, anchors, cycle)
+                if opening := _opening_round(wiring, bodies, anchors[0]):
+                    carrying = {site(node) for node in bodies[-1] if node in cycle}
+                    bodies, cycle = [opening, *bodies], cycle | {node for node in opening if site(node) in carrying}
+                found.append(row := Row())
+                row.steps = [Step(row, t) for t in range(len(bodies))]
+                claim(row, bodies, cycle)
 
     _place_the_rest(wiring, place, rounds, in_rounds)
     for step in rounds:
@@ -83,7 +90,7 @@ def chains(wiring: Wiring, entries: Sequence[Sequence[Node]], exits: Sequence[Se
     if len(exits) < 2:
         return [[0]] if exits else []
     latest = {node: use for use, nodes in enumerate(exits) for node in nodes}  # the last use that a node depends on
-    for node in _between(wiring, exits[0][0], exits[-1][0]):
+    for node in _between(wiring, exits[0][0], exits[-1][-1]):
         if node not in latest and (fed := [latest[x] for x in wiring.feeders(node) if x in latest]):
             latest[node] = max(fed)
     by_last_use: dict[int, list[int]] = {}
@@ -149,7 +156,23 @@ def _rounds(wiring: Wiring, anchors: list[Node], cycle: set[Node]) -> tuple[list
     bodies[0][:0] = reversed(list(_like(reversed(wiring.nodes[max(first - reach, 0) : first]), heads)))
     bodies[-1] += _like(wiring.nodes[last : last + reach], tails)
     carrying = {role for node, role in roles(bodies[-2]).items() if node in cycle}
-    return bodies, cycle | {node for node, role in roles(bodies[-1]).items() if role in carrying}
+    ends = [node for node, role in roles(bodies[-1]).items() if role in carrying]
+    return bodies, cycle | _cycle(wiring, sorted([*anchors[-2:], *ends], key=lambda node: node.serial))
+
+
+def _opening_round(wiring: Wiring, bodies: list[list[Node]], anchor: Node) -> list[Node]:
+    """A first round that has no anchor, because its state was None or a constant. It still uses a shared weight."""
+
+    def weight_uses(nodes: list[Node]) -> set[Hashable]:
+        products = [node for node in nodes if node.op in _PRODUCTS]
+        return {(site(node), wiring.identity[x]) for node in products for x in node.parents if x in wiring.made_of}
+
+    start = _position(wiring, bodies[0][0])
+    before = wiring.nodes[max(start - 4 * len(bodies[0]), 0) : start]
+    opening = list(_like(reversed(before), Counter(map(site, bodies[0]))))[::-1]
+    feeds = any(user in bodies[0] for node in opening for user in wiring.users[node])
+    is_round = feeds and site(anchor) not in map(site, opening) and weight_uses(opening) & weight_uses(bodies[0])
+    return opening if is_round else []
 
 
 def _like(nodes: Iterable[Node], sites: Counter[Hashable]) -> Iterator[Node]:
@@ -172,7 +195,8 @@ def _turn(lap: list[Node], cycle: set[Node]) -> int:
         passed[code] += 1
         jumps[code] = node.offset - offsets[code][passed[code] % len(offsets[code])]
         # Among equals: between two calls of a module, after the outputs, and else as early as may be.
-        scores.append((sum(jumps.values()), node.scope is not following.scope, position))
+        if following.op is not ops.pick:
+            scores.append((sum(jumps.values()), node.scope is not following.scope, position))
     if not scores:
         return 0
     best = max(score[:2] for score in scores)

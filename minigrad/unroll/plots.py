@@ -68,8 +68,8 @@ def _gates(timeline: Timeline, row: Row) -> list[Series]:
 
 
 def _recurrent_weight(timeline: Timeline) -> list[Shares]:
-    """Of the last row's weights, the one most likely to multiply its state."""
-    weights = main_weights(timeline, timeline.rows[-1])
+    """Of the last forward row's weights, the one most likely to multiply its state."""
+    weights = main_weights(timeline, max(reversed(timeline.rows), key=lambda row: not row.reverse))
     weights.sort(key=lambda weight: "hh" not in (weight.name or ""))
     return [Shares(timeline, weight) for weight in weights[:1]]
 
@@ -138,6 +138,10 @@ def _triangle(axes: Axes, shares: Shares, columns: list[int]) -> None:
     norms = np.zeros((len(columns), len(columns)))
     for t, k, term in shares.paths(columns):
         norms[t, k] = norm(term)
+        if len(columns) <= 6:
+            text = f"{(term.item() if term.size == 1 else norms[t, k]) + 0.0:.3g}"
+            paper = {"facecolor": "white", "linewidth": 0, "pad": 1.5}
+            axes.text(columns[k] + 1, columns[t] + 1, text, ha="center", va="center", fontsize="small", bbox=paper)
     norms = _loggable(norms)
     scale = LogNorm() if np.isfinite(norms).any() else LogNorm(0.1, 10)
     first, last = columns[0] + 0.5, columns[-1] + 1.5

@@ -17,7 +17,7 @@ def name_states(wiring: Wiring, row: Row) -> None:
     cells = {step: _cell_of(step) for step in run}
     handed = {step: _handed_on(wiring, cells[step], cells[after]) for step, after in pairwise(run)}
     fullest = max(handed.values(), key=len, default={})
-    names = _state_names(list(fullest))
+    names = _state_names(list(fullest), {node.name for node in run[0].nodes})
     for step, after in pairwise(run):
         if len(handed[step]) == len(names):
             step.states = dict(zip(names, handed[step], strict=True))
@@ -48,7 +48,8 @@ def _handed_on(wiring: Wiring, nodes: list[Node], following: list[Node]) -> dict
     found: dict[Node, Node] = {}
     for node in following:
         for parent in wiring.parents[node]:
-            if parent not in inside and (source := _origin(wiring, parent, made)):
+            start = node if picks_one(node) and parent.op is ops.stack else parent
+            if parent not in inside and (source := _origin(wiring, start, made)):
                 found.setdefault(source, parent)
     return found
 
@@ -56,7 +57,7 @@ def _handed_on(wiring: Wiring, nodes: list[Node], following: list[Node]) -> dict
 def _origin(wiring: Wiring, node: Node | None, among: set[Node]) -> Node | None:
     """Follow a value back through `detach()`, and through the stack in which a layer returns its states."""
     row = None
-    while node is not None and (node not in among or node.op in (ops.put, ops.stack)):
+    while node is not None and (node not in among or node.op is ops.stack):
         if node in wiring.cuts:
             node = wiring.cuts[node]
         elif node.op is ops.put:  # a buffer that the loop both fills and reads
@@ -72,10 +73,10 @@ def _origin(wiring: Wiring, node: Node | None, among: set[Node]) -> Node | None:
     return node
 
 
-def _state_names(states: list[Node]) -> list[str]:
+def _state_names(states: list[Node], in_use: set[str | None]) -> list[str]:
     # A built-in cell calls its input x, even when that is the state of the cell below.
     given = [None if state.name == "x" else state.name for state in states]
-    if given == [None]:
+    if given == [None] and "h" not in in_use:
         return ["h"]
     names: list[str] = []
     for position, name in enumerate(given):

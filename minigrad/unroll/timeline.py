@@ -13,6 +13,7 @@ import numpy as np
 from minigrad.engine.graph import Node, Observer, Variable, backpropagate
 from minigrad.engine.op import Array, Patch
 from minigrad.engine.replay import Replay
+from minigrad.engine.scope import Scope
 from minigrad.engine.tensor import Tensor, require_tensor
 from minigrad.unroll.declared import declared_rows
 from minigrad.unroll.loops import add_loops
@@ -179,9 +180,7 @@ def _span(row: Row) -> tuple[int, int]:
 
 def _name_rows(rows: list[Row]) -> None:
     for row in rows:
-        step = row.steps[-1]
-        scanned = [node for node in step.nodes if node.scope.loop is not None]
-        scope = (scanned or list(step.states.values()) or step.nodes)[0].scope
+        scope = _owner(row.as_run()[-1])
         row.module, row.kind = scope.module, scope.kind
     layered = Counter((row.module, row.kind) for row in rows if row.layer or row.reverse)
     names: list[str] = []
@@ -191,6 +190,16 @@ def _name_rows(rows: list[Row]) -> None:
             name += f".l{row.layer}" + "_reverse" * row.reverse
         row.name = unused(name, names)
         names.append(row.name)
+
+
+def _owner(step: Step) -> Scope:
+    """The layer that ran a step or, in a plain loop, the outermost module that reads or makes its state."""
+    if scanned := [node for node in step.nodes if node.scope.loop is not None]:
+        return scanned[0].scope
+    incoming = step.incoming.values()
+    touching = [node for node in step.nodes if any(parent in incoming for parent in node.parents)]
+    scopes = [node.scope for node in (*touching, *step.states.values())] or [step.nodes[0].scope]
+    return min(scopes, key=lambda scope: (not scope.kind.endswith("Cell"), len(scope.module)))
 
 
 class Listener(Observer):

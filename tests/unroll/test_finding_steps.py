@@ -1,0 +1,273 @@
+"""Which rows and steps a graph has."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minigrad as mg
+import minigrad.nn.functional as F
+from minigrad import nn
+from minigrad.unroll.timeline import Timeline
+
+
+def grid(roots):
+    """For each row, its first column, its length and its states."""
+    return [(row.start, len(row.steps), *row.steps[-1].states) for row in Timeline(roots).rows]
+
+
+def weight(*shape):
+    return mg.randn(*shape, requires_grad=True)
+
+
+def run_each(layers, between=lambda x: x):
+    x = mg.randn(2, 3)
+    for layer in layers:
+        x = between(layer(x))
+    return x.sum()
+
+
+def linears(count=4):
+    return [nn.Linear(3, 3) for _ in range(count)]
+
+
+def loop_without_state():
+    layer = nn.Linear(3, 3)
+    return sum(layer(x).tanh().sum() for x in mg.randn(4, 3))
+
+
+def bare_mlp(weights):
+    x = mg.randn(2, 3)
+    for w in weights:
+        x = 0.5 * mg.tanh(x @ w.T)
+    return x.sum()
+
+
+def one_layer_in_two_places():
+    layer = nn.Linear(3, 3)
+    return layer(layer(mg.randn(3)).relu()).sum()
+
+
+def masked_mlp():
+    mask = mg.rand(3)
+    return run_each(linears(), lambda x: x * mask)
+
+
+TIMELESS = {
+    "an expression": lambda: (weight(1) * 2 + 1).square(),
+    "a Sequential": lambda: nn.Sequential(*linears(), nn.LayerNorm(3), nn.Dropout())(mg.randn(2, 3)).sum(),
+    "a loop over layers": lambda: run_each(linears(), mg.relu),
+    "layers with dropout": lambda: run_each(linears(), F.dropout),
+    "layers that share a norm": lambda: run_each(linears(), nn.LayerNorm(3)),
+    "two layers that share a norm": lambda: run_each(linears(2), nn.LayerNorm(3)),
+    "layers that share a mask": masked_mlp,
+    "bare layers": lambda: bare_mlp([weight(3, 3) for _ in range(4)]),
+    "layers cut from one tensor": lambda: bare_mlp(weight(4, 3, 3)),
+    "a loop without state": loop_without_state,
+    "one layer in two places": one_layer_in_two_places,
+}
+
+
+@pytest.mark.parametrize("graph", TIMELESS)
+def test_no_steps_are_claimed_where_there_are_none(graph):
+    u = mg.unroll(TIMELESS[graph]())
+    assert u.names == []
+    assert "no time steps" in str(u)
+    with pytest.raises(ValueError, match=r"mg\.step"):
+        u.grads("h")
+
+
+def test_marks_give_steps_to_a_loop_without_state():
+    w, loss = mg.tensor(2.0, requires_grad=True), 0
+    for t, x in enumerate([1.0, 2.0, 3.0]):
+        with mg.step(t):
+            loss += (w * x).named("y") ** 2
+    u = mg.unroll(loss)
+    assert u.values("y").tolist() == [2, 4, 6]
+    assert u.contributions(w).tolist() == [4, 16, 36]
+    assert "No state is carried" in str(u)
+
+
+def test_marks_may_count_down():
+    w, h = mg.tensor(2.0, requires_grad=True), mg.tensor(1.0)
+    for t in reversed(range(3)):
+        with mg.step(t):
+            h = w * h + 1
+    assert mg.unroll(h).values("h").tolist() == [15, 7, 3]
+
+
+def test_a_sum_that_is_the_state_stays_in_its_step():
+    w, h = mg.tensor(2.0, requires_grad=True), mg.tensor(1.0)
+    for _ in range(3):
+        h = w * h + 1
+    assert mg.unroll(h).values("h").tolist() == [3, 7, 15]
+
+
+@pytest.mark.parametrize("w", [0.5, mg.tensor(0.5)], ids=["number", "constant"])
+def test_the_weight_need_not_be_trained(w):
+    h = mg.tensor(1.0, requires_grad=True)
+    for _ in range(3):
+        h = w * h
+    assert mg.unroll(h).grads("h").tolist() == [0.25, 0.5, 1]
+
+
+@pytest.mark.parametrize("start", [None, mg.tensor(0.0)], ids=["no state", "a constant state"])
+def test_a_first_round_that_records_no_product_with_the_state_is_a_step(start):
+    w, h = mg.tensor(2.0, requires_grad=True), start
+    for x in mg.tensor([1.0, 2.0, 3.0, 4.0]):
+        h = (0 if h is None else 0.5 * h) + w * x
+    u = mg.unroll(h)
+    assert u.values("h").tolist() == [2, 5, 8.5, 12.25]
+    assert u.contributions(w).tolist() == [1 / 8, 2 / 4, 3 / 2, 4]
+
+
+def test_a_given_name_wins_over_the_automatic_one():
+    cell, h, results = nn.RNNCell(1, 1), None, []
+    for x in mg.randn(3, 1):
+        results.append(cell(x, h))
+        h = results[-1] + 1
+    u = mg.unroll(h)
+    assert u.values("h").tolist() == [result.tolist() for result in results]
+    assert_allclose(u.values("state0"), u.values("h") + 1)
+
+
+def test_a_users_function_can_hold_the_weight():
+    class Times(mg.autograd.Function):
+        @staticmethod
+        def forward(ctx, w, h):
+            ctx.save_for_backward(w, h)
+            return w * h
+
+        @staticmethod
+        def backward(ctx, grad):
+            w, h = ctx.saved_tensors
+            return grad * h, grad * w
+
+    w, h = mg.tensor(2.0, requires_grad=True), mg.tensor(1.0)
+    for _ in range(3):
+        h = Times.apply(w, h)
+    u = mg.unroll(h)
+    assert u.grads("h").tolist() == [4, 2, 1]
+    assert u.contributions(w).tolist() == [4, 4, 4]
+
+
+def test_unnamed_states_are_numbered_in_the_order_of_their_use():
+    gates, h, c, hs, cs = [weight(6, 3) for _ in range(4)], mg.zeros(1, 3), mg.zeros(1, 3), [], []
+    for x in mg.randn(5, 1, 3):
+        both = mg.cat([x, h], dim=1)
+        i, f, g, o = [both @ gate for gate in gates]
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = o.sigmoid() * c.tanh()
+        hs.append(h.tolist())
+        cs.append(c.tolist())
+    u = mg.unroll(h.sum())
+    assert u.names == ["state0", "state1"]
+    assert (u.values("state0").tolist(), u.values("state1").tolist()) == (hs, cs)
+
+
+def test_cells_in_one_loop_are_rows_above_each_other():
+    cells, states = [nn.GRUCell(3, 3) for _ in range(3)], [None] * 3
+    seen = []
+    for x in mg.randn(5, 2, 3):
+        for depth, cell in enumerate(cells):
+            x = states[depth] = cell(x, states[depth])
+            seen.append(x.tolist())
+    assert grid(x.sum()) == [(0, 5, "h")] * 3
+    u = mg.unroll(x.sum())
+    for depth, name in enumerate(["grucell.h", "grucell_2.h", "grucell_3.h"]):
+        assert u.values(name).tolist() == seen[depth::3]
+
+
+def test_two_loops_through_one_function_stand_one_after_the_other():
+    def step(x, h, w):
+        return mg.tanh(mg.cat([x, h]) @ w)
+
+    h, seen = mg.zeros(3), []
+    for w, length in ((weight(6, 3), 4), (weight(6, 3), 3)):
+        for x in mg.randn(length, 3):
+            h = step(x, h, w)
+            seen.append(h.tolist())
+    assert grid(h.sum()) == [(0, 4, "h"), (4, 3, "h")]
+    u = mg.unroll(h.sum())
+    assert u.values("loop.h").tolist() + u.values("loop_2.h").tolist() == seen
+
+
+@pytest.mark.parametrize("module", [nn.GRU, nn.GRUCell])
+def test_separate_sequences_are_separate_rows(module):
+    gru, loss = module(3, 2), 0
+    for length in (4, 2):
+        h = None
+        for x in [mg.randn(length, 1, 3)] if module is nn.GRU else mg.randn(length, 1, 3):
+            h = gru(x, h)
+        loss = loss + h[0].sum()
+    assert grid(loss) == [(0, 4, "h"), (0, 2, "h")]
+
+
+def test_a_layer_applied_to_its_own_output_is_two_rows():
+    gru = nn.GRU(3, 3)
+    assert grid(gru(gru(mg.randn(4, 1, 3))[0])[0]) == [(0, 4, "h")] * 2
+
+
+class Translator(nn.Module):
+    def __init__(self):
+        self.embedding, self.head = nn.Embedding(6, 3), nn.Linear(4, 6)
+        self.encoder, self.decoder = nn.LSTM(3, 4, 2), nn.LSTM(3 + 4, 4, 2)
+
+    def forward(self, source, target):
+        memory, state = self.encoder(self.embedding(source))
+        loss = 0
+        for previous, token in pairwise(target):
+            attention = (memory * state[0][-1]).sum(-1, keepdim=True).softmax(0).named("attention")
+            x = mg.cat([self.embedding(previous), (attention * memory).sum(0)], dim=-1)
+            output, state = self.decoder(x[None], state)
+            loss += F.cross_entropy(self.head(output[0]), token)
+        return loss / 3
+
+
+def test_a_decoder_with_attention_follows_its_encoder():
+    model = Translator()
+    loss = model(mg.tensor([[0], [1], [0]]), mg.tensor([[2], [3], [4], [5]]))
+    assert grid(loss) == [(0, 3, "h", "c")] * 2 + [(3, 3, "h", "c")] * 2
+    u = mg.unroll(loss)
+    assert {"encoder.l0.h", "encoder.l1.f", "decoder.l1.c"} < set(u.names)
+    assert_allclose(u.values("attention").sum(1), np.ones((3, 1, 1)), rtol=1e-6)
+    # Each step's share of the embedding lies in the row of the token that it read.
+    assert u.contributions(model.embedding.weight).any(-1).nonzero()[1].tolist() == [0, 1, 0, 2, 3, 4]
+    loss.backward()
+    for name, parameter in model.named_parameters():
+        assert len(u.contributions(name)) == (6 if "embedding" in name else 3)
+        assert_allclose(u.contributions(parameter).sum(0), parameter.grad.numpy(), atol=1e-6)
+        assert_allclose(u.paths(parameter).sum(0), u.contributions(parameter), atol=1e-6)
+
+
+@pytest.mark.parametrize("pieces", [3, 1], ids=["three steps a call", "one step a call"])
+def test_the_pieces_of_a_truncated_run_read_as_one_sequence(pieces):
+    lstm, x, state, outputs = nn.LSTM(3, 2, num_layers=2), mg.randn(6, 1, 3), None, []
+    for piece in x.split(pieces):
+        output, state = lstm(piece, state)
+        state = tuple(part.detach() for part in state)
+        outputs.append(output)
+    roots = [output.sum(), *outputs]
+    u = mg.unroll(roots)
+    assert_allclose(u.values("l1.h"), lstm(x)[0].detach().numpy(), atol=1e-6)
+    assert (u.grad_norms("l0.c") > 0).tolist() == [False] * (6 - pieces) + [True] * pieces
+    assert f"cut off at step {7 - pieces}" in " ".join(str(u).split())
+    timeline = Timeline(roots)
+    for row in timeline.rows:
+        before, after = row.steps[2:4]
+        assert {name: timeline.cuts[node] for name, node in after.incoming.items()} == before.states
+    assert grid(roots[0]) == [(0, pieces, "h", "c")] * 2
+
+
+def test_a_plain_loop_goes_on_across_a_detach_and_an_update():
+    w, h, states = mg.tensor(2.0, requires_grad=True), mg.tensor(1.0), []
+    for t in range(4):
+        if t == 2:
+            h = h.detach()
+            w.data += 1
+        h = w * h
+        states.append(h)
+    u = mg.unroll([h, *states])
+    assert u.values("h").tolist() == [2, 4, 12, 36]
+    assert u.contributions(w).tolist() == [0, 0, 12, 12]

@@ -1,0 +1,56 @@
+"""The figures show the numbers that `Unrolled` gives."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minigrad as mg
+from minigrad import nn
+
+pyplot = pytest.importorskip("matplotlib.pyplot")
+
+
+@pytest.fixture
+def u():
+    pyplot.switch_backend("agg")
+    yield mg.unroll(nn.LSTM(3, 4)(mg.randn(5, 2, 3))[0].square().sum())
+    pyplot.close("all")
+
+
+def test_gradient_norms_are_on_a_log_scale(u):
+    (axes,) = u.plot("gradients", "c").axes
+    assert axes.get_yscale() == "log"
+    assert_allclose(axes.lines[0].get_xydata(), np.c_[1:6, u.grad_norms("c")])
+
+
+def test_a_heat_map_has_units_down_and_time_across(u):
+    assert_allclose(u.plot("gates", "f").axes[0].images[0].get_array(), u.values("f")[:, 0].T)
+
+
+def test_the_triangle_has_the_norms_of_the_paths(u):
+    shown = u.plot("paths", "weight_ih_l0").axes[0].images[0].get_array()
+    assert_allclose(shown.filled(0), u.paths("weight_ih_l0", norms=True))
+    assert (shown.mask == np.triu(np.ones((5, 5)), 1)).all()
+
+
+def test_the_default_figure_has_all_three(u):
+    titles = {axes.get_title() for axes in u.plot().axes}
+    assert {"Gradient through time: healthy", "Paths to weight_hh_l0", *"ifgo"} <= titles
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("w", [0.0, 1e20, float("nan")])
+def test_zero_and_broken_gradients_and_odd_names_are_painted(u, w):
+    w, h = mg.tensor(w, requires_grad=True, name="$w^$"), mg.tensor(1.0)
+    for _ in range(4):
+        h = (w * h).named(r"$\oops$")
+    figure = mg.unroll(h).plot()
+    figure.savefig(io.BytesIO())
+    assert {"zero", "inf or NaN"} & set(figure.axes[0].get_legend_handles_labels()[1])
+
+
+def test_an_unknown_kind_lists_the_kinds(u):
+    with pytest.raises(ValueError, match='"gradients", "gates" or "paths"'):
+        u.plot("f")
