@@ -1,0 +1,47 @@
+"""Set up a virtual environment in this checkout, and run the demo or the tests in it.
+
+    python tools/run.py demo [TEXT_FILE] [--cell rnn|lstm|gru] [--out DIR]
+    python tools/run.py test [PYTEST ARGUMENTS]
+
+It needs only Python 3.11 or newer. The environment is .venv; delete that folder to start afresh.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras):
+    """Once for each set of extras, and again when setup.cfg changes."""
+    stamp, settings = ENVIRONMENT / f"installed{extras}", (ROOT / "setup.cfg").read_bytes()
+    if PYTHON.exists() and stamp.exists() and stamp.read_bytes() == settings:
+        return
+    print(f"Installing minigrad{extras} into {ENVIRONMENT}", flush=True)
+    if subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT]):
+        sys.exit("Python could not make a virtual environment. On Debian or Ubuntu: apt install python3-venv")
+    if subprocess.call([PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f"{ROOT}{extras}"]):
+        sys.exit("pip could not install minigrad: see its message above.")
+    stamp.write_bytes(settings)
+
+
+def main(command=None, *arguments):
+    if sys.version_info < (3, 11):  # noqa: UP036  (this script is what meets an older Python)
+        sys.exit(f"minigrad needs Python 3.11 or newer, and this is {sys.version.split()[0]}")
+    if command not in ("demo", "test"):
+        sys.exit(__doc__)
+    install("[test]" if command == "test" else "")
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child too, and is the child's to handle
+    if command == "demo":
+        return subprocess.call([PYTHON, "-m", "minigrad", "demo", *arguments])
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each core has its own process
+    return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", *arguments], cwd=ROOT, env=one_thread)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
