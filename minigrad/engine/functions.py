@@ -11,6 +11,7 @@ from minigrad.engine import ops
 from minigrad.engine.graph import Node
 from minigrad.engine.indexing import also_by_axis, axis_of
 from minigrad.engine.op import Op
+from minigrad.engine.recording import call_site
 from minigrad.engine.scope import current_scope
 from minigrad.engine.tensor import Tensor, promoted, record, require_tensor
 
@@ -35,6 +36,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> 
         # The first step of a plain loop joins a constant x and h₀, and pictures should show that as in later steps.
         inputs = [_without_history(part)._current_node() for part in parts]
         result._node = Node(ops.concat, [axis, *inputs], result._array, False, current_scope())
+        result._node.code, result._node.offset = call_site()
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from sys import _getframe
+from types import CodeType
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,14 @@ class _OurFiles(dict[str, bool]):
 
 
 _IS_OURS = _OurFiles()
+
+
+def call_site() -> tuple[CodeType, int]:
+    """The place in the user's code: it shows the time steps of a plain loop, and where a NaN was made."""
+    frame = _getframe(2)
+    while _IS_OURS[frame.f_code.co_filename] and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
 
 
 class Recorded(Recorder):
@@ -94,8 +103,7 @@ class Recorded(Recorder):
             if op.keeps_inputs:
                 node.operands = tuple(arrays)  # the cycle collector learns to skip a tuple of arrays
             if scope.step is None or scope.watcher:
-                # The place in the user's code: it shows the time steps of a plain loop, and where a NaN was made.
-                frame = _getframe(2)
+                frame = _getframe(2)  # `call_site`, written out
                 while _IS_OURS[frame.f_code.co_filename] and frame.f_back:
                     frame = frame.f_back
                 node.code, node.offset = frame.f_code, frame.f_lasti

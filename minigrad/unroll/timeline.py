@@ -65,11 +65,14 @@ class Timeline:
         sent = [g for user in set(self.users[node]) for i, g in self.sent(user).items() if user.inputs[i] is node]
         return sum(map(dense, sent)) if sent else None
 
-    def sent(self, node: Node) -> dict[int, Any]:
-        """The gradient on each edge into a node, by position in `node.inputs`: an array, or a Patch of one."""
+    def sent(self, node: Node, only: Array | None = None) -> dict[int, Any]:
+        """The gradient on each edge into a node, by position in `node.inputs`: an array, or a Patch of one.
+
+        With the mask `only`, it is the gradient that comes through just those elements of the node.
+        """
         grad, edges = self.grad(node), _Edges()
         if grad is not None:
-            backpropagate([(node, grad)], observer=edges)
+            backpropagate([(node, grad if only is None else np.where(only, grad, 0))], observer=edges)
         return edges.grads
 
     @cached_property

@@ -1,0 +1,189 @@
+"""Shapes, text and arrows at given positions, written as DOT. Units are points, and y grows upward."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import graphviz
+
+from minigrad.draw.scale import Scale
+from minigrad.draw.text import ALARM, Line, extent
+
+# A point is a complex number, x + iy, so that points add and scale.
+Point: TypeAlias = complex
+Curve: TypeAlias = list[Point]  # cubic Bézier pieces: a start, and three points for each piece
+
+FONT = "DejaVu Sans,Verdana,Noto Sans CJK KR,sans-serif"  # Verdana has DejaVu's widths
+WIRE = "#39424e"
+FILLS = {
+    "input": "#dbeafe", "state": "#ffffff", "weight": "#dfe1f7", "cell": "#dff2e1", "reverse": "#d8f0f0",
+    "gate": "#fff3c4", "op": "#ffffff", "layer": "#ffffff", "output": "#ebdcf9", "loss": "#fde2e4", "fold": "#ffffff",
+}  # fmt: skip
+
+
+@dataclass(eq=False)
+class Shape:
+    """A rounded box or a circle, large enough for its label."""
+
+    role: str
+    lines: list[Line] = field(default_factory=list)
+    round: bool = False
+    width: float = 0
+    height: float = 0
+    at: Point = 0
+    id: str = ""
+
+    def fit(self) -> None:
+        width, height = extent(self.lines)
+        self.round = self.round and width < 38 and height < 42
+        if self.round:
+            self.width = self.height = max(math.hypot(width, 0.8 * height) + 6, 24 if self.role == "op" else 36)
+        else:
+            self.width, self.height = max(width + 14, 30), height + 10
+
+    def rim(self, inside: Point, outside: Point) -> Point:
+        """Where the line between the two points crosses the outline."""
+        for _ in range(12):
+            middle = (inside + outside) / 2
+            offset = middle - self.at
+            if self.round:
+                is_inside = abs(offset) < self.width / 2
+            else:
+                is_inside = abs(offset.real) < self.width / 2 and abs(offset.imag) < self.height / 2
+            inside, outside = (middle, outside) if is_inside else (inside, middle)
+        return outside
+
+
+def rounded(corners: Sequence[Point], radius: float = 8) -> Curve:
+    """Straight lines through the points, with the corners taken off."""
+    points = [corners[0], *(b for a, b in itertools.pairwise(corners) if abs(b - a) > 0.01)]
+    curve = [points[0]]
+    for before, corner, after in zip(points, points[1:], points[2:], strict=False):
+        cut = min(radius, abs(corner - before) / 2, abs(after - corner) / 2)
+        start, end = _toward(corner, before, cut), _toward(corner, after, cut)
+        curve += [curve[-1], start, start, corner, corner, end]
+    return [*curve, curve[-1], points[-1], points[-1]]
+
+
+def _toward(start: Point, goal: Point, distance: float) -> Point:
+    return start + (goal - start) * distance / (abs(goal - start) or 1)
+
+
+class Canvas:
+    """Paints panels first, then gradient halos, then arrows, then shapes."""
+
+    def __init__(self, scale: Scale) -> None:
+        self.scale = scale
+        self._panels: list[str] = []
+        self._halos: list[tuple[float, str]] = []
+        self._marks: list[str] = []
+        self._serial = itertools.count()
+        self.left = self.bottom = math.inf
+        self.right = self.top = -math.inf
+
+    def _cover(self, centre: Point, width: float = 0, height: float = 0) -> None:
+        self.left, self.right = min(self.left, centre.real - width / 2), max(self.right, centre.real + width / 2)
+        self.bottom, self.top = min(self.bottom, centre.imag - height / 2), max(self.top, centre.imag + height / 2)
+
+    def _node(self, name: str, at: Point, width: float, height: float, attributes: str) -> None:
+        self._cover(at, width, height)
+        name = name or f"m{next(self._serial)}"
+        size = f"width={width / 72:.3f} height={height / 72:.3f}"
+        self._marks.append(f'\t{name} [id={name} pos="{_xy(at)}" {size} {attributes}]\n')
+
+    def shape(self, shape: Shape) -> None:
+        style = "filled" + ("" if shape.round else ",rounded") + (",dashed" if shape.role == "fold" else "")
+        look = f'class="{shape.role}" style="{style}" fillcolor="{FILLS[shape.role]}"'
+        if shape.round:
+            look += " shape=circle"
+        if any(line.colour == ALARM for line in shape.lines):
+            look += f' color="{ALARM}" penwidth=3'
+        self._node(shape.id, shape.at, shape.width, shape.height, f"{look} label={_label(shape.lines)}")
+
+    def text(self, at: Point, *lines: Line, align: int = 0, name: str = "") -> None:
+        """With `align` 1 the text starts at the point, and with −1 it ends there."""
+        width, height = extent(list(lines))
+        look = f'class="text" shape=none label={_label(lines)}'
+        self._node(name, at + align * width / 2, width, height, look)
+
+    def bar(self, centre: Point, width: float, height: float, colour: str) -> None:
+        look = f'class="bar" style=filled penwidth=0 fillcolor="{colour}" label=""'
+        self._node("", centre, width, height, look)
+
+    def panel(self, centre: Point, width: float, height: float, fill: str, name: str) -> None:
+        self._cover(centre, width, height)
+        half = complex(width, height) / 2
+        self._panels.append(
+            f'\tsubgraph cluster_{name} {{ id={name} bb="{_xy(centre - half)},{_xy(centre + half)}" '
+            f'style="filled,rounded" color="#c3ccd8" fillcolor="{fill}" '
+            f'in_{name} [pos="{_xy(centre)}" shape=point width=0 height=0 style=invis] }}\n'
+        )
+
+    def arrow(self, curve: Curve, name: str, ends: Sequence[str], head: bool, dashed: bool) -> None:
+        """A value flowing forward."""
+        for point in curve[::3]:
+            self._cover(point)
+        tail, tip = (end or "origin" for end in ends)
+        look = " style=dashed" if dashed else ""
+        self._marks.append(f'\t{tail} -> {tip} [id={name} pos="{_spline(curve, 6.5 if head else 0)}"{look}]\n')
+
+    def gradient_arrow(self, curve: Curve, size: float, name: str) -> None:
+        """A gradient flowing back, beside the value's arrow."""
+        width = self.scale.width(size)
+        length = 6 + 1.2 * width
+        tip = curve[-1]
+        direction = _toward(0, tip - curve[-3], 1)
+        base = tip - length * direction
+        self._stroke(rounded([curve[0], base + direction]), size, width, name)
+        # Graphviz versions size a thick arrow's head differently, so the head is a thin edge of its own.
+        head = _spline(rounded([base - direction, tip]), length)
+        self._marks.append(
+            f'\torigin -> origin [id="{name}head" class="head" pos="{head}" '
+            f'color="{self.scale.colour(size)}" arrowsize={length / 10:.2f}]\n'
+        )
+
+    def halo(self, curve: Curve, size: float, name: str) -> None:
+        """A gradient flowing back, around the value's arrow."""
+        self._stroke(curve, size, self.scale.width(size) + 2, name, paler=0.25)
+
+    def _stroke(self, curve: Curve, size: float, width: float, name: str, paler: float = 0) -> None:
+        look = f'color="{self.scale.colour(size, paler)}" penwidth={width:.1f}' + (
+            "" if math.isfinite(size) else " style=dashed"
+        )
+        self._halos.append((width, f'\torigin -> origin [id="{name}" class="grad" pos="{_spline(curve, 0)}" {look}]\n'))
+
+    def digraph(self) -> Any:
+        margin = 12 + 12j
+        corners = f"{_xy(complex(self.left, self.bottom) - margin)},{_xy(complex(self.right, self.top) + margin)}"
+        origin = f'\torigin [pos="{_xy(complex(self.left, self.bottom))}" shape=point width=0 height=0 style=invis]\n'
+        halos = [statement for _, statement in sorted(self._halos, key=lambda halo: halo[0])]
+        return graphviz.Digraph(
+            "minigrad",
+            graph_attr={"layout": "nop2", "bb": corners, "pad": "0.2", "outputorder": "edgesfirst"},
+            node_attr={"shape": "box", "fixedsize": "shape", "margin": "0", "fontname": FONT, "color": "#556070"},
+            edge_attr={"color": WIRE, "arrowsize": "0.65"},
+            body=[origin, *self._panels, *halos, *self._marks],
+        )
+
+
+def _xy(point: Point) -> str:
+    return f"{point.real:.1f},{point.imag:.1f}"
+
+
+def _label(lines: Sequence[Line]) -> str:
+    rows = "".join(f"<TR><TD>{line.markup}</TD></TR>" for line in lines)
+    return f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0">{rows}</TABLE>>' if lines else '""'
+
+
+def _spline(curve: Curve, head: float) -> str:
+    """The `pos` of an edge. With a head, the line stops short and the head fills the rest."""
+    if not head:
+        return " ".join(map(_xy, curve))
+    tip = curve[-1]
+    before = next((point for point in reversed(curve) if abs(point - tip) > 0.5), tip - 1)
+    base = _toward(tip, before, head)
+    return f"e,{_xy(tip)} " + " ".join(_xy(base if abs(point - tip) < head else point) for point in curve)

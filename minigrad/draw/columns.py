@@ -1,0 +1,187 @@
+"""The time step of each element, for ops that run on a whole sequence at once.
+
+An embedding or an output layer is one op in the graph, yet each of its elements belongs to one step. A textbook draws
+it once per step, and so do we: the steps spread from the loop to the ops before and after it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, Link, is_embedding, is_trainable, runs, size
+from minigrad.engine import ops
+from minigrad.engine.graph import Node
+from minigrad.engine.op import PRIMITIVES, Array
+
+NONE, MIXED = -1, 2**30  # in place of a column: an element that belongs to no step, or to several
+
+
+def _merged(a: Any, b: Any) -> Any:
+    return np.where((a == b) | (a == NONE) | (b == NONE), np.maximum(a, b), MIXED)
+
+
+def _merged_along(columns: Any, axes: Any) -> Any:
+    highest = columns.max(axes, keepdims=True, initial=NONE)
+    return np.where(((columns == highest) | (columns == NONE)).all(axes, keepdims=True), highest, MIXED)
+
+
+def _is_elementwise(node: Node) -> bool:
+    op = node.op
+    return op is not None and PRIMITIVES.get(op.name) is op and op not in (ops.unindex, ops.untake, ops.pick)
+
+
+class Columns:
+    """`drawn` are the nodes that get a place in the grid. The others, such as weights and targets, are operands."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow, place = flow, flow.timeline.place
+        self.of: dict[Node, Any] = {node: step.column for node, step in place.items()}  # a column, or a flat array
+        self._as_read: dict[tuple[Node, int], Array] = {}  # the columns of an operand's elements, as its user has them
+        self.attending: set[Node] = set()  # products in which each step's row meets a whole sequence
+        self.later = set(place) - flow.weights  # the steps, and what depends on them
+        for node in flow.nodes:
+            if any(link.source in self.later for link in flow.links[node]):
+                self.later.add(node)
+        self.earlier = {n for row in flow.timeline.rows for s in row.steps for n in s.states.values() or s.nodes}
+        for node in reversed(flow.nodes):  # the states, and what they depend on
+            if node in self.earlier:
+                self.earlier.update(link.source for link in flow.links[node])
+        self.drawn = set(self.later)
+        loose = [node for node in flow.nodes if node not in place]
+        self._spread_back(loose)
+        for node in loose:
+            if node in self.later:
+                self._spread_forward(node)
+        self._spread_back(loose)
+        self.drawn.update(flow.timeline.roots)
+
+    def state_of(self, link: Link) -> str | None:
+        """The name of the state that a link brings into a step, if it brings one."""
+        step, operand = self.flow.timeline.place.get(link.user), link.user.inputs[link.operand]
+        if step is not None:
+            for name, node in step.incoming.items():
+                if node is operand and step.states.get(name) in self.flow.states:
+                    return self.flow.states[step.states[name]]
+        return None
+
+    def split(self, link: Link) -> Iterator[tuple[int | None, int | None, Link]]:
+        """The parts of a link, each with the column that it leaves and the column that it enters."""
+        leaves, enters = self.of.get(link.source), self.of.get(link.user)
+        if isinstance(leaves, np.ndarray):
+            for column, part in self.parts(link):
+                yield column, column if isinstance(enters, np.ndarray) else enters, part
+        elif not isinstance(enters, np.ndarray):
+            yield leaves, enters, link
+        elif (link.user, link.operand) in self._as_read:
+            for column, chosen in runs(self._as_read[link.user, link.operand][link.slots]):
+                if column != NONE:
+                    yield leaves, column, link.part(chosen)
+
+    def parts(self, link: Link) -> list[tuple[int, Link]]:
+        """The parts of a link, each with the column that it leaves."""
+        leaves = self.of[link.source]
+        if not isinstance(leaves, np.ndarray):
+            return [(leaves, link)]
+        return [(column, link.part(chosen)) for column, chosen in runs(leaves[link.positions]) if column != NONE]
+
+    def piece(self, array: Any, node: Node, column: int | None) -> Any:
+        """One column's part of a node's value or gradient."""
+        columns = self.of.get(node)
+        if array is None or column is None or not isinstance(columns, np.ndarray):
+            return array
+        chosen = (columns == column).reshape(node.shape)
+        box = array[np.ix_(*[chosen.any(tuple(set(range(chosen.ndim)) - {a})) for a in range(chosen.ndim)])]
+        return box if box.size == chosen.sum() else array[chosen]
+
+    def _settle(self, node: Node, columns: Any) -> None:
+        lowest, highest = columns[columns != NONE].min(initial=MIXED), columns.max(initial=NONE)
+        if NONE < highest < MIXED:
+            self.of[node] = int(highest) if lowest == columns.min() == highest else columns.reshape(-1)
+
+    # From the steps to the outputs
+
+    def _spread_forward(self, node: Node) -> None:
+        links = [link for link in self.flow.links[node] if link.source in self.drawn]
+        is_total = node.op is ops.add and any(type(x) is not Node and not np.any(x) for x in node.inputs)  # 0 + loss
+        if is_total or node.shape is None or not all(link.source in self.of for link in links):
+            return
+        operands: dict[int, Any] = {}
+        for link in links:
+            columns = self.of[link.source]
+            if link.operand not in operands:
+                operands[link.operand] = np.full(size(node.inputs[link.operand]), NONE, np.int32)
+            operands[link.operand][link.slots] = columns[link.positions] if np.ndim(columns) else columns
+        self._as_read.update({(node, operand): columns for operand, columns in operands.items()})
+        shaped = {operand: columns.reshape(node.inputs[operand].shape) for operand, columns in operands.items()}
+        self._settle(node, np.broadcast_to(self._result(node, shaped), node.shape))
+
+    def _result(self, node: Node, operands: dict[int, Any]) -> Any:
+        op = node.op
+        if op is not None and op in MOVES and op is not ops.cast:
+            arguments = [self.flow.timeline.values[item] if type(item) is Node else item for item in node.inputs]
+            for operand in range(len(arguments))[MOVES[op]]:
+                arguments[operand] = operands.get(operand, np.full(np.shape(arguments[operand]), NONE))
+            moved = np.asarray(op.forward(*arguments))
+            return _merged_along(moved, -1) if op is ops.concat and node.inputs[0] == moved.ndim - 1 else moved
+        if op in REDUCTIONS:
+            return _merged_along(operands[0], node.inputs[1])
+        if op is ops.matmul and 0 in operands and operands[0].ndim > 1:
+            rows = _merged_along(operands[0], -1)
+            if 1 in operands:
+                if rows.max(initial=NONE) == MIXED or operands[1].ndim < 2:
+                    return MIXED
+                self.attending.add(node)
+            return rows if len(node.inputs[1].shape) > 1 else rows[..., 0]
+        if op is ops.matmul or not _is_elementwise(node):
+            operands = {operand: _merged_along(columns, None).item() for operand, columns in operands.items()}
+        return reduce(_merged, operands.values())
+
+    # From the steps to the inputs
+
+    def _spread_back(self, loose: list[Node]) -> None:
+        flow = self.flow
+        for node in reversed(loose):
+            uses = [link for link in flow.uses[node] if link.user in self.drawn and link.user in self.earlier]
+            if node in self.of or not uses or node.shape is None:
+                continue
+            if any(self.state_of(link) for link in uses):
+                self.drawn.add(node)
+            elif not self._is_operand(node, uses):
+                columns = np.full(size(node), NONE, np.int32)
+                for link in uses:
+                    read = self._read_by(link)
+                    columns[link.positions] = _merged(
+                        columns[link.positions], read[link.slots] if np.ndim(read) else read
+                    )
+                self._settle(node, columns)
+                if node in self.of or not (is_trainable(node) or size(node) == 1):
+                    self.drawn.add(node)
+
+    def _is_operand(self, node: Node, uses: list[Link]) -> bool:
+        """Weights, masks and lengths are not what flows through the network."""
+        is_choice = node.op is None and all(link.user.op is ops.where for link in uses)
+        return node in self.flow.weights or node.dtype.kind == "b" or node.name == "dropout" or is_choice
+
+    def _read_by(self, link: Link) -> Any:
+        """The columns in which a user reads its operand's elements."""
+        user, operand = link.user, link.user.inputs[link.operand]
+        columns = self.of.get(user, MIXED)
+        if not isinstance(columns, np.ndarray):
+            return columns
+        columns = columns.reshape(user.shape)
+        if (user.op is ops.matmul and link.operand == 0) or user.op is ops.concat or user.op in REDUCTIONS:
+            columns = _merged_along(columns, -1)
+        elif is_embedding(user):
+            columns = _merged_along(columns, -1)[..., 0]
+        elif user.op is ops.matmul or not _is_elementwise(user):
+            return MIXED
+        if columns.ndim != len(operand.shape) or any(
+            a not in (1, b) for a, b in zip(columns.shape, operand.shape, strict=True)
+        ):
+            return MIXED
+        self._as_read[user, link.operand] = read = np.broadcast_to(columns, operand.shape).reshape(-1)
+        return read

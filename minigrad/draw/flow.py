@@ -1,0 +1,227 @@
+"""Where each value comes from, seen through the ops that only move elements about.
+
+Between two layers a sequence is stacked, transposed, packed and sliced again. A picture should show one arrow from
+h₃ to the cell above it. So every element gets a number, and those ops are run on the numbers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.draw.text import shortened
+from minigrad.engine import ops
+from minigrad.engine.graph import Node
+from minigrad.engine.op import Array
+from minigrad.unroll.steps import Step
+from minigrad.unroll.timeline import Timeline, dense, norm
+
+ALL = slice(None)
+
+# The ops that move elements, and which of their inputs hold those elements.
+MOVES = {
+    ops.reshape: slice(1), ops.permute: slice(1), ops.expand: slice(1), ops.index: slice(1), ops.take: slice(1),
+    ops.cast: slice(1), ops.put: slice(2), ops.stack: slice(1, None), ops.concat: slice(1, None),
+}  # fmt: skip
+REDUCTIONS = (ops.sum_, ops.amax, ops.logsumexp, ops.log_softmax, ops.argmax, ops.argsort)  # each along some axes
+
+
+class Link(NamedTuple):
+    """Elements `positions` of `source` are elements `slots` of `user.inputs[operand]`. Both count flat."""
+
+    source: Node
+    positions: Any
+    user: Node
+    operand: int
+    slots: Any
+    only: Any = None  # if given, the link counts just for these elements of the user: a flat mask
+
+    def part(self, chosen: Array) -> Link:
+        positions, slots = (chosen if whole is ALL else whole[chosen] for whole in (self.positions, self.slots))
+        return self._replace(positions=positions, slots=slots)
+
+
+def size(node: Node) -> int:
+    return math.prod(node.shape or ())
+
+
+def is_trainable(node: Node) -> bool:
+    return node.op is None and node.variable is not None and (node.variable.keeps_grad or node.variable.is_parameter)
+
+
+def is_embedding(node: Node) -> bool:
+    return node.op is ops.take and node.inputs[1] == (0,) and is_trainable(node.inputs[0])
+
+
+def carried(step: Step) -> dict[str, Node]:
+    """The states of a step, without a token that it picks for the next one. A lone unnamed state is h."""
+    states = {name: node for name, node in step.states.items() if node.dtype.kind == "f"}
+    if len(states) == 1 < len(step.states) and not (node := next(iter(states.values()))).name:
+        return {"h": node}
+    return states
+
+
+def runs(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key, and where it occurs."""
+    order = np.argsort(keys, kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
+        yield int(keys[places[0]]), places
+
+
+class Flow:
+    """`nodes` are the ones that a picture may show, and `links` joins them. With `see_through` off, that is all."""
+
+    def __init__(self, timeline: Timeline, see_through: bool = True) -> None:
+        self.timeline = timeline
+        steps = [step for row in timeline.rows for step in row.steps]
+        self.states = {node: name for step in steps for name, node in carried(step).items()}
+        self.weights = self._find_weights()
+        self.behind_cut: set[Node] = set()
+        self._numbers: dict[Node, Array] = {}  # for each node that is seen through, which elements it holds
+        self._numbered: list[Node] = []  # element p of the k-th of these has the number k · 2³² + p
+        self._own_numbers: dict[Node, Array] = {}
+        self._origins: dict[Node, list[tuple[Node, Any, Any]]] = {}
+        self.links: dict[Node, list[Link]] = {}  # into each node
+        self.uses: defaultdict[Node, list[Link]] = defaultdict(list)  # out of each node
+        for node in timeline.nodes:
+            if see_through and self._only_moves(node):
+                self._numbers[node] = self._moved(node)
+                continue
+            self.links[node] = [
+                Link(source, positions, node, operand, slots)
+                for operand, parent in enumerate(node.inputs)
+                if type(parent) is Node
+                for source, positions, slots in self.origins(parent)
+            ]
+        # A stack that is sliced again may hold something that nothing reads.
+        for node in reversed(list(self.links)):
+            if node in self.uses or node in timeline.place or node in timeline.roots:
+                for link in self.links[node]:
+                    self.uses[link.source].append(link)
+            else:
+                del self.links[node]
+        self.nodes = list(self.links)
+        self._sent: tuple[Node | None, dict[int, Any]] = None, {}
+
+    def _find_weights(self) -> set[Node]:
+        """Parameters, tensors that steps share, and whatever is made from those alone."""
+        timeline, weights = self.timeline, set()
+        initial = {node for row in timeline.rows for step in row.steps for node in step.incoming.values()}
+        for node in timeline.nodes:
+            if node.op is None:
+                if node.variable is not None and (node.variable.is_parameter or node.variable in timeline.weights):
+                    weights.add(node)
+            elif weights.issuperset(timeline.parents[node]) and timeline.parents[node]:
+                is_rearranged = node.op in MOVES and node not in initial
+                if is_rearranged or not (node in timeline.place or node in timeline.roots or node in initial):
+                    weights.add(node)
+        return weights - initial - set(self.states)
+
+    def _only_moves(self, node: Node) -> bool:
+        timeline = self.timeline
+        if node in timeline.roots or node in self.states or node in self.weights or node.shape is None:
+            return False
+        if node.op is None:
+            source = timeline.cuts.get(node)
+            return source is not None and size(source) == size(node)
+        step = timeline.place.get(node)
+        if node.op is ops.where:  # the padding of a ragged batch is zeroed
+            return step is None and getattr(node.inputs[0], "name", "") == "mask" and type(node.inputs[2]) is not Node
+        if node.op not in MOVES or is_embedding(node) or self._joins_features(node) or self._is_partly_read(node):
+            return False
+        return step is None or not any(
+            timeline.place.get(parent) is step and parent not in self._numbers for parent in timeline.parents[node]
+        )
+
+    def _joins_features(self, node: Node) -> bool:
+        if node.op is not ops.concat:
+            return False
+        steps = [self.timeline.place.get(part) for part in self.timeline.parents[node]]
+        is_along_time = len(set(steps)) > 1 and None not in steps and len({step.row for step in steps if step}) == 1
+        return node in self.timeline.place or (node.inputs[0] == len(node.shape) - 1 and not is_along_time)
+
+    def _is_partly_read(self, node: Node) -> bool:
+        """In `output[-1]`, every step has an output and the loss reads one. The picture should show them all."""
+        timeline = self.timeline
+        steps = {timeline.place.get(part) for part in timeline.parents[node]}
+        if node.op is not ops.stack or None in steps or len(steps) < 2 or len({s.row for s in steps if s}) > 1:
+            return False
+        while len(timeline.users[node]) == 1 and node.op is not ops.index:
+            node = timeline.users[node][0]
+            if node.op not in (ops.permute, ops.reshape, ops.index):
+                return False
+        return node.op is ops.index and size(node) < size(node.inputs[0])
+
+    def _numbers_of(self, node: Any) -> Any:
+        if type(node) is not Node:
+            return -1
+        if node in self._numbers:
+            return self._numbers[node]
+        if node not in self._own_numbers:
+            self._own_numbers[node] = np.arange(size(node)).reshape(node.shape) + (len(self._numbered) << 32)
+            self._numbered.append(node)
+        return self._own_numbers[node]
+
+    def _moved(self, node: Node) -> Any:
+        if node.op is None or not self.behind_cut.isdisjoint(self.timeline.parents[node]):
+            self.behind_cut.add(node)
+        if node.op is None:
+            return self._numbers_of(self.timeline.cuts[node]).reshape(node.shape)
+        if node.op is ops.cast:
+            return self._numbers_of(node.inputs[0])
+        operands = [self.timeline.values[item] if type(item) is Node else item for item in node.inputs]
+        moved = MOVES.get(node.op, slice(1, None))
+        operands[moved] = map(self._numbers_of, node.inputs[moved])
+        return np.asarray(node.op.forward(*operands))
+
+    def origins(self, node: Node) -> list[tuple[Node, Any, Any]]:
+        """The nodes whose elements this one holds: each with the positions there, and the slots here."""
+        if node not in self._numbers:
+            return [(node, ALL, ALL)]
+        if node not in self._origins:
+            numbers = self._numbers[node].reshape(-1)
+            self._origins[node] = [
+                (self._numbered[k], numbers[slots] - (k << 32), slots) for k, slots in runs(numbers >> 32) if k >= 0
+            ]
+        return self._origins[node]
+
+    def name(self, node: Node) -> str:
+        """A node's name, which for a sequence of states is the state's. Empty if it has none."""
+        if node.op is ops.stack and not node.name:
+            node = node.inputs[1]
+        return shortened(self.states.get(node) or node.name or "")
+
+    def gradient(self, links: Iterable[Link]) -> float | None:
+        """What the links together carry back: the number itself if it is one, or else the norm. None if nothing."""
+        by_source: defaultdict[Node, list[tuple[Any, Any]]] = defaultdict(list)
+        for link in links:
+            if self._sent[0] is not link.user:
+                self._sent = link.user, {i: dense(grad) for i, grad in self.timeline.sent(link.user).items()}
+            grad = self._sent[1].get(link.operand)
+            if grad is not None and link.only is not None:
+                grad = dense(self.timeline.sent(link.user, link.only.reshape(link.user.shape))[link.operand])
+            if (
+                grad is not None
+                and not isinstance(grad, dict)
+                and link.user.inputs[link.operand] not in self.behind_cut
+            ):
+                by_source[link.source].append((link.positions, np.reshape(grad, -1)[link.slots]))
+        return magnitude(np.concatenate([_added(parts) for parts in by_source.values()])) if by_source else None
+
+
+@np.errstate(all="ignore")
+def _added(parts: list[tuple[Any, Any]]) -> Any:
+    """An element that was used several times gets the sum."""
+    if all(positions is ALL for positions, _ in parts):
+        return sum(grad for _, grad in parts)
+    positions = np.concatenate([np.arange(len(grad)) if places is ALL else places for places, grad in parts])
+    return np.bincount(np.unique(positions, return_inverse=True)[1], np.concatenate([grad for _, grad in parts]))
+
+
+def magnitude(grad: Any) -> float:
+    """A single number itself, with its sign, and the norm of anything larger."""
+    return float(grad.item()) if getattr(grad, "size", 0) == 1 else norm(grad)

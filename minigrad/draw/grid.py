@@ -1,0 +1,222 @@
+"""Give each box a place: a slot from left to right, and a level from bottom to top."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+
+from minigrad.draw.parts import Box, Wire
+
+LANE, TRACK = 11, 11  # the room for one wire that runs up beside a slot, or across between two levels
+MARGIN = 12  # between a slot's boxes and the edge of its panel
+_BETWEEN_LEVELS, _BETWEEN_SLOTS = 30, 12
+
+
+@dataclass(eq=False)
+class Slot:
+    """One step, a run of folded steps, or with no `span` a gutter: what stands before a step, such as h₀."""
+
+    span: range = range(0)
+    is_shown: bool = False
+    index: int = 0
+    levels: defaultdict[int, list[Box]] = field(default_factory=lambda: defaultdict(list))
+    lanes: dict[int, int] = field(default_factory=lambda: {-1: 0, 1: 0})  # how many, to the left and to the right
+    left: float = 0  # of its boxes
+    right: float = 0
+
+    def edge(self, side: int, lane: float | None = None) -> float:
+        """The x of a lane, or of the panel's edge beyond them all."""
+        distance = MARGIN + LANE * self.lanes[side] if lane is None else LANE * (lane + 1)
+        return (self.left if side < 0 else self.right) + side * distance
+
+
+def direction(cell: Box) -> int:
+    return -1 if cell.step is not None and cell.step.row.reverse else 1
+
+
+class Grid:
+    """Boxes of one series share a level. Those in no step stand in a gutter if a step reads them, or else on top."""
+
+    def __init__(self, boxes: list[Box], wires: list[Wire], spans: list[tuple[range, bool]], times: dict[int, int]):
+        self.boxes, self.wires, self._times = boxes, wires, times
+        self.arriving: defaultdict[Box, list[Wire]] = defaultdict(list)
+        self.leaving: defaultdict[Box, list[Wire]] = defaultdict(list)
+        for wire in wires:
+            self.arriving[wire.target].append(wire)
+            self.leaving[wire.source].append(wire)
+        self.slot: dict[Box, Slot] = {}
+        self.on_top: list[Box] = []
+        self.slots = self._sort_into_slots(spans)
+        self.level = self._sort_into_levels()
+        for box in boxes:
+            self.slot[box].levels[self.level[box]].append(box)
+        self.highest = max((self.level[box] for box in boxes if box not in self.on_top), default=0)
+        self.bottoms: dict[int, float] = {}
+        self.tops: dict[int, float] = {}
+
+    def _sort_into_slots(self, spans: list[tuple[range, bool]]) -> list[Slot]:
+        number = {span.start: i for i, (span, _) in enumerate(spans)}
+        keys = {box: (number[box.column], 0) for box in self.boxes if box.column is not None}
+        free = {
+            box: [w.source for w in self.arriving[box] if w.source not in keys] for box in self.boxes if box not in keys
+        }
+        in_order = list(TopologicalSorter(free).static_order())
+        for box in reversed(in_order):
+            if reads := [wire for wire in self.leaving[box] if wire.target in keys]:
+                first = min(reads, key=lambda wire: keys[wire.target])
+                at, side = keys[first.target]
+                keys[box] = at, side or (-direction(first.target) if first.state else -1)
+        for box in in_order:
+            if box not in keys:
+                sources = sorted(keys[wire.source] for wire in self.arriving[box])
+                keys[box] = sources[len(sources) // 2] if sources else (len(spans) - 1, 0)
+                self.on_top.append(box)
+        slots = {(i, 0): Slot(span, is_shown) for i, (span, is_shown) in enumerate(spans)}
+        for box, key in keys.items():
+            self.slot[box] = slots.setdefault(key, Slot())
+        ordered = [slots[key] for key in sorted(slots)]
+        for index, slot in enumerate(ordered):
+            slot.index = index
+        return ordered
+
+    def _sort_into_levels(self) -> dict[Box, int]:
+        members: defaultdict[Hashable, list[Box]] = defaultdict(list)
+        for box in self.boxes:
+            if box not in self.on_top:
+                members[box.series].append(box)
+        below = self._rises(members)
+        order = list(TopologicalSorter(below).static_order())
+        extents = {s: sorted(self.slot[box].index for box in boxes) for s, boxes in members.items()}
+        cells = {series for series, boxes in members.items() if boxes[0].step}
+        levels: dict[Hashable, int] = {}
+
+        def is_taken(series: Hashable, level: int) -> bool:
+            """State runs across between cells, so nothing else may stand between them."""
+            rivals = [other for other in (levels if series in cells else cells) if levels.get(other) == level]
+            return any(extents[o][0] <= extents[series][-1] and extents[series][0] <= extents[o][-1] for o in rivals)
+
+        for series in order:
+            level = max((levels[source] + rise for source, rise in below[series].items()), default=0)
+            while is_taken(series, level):
+                level += 1
+            levels[series] = level
+
+        # What leads into a cell stands right below it, and h₀ right beside it.
+        after_cells = set(cells)
+        after_cells.update(series for series in order if not after_cells.isdisjoint(below[series]))
+        ceilings: dict[Hashable, int] = {}
+        for series in reversed(order):
+            may_rise = series not in after_cells or members[series][0].column is None
+            if may_rise and series in ceilings and not is_taken(series, ceilings[series]):
+                levels[series] = ceilings[series]
+            for source, rise in below[series].items():
+                ceilings[source] = min(ceilings.get(source, levels[series]), levels[series] - rise)
+
+        used = {level: i for i, level in enumerate(sorted(set(levels.values())))}
+        result = {box: used[levels[series]] for series, boxes in members.items() for box in boxes}
+        return result | {box: len(used) + i for i, box in enumerate(self.on_top)}
+
+    def _rises(self, series: Iterable[Hashable]) -> dict[Hashable, dict[Hashable, int]]:
+        """For each series, those that feed it, and how far above each it stands. Feedback through time has no say."""
+        below: dict[Hashable, dict[Hashable, int]] = {key: {} for key in series}
+        for wire in self.wires:
+            source, target = wire.source, wire.target
+            if source.series in below and target.series in below and source.series not in below[target.series]:
+                a, b = source.column, target.column
+                is_feedback = a is not None and b is not None and a != b and a - self._times[a] == b - self._times[b]
+                if not is_feedback and not _leads_to(target.series, source.series, below):
+                    below[target.series][source.series] = 0 if self._enters_level(wire) else 1
+        return below
+
+    def _enters_level(self, wire: Wire) -> bool:
+        """There is room beside a cell for constant states, or for one box that computes a state."""
+        feeders = {other.source for other in self.arriving[wire.target] if other.state}
+        return bool(wire.state and (wire.source.step or wire.source.role == "state" or len(feeders) == 1))
+
+    def is_clear(self, slot: Slot, levels: Iterable[int]) -> bool:
+        return not any(slot.levels.get(level) for level in levels)
+
+    # Coordinates
+
+    def place_across(self, gap: float, least_widths: dict[Slot, float], centre_top: bool) -> None:
+        """`gap` is the room for the wires between two steps. With `centre_top`, a sum stands over its terms."""
+        lined_up, kinds = {}, {}
+        widths: defaultdict[Hashable, float] = defaultdict(float)
+        for slot in self.slots:
+            boxes = lined_up[slot] = self._line_up(slot, centre_top)
+            slot.left = min((box.at.real - box.width / 2 for box in boxes), default=0)
+            slot.right = max((box.at.real + box.width / 2 for box in boxes), default=0)
+            # The closed steps of one sequence are equally wide.
+            is_closed = slot.is_shown and not any(box.inside for box in boxes)
+            kind = kinds[slot] = slot.span.start - self._times[slot.span.start] if is_closed else slot
+            widths[kind] = max(widths[kind], slot.right - slot.left, least_widths[slot])
+        x, before = 0.0, None
+        for slot, boxes in lined_up.items():
+            spare = (widths[kinds[slot]] - (slot.right - slot.left)) / 2
+            shift = x + (_BETWEEN_SLOTS + gap if before else 0) - slot.edge(-1) + spare
+            slot.left, slot.right = slot.left + shift - spare, slot.right + shift + spare
+            for box in boxes:
+                box.at += shift
+            x, before = slot.edge(1), slot
+        for box in self.on_top if centre_top else ():
+            xs = [wire.source.at.real for wire in self.arriving[box]] or [self.slot[box].left]
+            box.at = (min(xs) + max(xs)) / 2
+
+    def _line_up(self, slot: Slot, centre_top: bool) -> list[Box]:
+        """Around x = 0. Beside an open cell, a box stands in line with the port that it uses."""
+        levels = [level for level in sorted(slot.levels) if level <= self.highest or not centre_top]
+        opened = [level for level in levels if slot.levels[level][0].inside]
+        lowest = opened[0] if opened else -1
+        pitch = 10 + max((box.width for boxes in slot.levels.values() if len(boxes) > 1 for box in boxes), default=0)
+        placed: dict[Box, float] = {}
+        for level in sorted(levels, key=lambda level: (level < lowest, abs(level - lowest))):
+            boxes = slot.levels[level]
+            middle = 0.0 if boxes[0].step or not opened else self._in_line(boxes[0], placed, level < lowest)
+            is_stack = all(box.role == "state" for box in boxes)  # h₀ and c₀, each at the height of its port
+            for i, box in enumerate(boxes):
+                box.at = placed[box] = middle if is_stack else middle + (i - (len(boxes) - 1) / 2) * pitch
+        return list(placed)
+
+    def _in_line(self, box: Box, placed: dict[Box, float], looks_up: bool) -> float:
+        ends = (
+            [(w.target, w.inlet) for w in self.leaving[box]]
+            if looks_up
+            else [(w.source, w.outlet) for w in self.arriving[box]]
+        )
+        near = min(
+            (end for end in ends if end[0] in placed),
+            key=lambda end: abs(self.level[end[0]] - self.level[box]),
+            default=None,
+        )
+        return 0 if near is None else placed[near[0]] + (near[1].at.real if near[1] else 0)
+
+    def place_upward(self, tracks: Sequence[int]) -> None:
+        """`tracks[level + 1]` wires run across above that level."""
+        heights: defaultdict[int, float] = defaultdict(float)
+        for box, level in self.level.items():
+            heights[level] = max(heights[level], box.height)
+        y = self.tops[-1] = 0.0
+        self.floor = 4 if tracks[0] else _BETWEEN_LEVELS - 10
+        for level in range(len(heights)):
+            y += _BETWEEN_LEVELS + TRACK * tracks[level] + MARGIN * (level == self.highest + 1)
+            self.bottoms[level], self.tops[level] = y, y + heights[level]
+            y += heights[level]
+        for box, level in self.level.items():
+            box.at = complex(box.at.real, self.middle(level))
+
+    def middle(self, level: int) -> float:
+        return (self.bottoms[level] + self.tops[level]) / 2
+
+    def track(self, level: int, number: int) -> float:
+        return self.tops[level] + 13 + TRACK * number + MARGIN * (level == self.highest)
+
+
+def _leads_to(start: Hashable, goal: Hashable, below: dict[Hashable, dict[Hashable, int]]) -> bool:
+    seen, unvisited = {goal}, [goal]
+    while unvisited and start not in seen:
+        fresh = below[unvisited.pop()].keys() - seen
+        seen |= fresh
+        unvisited += fresh
+    return start in seen

@@ -1,0 +1,200 @@
+"""Which ops share a box, and what the box is called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, is_embedding, is_trainable, size
+from minigrad.draw.text import number, shortened
+from minigrad.engine import ops
+from minigrad.engine.graph import Node
+
+ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
+
+_MODULES = {
+    "Linear": "linear", "Embedding": "embedding", "Dropout": "dropout", "LayerNorm": "layer norm",
+    "LeakyReLU": "leaky relu", "Softmax": "softmax", "LogSoftmax": "log softmax", "MSELoss": "squared error",
+    "CrossEntropyLoss": "cross-entropy", "NLLLoss": "NLL", "BCEWithLogitsLoss": "cross-entropy",
+}  # fmt: skip
+_PRECEDENCE = {ops.add: 1, ops.subtract: 1, ops.multiply: 2, ops.divide: 2, ops.matmul: 2, ops.power: 3}
+_LONGEST_FORMULA = 24
+
+
+@dataclass(eq=False)
+class _Group:
+    nodes: list[Node]
+    kind: str  # a "sum" of weighted terms, a "chain" of plain ops, or "closed"
+
+
+def grouped(
+    nodes: Iterable[Node],
+    flow: Flow,
+    data: Container[Node],
+    chains: bool,
+    where: Callable[[Node], Hashable] = lambda node: None,
+) -> list[list[Node]]:
+    """A weighted sum is one box. With `chains`, so are plain ops that follow one another.
+
+    Operands that are not `data`, such as weights, have no say. Ops that differ in `where` never share a box.
+    """
+    groups: dict[Node, _Group] = {}
+
+    def is_private(source: Node) -> bool:
+        return not source.name and source not in flow.states and len({use.user for use in flow.uses[source]}) == 1
+
+    for node in nodes:
+        operands = dict.fromkeys(link.source for link in flow.links[node])
+        sources = [source for source in operands if source in data or node in flow.weights]
+        near = [source for source in sources if source in groups and where(source) == where(node)]
+        same_call = [source for source in near if source.scope is node.scope and source.op]
+        are_sums = bool(near) and near == sources and all(groups[s].kind == "sum" and is_private(s) for s in near)
+        is_weighted = node.op in (ops.matmul, ops.multiply) and any(is_weight(x, flow, data) for x in operands)
+
+        joined: list[Node] = []
+        if node.scope.kind in _MODULES and same_call:
+            joined, kind = same_call, groups[same_call[0]].kind
+        elif is_weighted:
+            kind = "sum"
+        elif node.op is ops.add and are_sums:
+            joined, kind = near, "sum"
+        elif node.op in ACTIVATIONS and are_sums and chains and same_call:
+            joined, kind = near, "closed"
+        elif node.op in (None, ops.concat, ops.stack) or is_embedding(node) or is_dropout(node):
+            kind = "closed"
+        elif node.op in MOVES and len(near) == 1 == len(sources):
+            joined, kind = near, "chain" if groups[near[0]].kind == "chain" else "closed"
+        else:
+            kind = "chain"
+            if chains:
+                joined = [s for s in near if groups[s].kind == "chain" and is_private(s) and _same_module(s, node)]
+
+        merged = sorted(dict.fromkeys(groups[source] for source in joined), key=lambda group: -len(group.nodes))
+        group = merged[0] if merged else _Group([], kind)
+        for member in [*(member for other in merged[1:] for member in other.nodes), node]:
+            group.nodes.append(member)
+            groups[member] = group
+        group.kind = kind
+    return [sorted(group.nodes, key=lambda node: node.serial) for group in dict.fromkeys(groups.values())]
+
+
+def one_by_one(nodes: Iterable[Node], flow: Flow) -> list[list[Node]]:
+    """A box for each op, except that a reduction shares one with the reshape that drops its axes."""
+    groups: dict[Node, list[Node]] = {}
+    for node in nodes:
+        source = node.inputs[0] if node.op is ops.reshape else None
+        if source in groups and source.op in REDUCTIONS and len(flow.uses[source]) == 1:
+            groups[source].append(node)
+        else:
+            groups[node] = [node]
+    return list(groups.values())
+
+
+def _same_module(a: Node, b: Node) -> bool:
+    return (a.scope.module, a.scope.kind) == (b.scope.module, b.scope.kind)
+
+
+def is_dropout(node: Node) -> bool:
+    return node.op is ops.multiply and any(parent.name == "dropout" for parent in node.parents)
+
+
+def is_weight(node: Node, flow: Flow, data: Container[Node]) -> bool:
+    return node in flow.weights or (is_trainable(node) and node not in data)
+
+
+def weight_name(node: Node) -> str:
+    """Such as "W", or "gate.weight" for a module's `weight.T`."""
+    while not node.name and node.op in MOVES and len(node.parents) == 1:
+        node = node.parents[0]
+    path = (node.name or ("W" if len(node.shape) > 1 else "w")).split(".")
+    return shortened(".".join(path[-1:] if path[-3:-2] == ["cells"] else path[-2:]))
+
+
+def caption(nodes: list[Node], flow: Flow) -> str:
+    """A layer's usual name where the ops make one, and otherwise their formula."""
+    used, last = {node.op for node in nodes}, nodes[-1]
+    computing = [node for node in nodes if node.op not in MOVES] or nodes
+    if any(map(is_embedding, nodes)):
+        return "embedding"
+    if any(map(is_dropout, nodes)):
+        return "dropout"
+    if ops.log_softmax in used and ops.negate in used and ops.exp not in used:
+        return "cross-entropy"
+    if [node.op for node in computing] == [ops.log_softmax, ops.exp]:
+        return "softmax"
+    if used - set(MOVES) == {ops.sum_, ops.divide}:
+        return "mean"
+    if used - set(MOVES) == {ops.add} and len(nodes) > 1:
+        return "sum"
+    if last.scope.kind in _MODULES and all(node.scope is last.scope for node in nodes):
+        return _MODULES[last.scope.kind]
+    if ops.matmul in used and used <= {ops.matmul, ops.add, *ACTIVATIONS, *MOVES} and _has_weight(nodes, flow):
+        return "linear" + (f", {last.op.symbol}" if last.op and last.op in ACTIVATIONS else "")
+    if len(computing) == 1 and last.op not in _PRECEDENCE:
+        return symbol(computing[0])
+    text = _formula(last, set(nodes), flow, 0) if len(nodes) < 12 else ""
+    if 0 < len(text) <= _LONGEST_FORMULA and text.count("ŷ") < 2:
+        return text
+    names = list(dict.fromkeys(map(symbol, computing)))
+    return ", ".join(names) if len(names) <= 4 else f"{len(nodes)} ops"
+
+
+def _has_weight(nodes: list[Node], flow: Flow) -> bool:
+    return any(link.source in flow.timeline.made_of for node in nodes for link in flow.links[node])
+
+
+def symbol(node: Node) -> str:
+    """An op's sign, with the plain number that it takes, as in "1 −"."""
+    if node.op is None:
+        return ""
+    if node.op is ops.index:
+        parts = [item for item in node.inputs[1] if item not in (..., None, slice(None))]
+        if len(parts) == 1 and isinstance(cut := parts[0], slice) and cut.step is None:
+            return f"[{cut.start or 0}:{'' if cut.stop is None else cut.stop}]"
+    if node.op not in _PRECEDENCE:
+        return shortened(node.op.symbol)
+    left, right = (None if type(x) is Node else _constant(x) for x in node.inputs)
+    if node.op is ops.power and right == "2":
+        return "( )²"
+    sign = "×" if node.op is ops.multiply and (left or right or size(node) == 1) else node.op.symbol
+    return " ".join(filter(None, [left, sign, right]))
+
+
+def _constant(value: object) -> str:
+    array = np.asarray(value)
+    return number(array.item()) if array.size == 1 else "array"
+
+
+def _formula(node: Node, inside: set[Node], flow: Flow, context: int) -> str:
+    if type(node) is not Node:
+        return _constant(node)
+    if node not in inside or node.op is None:
+        source = next((source for source, _, _ in flow.origins(node)), node)
+        if source in inside and source is not node:
+            return _formula(source, inside, flow, context)
+        if source in flow.weights and size(source) == 1 and source.op and not source.name:
+            return "penalty"
+        return weight_name(source) if source in flow.weights else flow.name(source) or _stand_in(source)
+    if node.op in MOVES and node.op not in (ops.concat, ops.stack):
+        return _formula(node.inputs[0], inside, flow, context)
+    if node.op not in _PRECEDENCE:
+        operands = ", ".join(_formula(parent, inside, flow, 2 * (node.op is ops.sum_)) for parent in node.parents)
+        prefix = {ops.negate: "−", ops.sum_: "Σ "}.get(node.op)
+        return (
+            prefix + operands
+            if prefix and (node.op is ops.sum_ or " " not in operands)
+            else f"{prefix or node.op.symbol}({operands})"
+        )
+    level = _PRECEDENCE[node.op]
+    left = _formula(node.inputs[0], inside, flow, level + (node.op is ops.power))
+    right = _formula(node.inputs[1], inside, flow, level + (node.op not in (ops.add, ops.multiply)))
+    sign = {ops.multiply: "·", ops.power: "^", ops.divide: " / "}.get(node.op, f" {node.op.symbol} ")
+    text = left + "²" if (sign, right) == ("^", "2") else left + sign + right
+    return f"({text})" if level < context else text
+
+
+def _stand_in(node: Node) -> str:
+    """For an operand with no name: the target if it is a constant, and otherwise what the arrow brings."""
+    return "y" if node.op is None else "ŷ"

@@ -1,0 +1,215 @@
+"""Lead each wire around the boxes: up in lanes beside the slots, and across in tracks between the levels."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from minigrad.draw.canvas import Point, rounded
+from minigrad.draw.grid import Grid, Slot, direction
+from minigrad.draw.parts import Box, Wire
+
+_BETWEEN_STATES = 24
+
+
+@dataclass(eq=False)
+class _Leg:
+    """A lane has a slot and a side. A track has neither, and runs above its level."""
+
+    level: int = 0
+    slot: Slot | None = None
+    side: int = 0
+    number: int = 0
+
+
+@dataclass(eq=False)
+class _Route:
+    wire: Wire
+    out: int  # the side by which it leaves, −1 or 1, or 0 for the top
+    into: int  # and enters, or 0 for the bottom
+    bus: Hashable  # wires from one box, or to one box, run together
+    legs: list[_Leg] = field(default_factory=list)
+    start: float = 0  # x
+    end: float = 0
+
+    @property
+    def is_bypass(self) -> bool:
+        """It goes round a box or two in its own slot, and needs no track."""
+        return len(self.legs) == 1 and self.legs[0].slot is not None
+
+
+def lay_out_grid(grid: Grid, gap: float, least_widths: dict[Slot, float]) -> None:
+    """Set every box's position and every wire's curve. The wires decide how much room the boxes need between them."""
+    routes = [_planned(grid, wire) for wire in grid.wires]
+    lanes: defaultdict[tuple[Slot, int], list[tuple[_Route, _Leg, float, float]]] = defaultdict(list)
+    for route in routes:
+        heights = [
+            grid.level[route.wire.source],
+            *(leg.level + 0.5 for leg in route.legs),
+            grid.level[route.wire.target],
+        ]
+        for i, leg in enumerate(route.legs):
+            if leg.slot is not None:
+                lanes[leg.slot, leg.side].append((route, leg, heights[i], heights[i + 2]))
+    for (slot, side), users in lanes.items():
+        slot.lanes[side] = _share_out(users)
+    shown = [slot for slot in grid.slots if slot.is_shown]
+    most_lanes = max(count for slot in shown for count in slot.lanes.values())
+    for slot in shown:
+        slot.lanes = {-1: most_lanes, 1: most_lanes}
+    is_top_plain = all(max(a, b) <= grid.highest + 0.5 for users in lanes.values() for _, _, a, b in users)
+    grid.place_across(gap, least_widths, is_top_plain)
+
+    _choose_ends(routes)
+    tracks: defaultdict[int, list[tuple[_Route, _Leg, float, float]]] = defaultdict(list)
+    for route in routes:
+        xs = [route.start, *(leg.slot.edge(leg.side, leg.number) if leg.slot else 0 for leg in route.legs), route.end]
+        for i, leg in enumerate(route.legs):
+            if leg.slot is None:
+                tracks[leg.level].append((route, leg, xs[i], xs[i + 2]))
+    grid.place_upward([_share_out(tracks[level]) for level in range(-1, max(grid.level.values()) + 1)])
+    for route in routes:
+        _trace(grid, route)
+
+
+def _planned(grid: Grid, wire: Wire) -> _Route:
+    source, target = wire.source, wire.target
+    a, b, low, high = grid.slot[source], grid.slot[target], grid.level[source], grid.level[target]
+    fans_out = len(grid.leaving[source]) > len(grid.arriving[target])
+    bus = (source, wire.outlet) if fans_out else (target, wire.inlet, wire.state)
+    onward = 1 if b.index >= a.index else -1
+    into = -direction(target) if wire.state else 0
+    is_level = (
+        low == high
+        and a is not b
+        and all(grid.is_clear(slot, [low]) for slot in grid.slots[min(a.index, b.index) + 1 : max(a.index, b.index)])
+    )
+    if wire.outlet is not None:
+        out = direction(source) if wire.outlet.caption else 0
+    else:
+        out = onward if into == -onward and is_level else 0
+    route = _Route(wire, out, into, bus)
+    if is_level and out == onward == -into:
+        return route
+
+    legs = route.legs
+    if out:
+        legs.append(_Leg(slot=a, side=out))
+    if into:
+        legs += [_Leg(low), _Leg(slot=b, side=into)]
+    elif out or (high > low and grid.is_clear(a, range(low + 1, high))):
+        legs.append(_Leg(high - 1))
+    elif high > low and grid.is_clear(b, range(low + 1, high)):
+        legs.append(_Leg(low))
+    elif a is b and high > low and not (wire.inlet or wire.outlet):
+        legs.append(_Leg(slot=a, side=-1 if target.step else 1))
+    else:
+        port = wire.inlet or wire.outlet
+        own_side = (1 if port.at.real > 0 else -1) if port else -1 if target.step else 1
+        slot, side = (a, own_side) if a is b else (a, onward) if fans_out else (b, -onward)
+        legs += [_Leg(low), _Leg(slot=slot, side=side), _Leg(high - 1)]
+    return route
+
+
+def _share_out(users: list[tuple[_Route, _Leg, float, float]]) -> int:
+    """Number the legs so that two with one number overlap only if they belong to one bus. Returns how many."""
+    buses: defaultdict[Hashable, list[tuple[_Leg, float, float]]] = defaultdict(list)
+    for route, leg, a, b in users:
+        buses[route.bus].append((leg, min(a, b), max(a, b)))
+    ends: list[float] = []
+    for legs in sorted(buses.values(), key=lambda legs: min(start for _, start, _ in legs)):
+        start, end = min(start for _, start, _ in legs), max(end for _, _, end in legs)
+        number = next((i for i, taken in enumerate(ends) if taken < start), len(ends))
+        ends[number : number + 1] = [end]
+        for leg, _, _ in legs:
+            leg.number = number
+    return len(ends)
+
+
+def _choose_ends(routes: list[_Route]) -> None:
+    """A straight wire has the middle of a box's top or bottom. The others keep to the side that they come from."""
+    sides: defaultdict[tuple[Box, bool], dict[Hashable, float]] = defaultdict(dict)
+    bent, on_bus = [], Counter(route.bus for route in routes if route.legs and not route.is_bypass)
+    for route in routes:
+        wire = route.wire
+        route.start = (wire.source.at + (wire.outlet.at if wire.outlet else 0)).real
+        route.end = (wire.target.at + (wire.inlet.at if wire.inlet else 0)).real
+        if route.is_bypass:
+            continue
+        is_alone = on_bus[route.bus] < 3
+        if len(route.legs) == 1 and not route.out and is_alone and abs(route.start - route.end) < 1:
+            route.legs = []
+            sides[wire.source, True][None] = sides[wire.target, False][None] = 0
+        elif route.legs:
+            lanes = [leg.slot.edge(leg.side, leg.number) for leg in route.legs if leg.slot]
+            bent.append((route, [*lanes, route.end][0], [route.start, *lanes][-1]))
+            sides[wire.source, True][route.bus] = sides[wire.target, False][route.bus] = 0
+    for route, towards, coming_from in bent:
+        wire = route.wire
+        if not route.out and not wire.outlet and len(sides[wire.source, True]) > 1:
+            route.start += _aside(wire.source, towards)
+        if not route.into and not wire.inlet and len(sides[wire.target, False]) > 1:
+            route.end += _aside(wire.target, coming_from)
+
+
+def _aside(box: Box, towards: float) -> float:
+    return min(box.width / 2 - 4, 19) * (1 if towards > box.at.real else -1)
+
+
+def _trace(grid: Grid, route: _Route) -> None:
+    wire = route.wire
+    if route.is_bypass:
+        wire.curve = rounded(_bypass(grid, wire, route.legs[0]))
+        return
+    start = _attachment(grid, wire, wire.source, wire.outlet, route.out, route.start, 1)
+    end = _attachment(grid, wire, wire.target, wire.inlet, route.into, route.end, -1)
+    corners = [start]
+    for leg in route.legs:
+        x, y = corners[-1].real, corners[-1].imag
+        corners.append(
+            complex(leg.slot.edge(leg.side, leg.number), y)
+            if leg.slot
+            else complex(x, grid.track(leg.level, leg.number))
+        )
+    if route.legs:
+        corners.append(complex(corners[-1].real, end.imag) if route.into else complex(end.real, corners[-1].imag))
+    elif (
+        route.into and abs(start.imag - end.imag) > 1
+    ):  # cells of different kinds have their ports at different heights
+        x = end.real + route.into * (8 + 7 * _rank(grid, wire)[0])
+        corners += [complex(x, start.imag), complex(x, end.imag)]
+    wire.curve, wire.is_straight = rounded([*corners, end]), len(corners) == 1
+
+
+def _bypass(grid: Grid, wire: Wire, lane: _Leg) -> list[Point]:
+    assert lane.slot is not None
+    x, source, target = lane.slot.edge(lane.side, lane.number), wire.source, wire.target
+    low = complex(x, grid.tops[grid.level[source]] + 20)
+    high = complex(x, grid.bottoms[grid.level[target]] - 20)
+    start = source.rim(source.at + lane.side * source.width / 6, low)
+    return [start, low, high, target.rim(target.at + lane.side * target.width / 6, high)]
+
+
+def _attachment(grid: Grid, wire: Wire, box: Box, port: Box | None, side: int, x: float, upward: int) -> Point:
+    if port is not None:
+        return box.at + port.at
+    if not side:
+        inside = complex(x, box.at.imag)
+        return box.rim(inside, inside + 1j * upward * box.height)
+    other = wire.inlet or wire.outlet
+    if other is not None and (box.role in ("state", "fold") or abs(other.at.imag) < box.height / 2 - 4):
+        offset = other.at.imag
+        if box.role == "state":
+            box.at = complex(box.at.real, grid.middle(grid.level[box]) + offset)
+    else:
+        rank, count = _rank(grid, wire)
+        offset = ((count - 1) / 2 - rank) * min(_BETWEEN_STATES, wire.source.height / count, wire.target.height / count)
+    inside = complex(box.at.real, grid.middle(grid.level[box]) + offset)
+    return box.rim(inside, inside + side * box.width)
+
+
+def _rank(grid: Grid, wire: Wire) -> tuple[int, int]:
+    """Which of the states that enter its target this wire carries, from the top, and how many there are."""
+    states = sorted({other.state for other in grid.arriving[wire.target] if other.state})
+    return states.index(wire.state or ""), len(states)

@@ -1,0 +1,47 @@
+"""The size of a gradient as a colour and a width."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from minigrad.draw.text import ALARM
+
+# Each stop is darker than the one before, so the order survives a greyscale print.
+_STOPS = np.array([(253, 219, 126), (253, 165, 76), (243, 100, 60), (214, 44, 62)])
+
+
+class Scale:
+    """Logarithmic, from the smallest gradient in one picture to the largest, over at least a factor of ten."""
+
+    def __init__(self, sizes: Iterable[float]) -> None:
+        sizes = list(sizes)
+        logs = [math.log10(abs(size)) for size in sizes if size and math.isfinite(size)]
+        self.has_alarm = not all(map(math.isfinite, sizes))
+        self.high = min(max(logs, default=0), 308)
+        self.low = min([*logs, self.high - 1])
+
+    def fraction(self, size: float) -> float:
+        if not math.isfinite(size):
+            return 1
+        return min(max((math.log10(abs(size)) - self.low) / max(self.high - self.low, 1), 0), 1) if size else 0
+
+    def colour(self, size: float, paler: float = 0) -> str:
+        if not math.isfinite(size):
+            return ALARM
+        position = self.fraction(size) * (len(_STOPS) - 1)
+        below = min(int(position), len(_STOPS) - 2)
+        mixed = _STOPS[below] + (position - below) * (_STOPS[below + 1] - _STOPS[below])
+        return "#" + "".join(f"{round(channel):02x}" for channel in mixed + paler * (255 - mixed))
+
+    def width(self, size: float) -> float:
+        return 1.5 + 3.5 * self.fraction(size)
+
+    def ticks(self) -> list[float]:
+        """Three to five round sizes, for the legend."""
+        top, bottom = math.floor(self.high), math.ceil(self.low)
+        if top - bottom < 2:
+            return [float(f"{10.0**power:.1g}") for power in (self.low, (self.low + self.high) / 2, self.high)]
+        return [10.0**power for power in range(top, bottom - 1, -math.ceil((top - bottom) / 4))][::-1]

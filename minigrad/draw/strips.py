@@ -1,0 +1,59 @@
+"""Each step's share of a weight's gradient, for the strips below the grid."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.draw.flow import magnitude, size
+from minigrad.draw.text import number, shortened
+from minigrad.engine.graph import Variable
+from minigrad.unroll.steps import Row
+from minigrad.unroll.table import main_weights
+from minigrad.unroll.timeline import Timeline, pulled_back
+
+_MOST_STRIPS = 4
+
+
+class Strip(NamedTuple):
+    name: str
+    shares: dict[int, float]  # by column
+    total: str
+
+
+def strips_of(timeline: Timeline) -> list[Strip]:
+    """For the first and the last sequence, beside which there is room for a name."""
+    starts = [row.start for row in timeline.rows]
+    rows = [row for row in timeline.rows if row.start in (min(starts), max(starts))]
+    chosen = [(row, weight) for row in rows for weight in _telling_weights(timeline, row)]
+    return [_strip(timeline, row, weight) for row, weight in chosen[:_MOST_STRIPS]]
+
+
+def _telling_weights(timeline: Timeline, row: Row) -> list[Variable]:
+    """Every weight of a scalar network, and otherwise the first one that the state meets."""
+    weights = main_weights(timeline, row)
+    if all(size(timeline.inputs_of[weight][0]) == 1 for weight in weights):
+        return weights[:3]
+    step = row.as_run()[-1]
+    remembering = timeline.downstream(list(step.incoming.values()), step.nodes[-1].serial)
+    met = [
+        weight
+        for node in step.nodes
+        if node in remembering
+        for parent in timeline.parents[node]
+        for weight in reversed(timeline.made_of.get(parent, ()))  # of [W_ih, W_hh], the recurrent half
+        if weight in weights
+    ]
+    return (met or weights)[:1]
+
+
+@np.errstate(all="ignore")
+def _strip(timeline: Timeline, row: Row, weight: Variable) -> Strip:
+    route, shares, total = timeline.route([weight]), {}, np.zeros(())
+    for step in row.steps:
+        share = pulled_back([(node, timeline.grad(node)) for node in timeline.senders(step, route)], route).get(weight)
+        shares[step.column] = 0.0 if share is None else magnitude(share)
+        total = total if share is None else total + share
+    name = shortened(weight.name or ("W" if total.size > 1 else "w"))
+    return Strip(name, shares, f"{'sum' if total.size == 1 else 'norm of the sum'} {number(magnitude(total))}")

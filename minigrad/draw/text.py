@@ -1,0 +1,92 @@
+"""Numbers and names as a picture shows them."""
+
+from __future__ import annotations
+
+import html
+import math
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.engine.op import Array
+
+INK, GREY, RED, ALARM = "#1f2733", "#5d6878", "#a8142b", "#6a00d4"
+LONGEST_NAME = 40
+
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+
+
+class Line(NamedTuple):
+    """One line of a label."""
+
+    text: str
+    size: float = 12
+    colour: str = INK
+
+    @property
+    def width(self) -> float:
+        return self.size * sum(map(_ems, self.text))
+
+    @property
+    def markup(self) -> str:
+        """For an HTML-like label. Graphviz reads `\\N` even there, and refuses control characters and empty text."""
+        shown = "".join(c if unicodedata.category(c) not in ("Cc", "Cs", "Cn") else repr(c)[1:-1] for c in self.text)
+        escaped = html.escape(shown).replace("\\", "\\\\").replace("]", "&#93;") or " "
+        return f'<FONT POINT-SIZE="{self.size:g}" COLOR="{self.colour}">{escaped}</FONT>'
+
+
+def _ems(character: str) -> float:
+    """About the width of a character in DejaVu Sans."""
+    if character in " .,:;·|'ijlI":
+        return 0.32
+    if character in "()[]frt₀₁₂₃₄₅₆₇₈₉²":
+        return 0.41
+    if character in "mwMW@…" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    return 0.84 if character in "+−×÷=⊙→←" else 0.7 if character.isupper() or character == "∇" else 0.635
+
+
+def extent(lines: list[Line]) -> tuple[float, float]:
+    return max((line.width for line in lines), default=0), sum(1.2 * line.size for line in lines)
+
+
+def shortened(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+
+
+def subscripted(name: str, number: int | None) -> str:
+    return name if number is None else name + str(number).translate(_SUBSCRIPTS)
+
+
+def number(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return "NaN"
+    rounded = float(f"{value:.{digits}g}") + 0.0  # adding 0 turns −0 into 0
+    if rounded == 0 or math.isinf(rounded) or 1e-3 <= abs(rounded) < 1e4:
+        return f"{rounded:g}".replace("-", "−")
+    mantissa, exponent = f"{rounded:.1e}".split("e")
+    return f"{mantissa.removesuffix('.0')}e{int(exponent)}".replace("-", "−")
+
+
+def value_line(array: Array, most: int = 4) -> Line:
+    """The values if there are at most `most`, and otherwise their mean."""
+    flat = np.asarray(array).reshape(-1)
+    with np.errstate(all="ignore"):
+        mean = float(flat.mean(dtype=np.float64)) if flat.size else 0
+    exact = flat.dtype.kind != "f"
+    if flat.size == 1:
+        text = str(flat[0]) if exact else number(mean)
+    elif flat.size <= most:
+        text = "[" + "  ".join(str(item) if exact else number(item, 2) for item in flat.tolist()) + "]"
+    else:
+        text = f"mean {number(mean, 2)}"
+    return Line(text, 9, GREY if math.isfinite(mean) else ALARM)
+
+
+def gradient_line(size: float, name: str = "") -> Line:
+    return Line(f"∇{name} {number(size)}", 9, RED if math.isfinite(size) else ALARM)
+
+
+def shape_line(shape: tuple[int, ...]) -> Line:
+    return Line(str(shape), 9, GREY)

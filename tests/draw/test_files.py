@@ -1,0 +1,110 @@
+import base64
+import sys
+from pathlib import Path
+
+import graphviz
+import pytest
+
+import minigrad as mg
+from minigrad import nn
+from tests.draw.reading import texts
+from tools import gallery
+
+AWKWARD = ["기울기", "<eos>", "a:b", "dir\\", "a|{b", "\\N", "a\\nb", "<bos> <eos>", "a&lt;b", '"q"', "]>", "<B>x</B>"]
+
+
+@pytest.fixture
+def loss():
+    return nn.LSTM(3, 4)(mg.randn(4, 1, 3))[0].sum()
+
+
+@pytest.mark.parametrize("path", ["", None], ids=["bundled", "system"])
+def test_names_labels_and_title_appear_as_typed(path, monkeypatch):
+    if path is not None:
+        monkeypatch.setenv("PATH", path)
+    total = sum(mg.tensor(1.0, requires_grad=True, name=name) for name in AWKWARD)
+    assert set(AWKWARD) <= set(texts(mg.draw(total, detail="op")))
+    output, _ = nn.RNN(1, 2)(mg.randn(len(AWKWARD), 1))
+    shown = texts(mg.draw(output.sum(), labels=AWKWARD, steps=slice(None), title="<title> & \\G"))
+    assert {*AWKWARD, "<title> & \\G"} <= set(shown)
+
+
+def test_invisible_labels_are_spelled_out():
+    assert {"\\n", "\\x00"} <= set(texts(mg.draw(nn.RNN(1, 2)(mg.randn(3, 1))[0].sum(), labels=["\n", "\0", ""])))
+
+
+@pytest.mark.parametrize("path", ["", None], ids=["bundled", "system"])
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("a.svg", b"<svg"), ("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF"), ("a.dot", b"digraph"), ("가.html", b"<!doctype")],
+)
+def test_each_suffix_gives_its_format(name, start, path, loss, tmp_path, monkeypatch):
+    if path is not None:
+        monkeypatch.setenv("PATH", path)
+    assert mg.draw(loss).save(str(tmp_path / name)) == tmp_path / name
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_restyled_graph_is_what_gets_saved(loss, tmp_path):
+    drawing = mg.draw(loss)
+    assert isinstance(drawing.graph, graphviz.Digraph)
+    drawing.graph.graph_attr["bgcolor"] = "#123456"
+    assert "#123456" in drawing.save(tmp_path / "a.svg").read_text("utf-8")
+
+
+def test_notebook_gets_an_image_that_fits(loss):
+    shown = mg.draw(loss)._repr_mimebundle_(include=None, exclude=None)
+    assert "max-width:100%" in shown["text/html"]
+    assert base64.b64decode(shown["text/html"].split("base64,")[1].rstrip('">')).decode() == shown["image/svg+xml"]
+
+
+def test_without_any_graphviz_the_error_says_what_to_install_and_dot_still_saves(loss, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    (tmp_path / "pygraphviz.py").write_text("raise ImportError('libX11.so.6: cannot open shared object file')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    drawing = mg.draw(loss, detail="op")
+    with pytest.raises(RuntimeError, match=r"libX11.*apt install graphviz"):
+        drawing.save(tmp_path / "a.svg")
+    assert not (tmp_path / "a.svg").exists()
+    assert "concat" in drawing.save(tmp_path / "a.dot").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda loss: mg.draw(loss).save("a.jpg"), ValueError, r"must end in one of \.svg"),
+        (lambda loss: mg.draw(loss).save("no/such/a.svg"), FileNotFoundError, "there is no folder"),
+        (lambda loss: mg.draw(loss.detach()), ValueError, "no history"),
+        (lambda loss: mg.draw(loss.item()), TypeError, "float"),
+        (lambda loss: mg.draw(loss, detail="ops"), ValueError, '"cell", "gate" or "op"'),
+        (lambda loss: mg.draw(loss, steps=3), TypeError, r"range\(3\)"),
+        (lambda loss: mg.draw(loss, steps=[4]), ValueError, "from 0 to 3"),
+        (lambda loss: mg.draw(loss, steps=[]), ValueError, "none of the 4 steps"),
+        (lambda loss: mg.draw(loss, labels=["a"]), ValueError, "1 labels for 4 steps"),
+        (lambda loss: mg.draw(loss * mg.ones(2), grads=True), ValueError, r"\.sum\(\)"),
+        (lambda _: mg.draw(mg.ones(1, requires_grad=True) * 2, steps=[0]), ValueError, "no time steps"),
+    ],
+)
+def test_bad_request_names_its_cause(call, error, message, loss):
+    with pytest.raises(error, match=message):
+        call(loss)
+
+
+def test_too_many_nodes_are_refused_and_the_default_folds_them():
+    loss = nn.LSTM(1, 2)(mg.randn(700, 1))[0].sum()
+    with pytest.raises(ValueError, match=r"10,000 nodes.*detail=.*steps="):
+        mg.draw(loss, detail="op", steps=slice(None))
+    assert "t = 700" in texts(mg.draw(loss, detail="op"))
+
+
+def test_deep_graph_without_time_needs_no_recursion():
+    x = mg.tensor(0.5, requires_grad=True)
+    for _ in range(sys.getrecursionlimit() + 100):
+        x = x.sin()
+    assert mg.draw(x, detail="op").source.count(">sin<") == sys.getrecursionlimit() + 100
+
+
+def test_gallery_page_is_up_to_date():
+    docs = Path(__file__).parents[2] / "docs"
+    assert (docs / "gallery.md").read_text("utf-8") == gallery.page()
+    assert all((docs / "pictures" / f"{name}.svg").exists() for name in gallery.ENTRIES)

@@ -1,0 +1,304 @@
+"""Redraw docs/gallery.md and its pictures.
+
+    python tools/gallery.py [--out docs] [--format svg|png]
+
+Each entry below is shown in the gallery as it stands: its docstring is the title and the text, and its body the code.
+"""
+
+import argparse
+import inspect
+import textwrap
+from pathlib import Path
+
+import minigrad as mg
+import minigrad.nn.functional as F
+from minigrad import nn
+
+ENTRIES = {}
+
+
+def entry(function):
+    ENTRIES[function.__name__.replace("_", "-")] = function
+    return function
+
+
+@entry
+def scalar_rnn():
+    """A scalar RNN
+
+    Small enough to check by hand. Single numbers are shown with their signs, and each weight's gradient is the sum of
+    its strip.
+    """
+    w_xh = mg.tensor(0.5, requires_grad=True, name="w_xh")
+    w_hh = mg.tensor(0.8, requires_grad=True, name="w_hh")
+    h, loss = mg.tensor(0.0), 0
+    for x in mg.tensor([1.0, 0.0, 1.0]):
+        h = mg.tanh(w_xh * x + w_hh * h)
+        loss += 0.5 * (h - 1) ** 2
+    return mg.draw(loss)
+
+
+@entry
+def rnn():
+    """The RNN cell
+
+    Concatenation, a weighted sum, and tanh.
+    """
+    output, _ = nn.RNN(3, 4)(mg.randn(3, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="gate")
+
+
+@entry
+def lstm():
+    """The LSTM cell
+
+    The halo around an arrow is the gradient that flows back along it. Most of it takes the cell path, at the top.
+    """
+    output, _ = nn.LSTM(3, 4)(mg.randn(2, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="gate")
+
+
+@entry
+def gru():
+    """The GRU cell, as textbooks write it
+
+    The reset gate acts before the candidate's weights.
+    """
+    output, _ = nn.GRU(3, 4, reset_after=False)(mg.randn(2, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="gate")
+
+
+@entry
+def gru_pytorch():
+    """The GRU cell, as PyTorch computes it
+
+    The reset gate acts after them.
+    """
+    output, _ = nn.GRU(3, 4)(mg.randn(2, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="gate")
+
+
+@entry
+def lstm_ops():
+    """Every op of an LSTM
+
+    Each step has its own copy of the shared W and b.
+    """
+    output, _ = nn.LSTM(3, 4)(mg.randn(2, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="op")
+
+
+@entry
+def many_to_one():
+    """Many to one
+
+    One answer, from the last state. `labels` names the steps.
+    """
+    words = ["the", "plot", "was", "not", "dull"]
+    embedding, gru, head = nn.Embedding(5, 8), nn.GRU(8, 16), nn.Linear(16, 2)
+    _, h_n = gru(embedding(mg.arange(5)[:, None]))
+    return mg.draw(F.cross_entropy(head(h_n[-1]), mg.tensor([1])), labels=words)
+
+
+@entry
+def many_to_many():
+    """Many to many
+
+    The embedding, the output layer and the loss each ran once, on the whole sequence. Each step shows its part.
+    """
+    text = mg.tensor([0, 1, 2, 3, 4, 5, 6])[:, None]
+    embedding, lstm, head = nn.Embedding(7, 8), nn.LSTM(8, 16), nn.Linear(16, 7)
+    output, _ = lstm(embedding(text[:-1]))
+    loss = F.cross_entropy(head(output).flatten(0, 1), text[1:].flatten())
+    return mg.draw(loss, labels=["m → a", "a → c", "c → h", "h → i", "i → n", "n → e"])
+
+
+@entry
+def one_to_many():
+    """One to many
+
+    A condition sets the initial state, and each word that the network picks is its next input.
+    """
+    start, embedding, cell, head = nn.Linear(6, 16), nn.Embedding(9, 8), nn.GRUCell(8, 16), nn.Linear(16, 9)
+    h, word, loss = mg.tanh(start(mg.randn(1, 6).named("condition"))), mg.tensor([0]), 0
+    for target in mg.tensor([[3], [5], [2], [1]]):
+        h = cell(embedding(word), h)
+        scores = head(h)
+        loss += F.cross_entropy(scores, target)
+        word = scores.argmax(dim=-1)
+    return mg.draw(loss, detail="cell")
+
+
+@entry
+def encoder_decoder():
+    """An encoder and a decoder
+
+    All of the encoder's gradient comes through its last state.
+    """
+
+    class Translator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.source, self.target = nn.Embedding(9, 8), nn.Embedding(9, 8)
+            self.encoder, self.decoder, self.head = nn.GRU(8, 16), nn.GRU(8, 16), nn.Linear(16, 9)
+
+        def forward(self, source, target):
+            _, h = self.encoder(self.source(source))
+            return self.head(self.decoder(self.target(target), h)[0])
+
+    source, target = mg.tensor([[4], [5], [6]]), mg.tensor([[0], [7], [8], [3], [1]])
+    loss = F.cross_entropy(Translator()(source, target[:-1]).flatten(0, 1), target[1:].flatten())
+    return mg.draw(loss, labels=["I", "am", "cold", "<bos>", "j'", "ai", "froid"])
+
+
+@entry
+def attention():
+    """Attention
+
+    Every decoder step reads all the encoder's states, so each of those has a short path to every loss.
+    """
+    encoder, decoder, head = nn.GRU(8, 16), nn.GRU(8, 16), nn.Linear(32, 9)
+    states, h = encoder(mg.randn(3, 8))
+    output, _ = decoder(mg.randn(3, 8), h)
+    context = F.softmax(output @ states.T, dim=-1) @ states
+    return mg.draw(F.cross_entropy(head(mg.cat([output, context], dim=-1)), mg.tensor([7, 8, 1])))
+
+
+@entry
+def stacked():
+    """Stacked layers
+
+    Layers go upward.
+    """
+    output, _ = nn.LSTM(3, 8, num_layers=2)(mg.randn(5, 1, 3))
+    return mg.draw(output[-1].square().sum())
+
+
+@entry
+def bidirectional():
+    """Two directions
+
+    The loss is at step 3. Its gradient goes left in one row and right in the other.
+    """
+    output, _ = nn.GRU(3, 8, bidirectional=True)(mg.randn(5, 1, 3))
+    return mg.draw([output[2].square().sum(), output])
+
+
+@entry
+def truncated():
+    """Truncated BPTT
+
+    The state crosses `detach()` and the gradient does not. Passing the outputs too joins the pieces.
+    """
+    rnn, h, outputs = nn.RNN(3, 8), None, []
+    for piece in mg.randn(6, 1, 3).split(3):
+        output, h = rnn(piece, h)
+        h = h.detach()
+        outputs.append(output)
+    return mg.draw([output[-1].square().sum(), *outputs])
+
+
+@entry
+def vanishing():
+    """A vanishing gradient
+
+    A long sequence folds. The strip still has every step.
+    """
+    output, _ = nn.RNN(3, 16)(mg.randn(50, 1, 3))
+    return mg.draw(output[-1].square().sum(), title="Vanishing: a new RNN, with a loss at step 50")
+
+
+@entry
+def exploding():
+    """An exploding gradient
+
+    The same network, with large recurrent weights.
+    """
+    rnn = nn.RNN(3, 64)
+    nn.init.normal_(rnn.weight_hh_l0, std=0.5)
+    output, _ = rnn(mg.randn(50, 1, 3))
+    return mg.draw(output[-1].square().sum(), title="Exploding: recurrent weights that are too large")
+
+
+@entry
+def own_cell():
+    """A cell of your own
+
+    A minimal gated unit, laid out automatically. A named activation is drawn as a gate.
+    """
+
+    class MinimalGatedUnit(nn.Module):
+        def __init__(self, input_size, hidden_size):
+            super().__init__()
+            self.gate = nn.Linear(input_size + hidden_size, hidden_size)
+            self.candidate = nn.Linear(input_size + hidden_size, hidden_size)
+
+        def forward(self, x, h):
+            f = mg.sigmoid(self.gate(mg.concat([x, h], dim=-1))).named("f")
+            g = mg.tanh(self.candidate(mg.concat([x, f * h], dim=-1))).named("g")
+            return (1 - f) * h + f * g
+
+    output, _ = nn.Recurrent(MinimalGatedUnit, 3, 4)(mg.randn(2, 1, 3))
+    return mg.draw(output[-1].square().sum(), detail="gate")
+
+
+@entry
+def plain_loop():
+    """A plain loop
+
+    No module and no annotation: the steps are found from the graph.
+    """
+    U, W, V = (mg.randn(4, 4, requires_grad=True).named(name) for name in "UWV")
+    h, loss = mg.zeros(4), 0
+    for x, y in zip(mg.randn(5, 4), mg.randn(5, 4), strict=True):
+        h = mg.tanh(U @ x + W @ h)
+        loss += (V @ h - y).square().sum()
+    return mg.draw(loss)
+
+
+@entry
+def expression():
+    """A graph with no time in it
+
+    One neuron and its squared error.
+    """
+    w, b = mg.tensor(0.5, requires_grad=True, name="w"), mg.tensor(-0.3, requires_grad=True, name="b")
+    y = mg.tanh(w * mg.tensor(2.0, name="x") + b).named("y")
+    return mg.draw((y - 1) ** 2)
+
+
+def drawn(name):
+    mg.manual_seed(0)
+    return ENTRIES[name]()
+
+
+def section(name, suffix):
+    title, text = inspect.getdoc(ENTRIES[name]).split("\n\n")
+    body = textwrap.dedent(inspect.getsource(ENTRIES[name]).split('"""\n')[-1]).strip()
+    code = body.replace("\nreturn mg.draw", "\npicture = mg.draw")
+    return f"## {title}\n\n{text}\n\n![{title}](pictures/{name}.{suffix})\n\n```python\n{code}\n```\n"
+
+
+def page(suffix="svg"):
+    introduction = (
+        "# Gallery\n\n"
+        "Every picture is the unedited output of the code below it. `python tools/gallery.py` redraws them, and\n"
+        "[drawing.md](drawing.md) says how to read them.\n\n"
+        "```python\nimport minigrad as mg\nimport minigrad.nn.functional as F\nfrom minigrad import nn\n```\n"
+    )
+    return "\n".join([introduction, *(section(name, suffix) for name in ENTRIES)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "docs")
+    parser.add_argument("--format", choices=["svg", "png"], default="svg")
+    args = parser.parse_args()
+    (args.out / "pictures").mkdir(parents=True, exist_ok=True)
+    for name in ENTRIES:
+        print(drawn(name).save(args.out / "pictures" / f"{name}.{args.format}"))
+    (args.out / "gallery.md").write_text(page(args.format), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
