@@ -1,0 +1,200 @@
+"""Measure minigrad beside PyTorch, JAX and HIPS autograd, and print the tables of docs/performance.md.
+
+    python tools/benchmark.py [PART ...] [--threads 1] [--seconds 6] [--sizes tiny small ...]
+
+It needs Linux, PyTorch and the `dev` extra. Contestants take turns in one process, after their gradients have been
+checked against each other, and each gets its best time.
+"""
+
+import argparse
+import gc
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+SIZES = {  # batch, steps, input, hidden
+    "tiny": (1, 50, 16, 32),
+    "small": (32, 35, 28, 128),
+    "charlm": (32, 64, 64, 256),
+    "large": (64, 100, 256, 512),
+    "long": (8, 2000, 8, 64),
+}
+SPEED_UPS = [("C", "PyTorch"), ("C", "JAX"), ("NumPy", "PyTorch loop"), ("eager", "PyTorch loop")]
+
+
+def limit_threads(count):
+    """Before any library loads. XLA obeys no setting fully, so the process is also kept to that many cores."""
+    os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(count)))
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
+
+
+def timed(run):
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def race(runs, seconds, unchecked=()):
+    """Each contestant's best time in ms, over at least five turns. The `unchecked` ones solve another problem."""
+    import numpy as np
+
+    results = {name: [np.asarray(part) for part in run()] for name, run in runs.items()}
+    for name, parts in results.items():
+        for ours, theirs in zip(parts, next(iter(results.values())), strict=True):
+            if not np.abs(ours - theirs).max() <= 2e-3 * np.abs(theirs).max():
+                raise SystemExit(f"{name} disagrees with {next(iter(results))}")
+    runs = runs | dict(unchecked)
+    gc.collect()
+    gc.freeze()  # the libraries' own objects, which no contestant should pay to have searched
+    best, turns, end = dict.fromkeys(runs, float("inf")), 0, time.perf_counter() + seconds
+    while turns < 5 or time.perf_counter() < end:
+        for name, run in runs.items():
+            if len(os.sched_getaffinity(0)) > 1:
+                time.sleep(0.15)  # until the last contestant's idle threads have stopped spinning
+            spent = 0
+            while spent < 0.05:  # a quick one runs several times in its turn, so that its caches are warm
+                spent += (once := timed(run))
+                best[name] = min(best[name], 1000 * once)
+        turns += 1
+    return best
+
+
+def table(corner, columns, rows):
+    print(f"\n| {corner} | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def rounded(number):
+    return f"{number:.3g}" if number < 1000 else f"{number:.0f}"
+
+
+def layers(args):
+    from contestants import CONTESTANTS, Problem
+
+    names = [name for name in CONTESTANTS if name in (args.only or CONTESTANTS)]
+    for cell in args.cells:
+        problems = [Problem(cell, *SIZES[size]) for size in args.sizes]
+        times = [race({name: CONTESTANTS[name](problem) for name in names}, args.seconds) for problem in problems]
+        rows = {f"{name}, ms": [rounded(best[name]) for best in times] for name in names}
+        for ours, theirs in SPEED_UPS:
+            if ours in names and theirs in names:
+                rows[f"**{ours} against {theirs}**"] = [f"{best[theirs] / best[ours]:.2f}×" for best in times]
+        table(cell, args.sizes, rows)
+
+
+def cells(args):
+    from contestants import CONTESTANTS, Problem
+
+    rows = {}
+    for cell in ("peephole LSTM", "minimal gated unit"):
+        for size in args.sizes:
+            problem, ours = Problem(cell, *SIZES[size]), CONTESTANTS["C"](Problem("LSTM", *SIZES[size]))
+            runs = {name: CONTESTANTS[name](problem) for name in ("C", "PyTorch loop")}
+            best = race(runs, args.seconds, unchecked={"LSTM": ours})
+            rows.setdefault(f"{cell}, ms", []).append(rounded(best["C"]))
+            rows.setdefault(f"{cell}: time ÷ our LSTM's", []).append(f"{best['C'] / best['LSTM']:.2f}")
+            rows.setdefault(f"**{cell} against PyTorch**", []).append(f"{best['PyTorch loop'] / best['C']:.2f}×")
+    table("Own cells, on C", args.sizes, rows)
+
+
+def update(args):
+    import torch
+    from contestants import whole_update
+
+    import minigrad
+
+    best = race({"minigrad": whole_update(minigrad), "PyTorch": whole_update(torch)}, args.seconds)
+    cells = [*map(rounded, best.values()), f"{best['PyTorch'] / best['minigrad']:.2f}×"]
+    table("The demo's model", ["minigrad, ms", "PyTorch, ms", "speed-up"], {"one whole update": cells})
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def cost(name, cell, size):
+    """The peak of extra resident memory in MB during one run, and the best of three times in ms."""
+    from contestants import CONTESTANTS, Problem
+
+    def megabytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+    CONTESTANTS[name](Problem(cell, size[0], 2, *size[2:]))()  # loads the code, and starts BLAS
+    run = CONTESTANTS[name](Problem(cell, *size))
+    gc.collect()
+    gc.freeze()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = megabytes("VmRSS")
+    run()
+    return megabytes("VmHWM") - before, 1000 * min(timed(run) for _ in range(3))
+
+
+def memory(args):
+    from contestants import CONTESTANTS
+
+    names = [name for name in CONTESTANTS if name in (args.only or CONTESTANTS)]
+    rows = {
+        cell: [f"{in_new_process(cost, name, cell, SIZES['charlm'])[0]:.0f}" for name in names] for cell in args.cells
+    }
+    table("Peak extra MB at charlm", names, rows)
+
+
+def length(args):
+    lengths, rows = (1_000, 10_000, 100_000), {}
+    for name in ("C", "NumPy", "eager"):
+        costs = [in_new_process(cost, name, "LSTM", (1, steps, 16, 32)) for steps in lengths]
+        rows[name] = [f"{rounded(ms)} ms, {megabytes:.0f} MB" for megabytes, ms in costs]
+    table("LSTM, with the widths of tiny", [f"{steps:,} steps" for steps in lengths], rows)
+
+
+def drawing(args):
+    import minigrad as mg
+
+    def seconds(steps, layers, **options):
+        loss = mg.nn.LSTM(16, 32, layers)(mg.randn(steps, 1, 16))[0].sum()
+        with tempfile.TemporaryDirectory() as folder:
+            return [f"{min(timed(lambda: mg.draw(loss, **options).save(f'{folder}/a.svg')) for _ in range(3)):.2f}"]
+
+    rows = {
+        "50 steps": seconds(50, 1),
+        "1,000 steps, two layers": seconds(1000, 2),
+        "250 steps, every op: 5,000 nodes": seconds(250, 1, detail="op", steps=slice(None)),
+    }
+    table("Drawing an LSTM as SVG", ["s"], rows)
+
+
+def start(args):
+    code = "import numpy, time; start = time.perf_counter(); import minigrad; print(time.perf_counter() - start)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(10)]
+    table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{1000 * min(times):.0f}"]})
+
+
+PARTS = {part.__name__: part for part in (layers, cells, update, memory, length, drawing, start)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (all)")
+    parser.add_argument("--threads", type=int, default=1, help="for every library (1)")
+    parser.add_argument("--seconds", type=float, default=6, help="for each race (6)")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--cells", nargs="+", choices=["LSTM", "GRU", "RNN"], default=["LSTM", "GRU", "RNN"])
+    parser.add_argument("--only", nargs="+", metavar="CONTESTANT", help="as the tables name them, such as C PyTorch")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}: choose from {', '.join(PARTS)}")
+    limit_threads(args.threads)
+    for name in args.parts or PARTS:
+        PARTS[name](args)
+
+
+if __name__ == "__main__":
+    main()
