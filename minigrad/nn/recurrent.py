@@ -19,7 +19,8 @@ from minigrad.nn.containers import ModuleList
 from minigrad.nn.module import Module
 from minigrad.nn.utils.rnn import PackedSequence, checked_lengths, pad_packed_sequence, repacked
 from minigrad.scan.dispatch import run
-from minigrad.scan.loop import tree_map
+from minigrad.scan.loop import Pure, tree_map
+from minigrad.scan.loop import Step as ScanStep
 
 
 class Layers(Module):
@@ -37,7 +38,7 @@ class Layers(Module):
         self.num_layers, self.batch_first = num_layers, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
 
-    def _cell(self, layer: int, direction: int) -> Step:
+    def _step(self, layer: int, direction: int, has_lengths: bool) -> ScanStep | Pure:
         raise NotImplementedError
 
     @property
@@ -82,7 +83,8 @@ class Layers(Module):
             outputs = []
             for direction in range(self._directions):
                 start = _row(initial, layer * self._directions + direction)
-                final, ys = _over_time(self._cell(layer, direction), start, xs, running, Loop(layer, direction == 1))
+                step, loop = self._step(layer, direction, running is not None), Loop(layer, direction == 1)
+                final, ys = run(step, start, xs if running is None else (xs, running), loop)
                 finals.append(final)
                 outputs.append(ys)
             xs = concat(outputs, dim=-1) if self.bidirectional else outputs[0]
@@ -123,7 +125,9 @@ def _row(state: Any, row: int) -> Any:
     return tree_map(lambda part: part[row], state)
 
 
-def _over_time(cell: Step, state: Any, xs: Tensor, running: Tensor | None, loop: Loop) -> tuple[Any, Tensor]:
+def step_of(cell: Step, has_lengths: bool) -> ScanStep:
+    """A cell as `scan` takes it."""
+
     def step(state: Any, x: Tensor) -> tuple[Any, Tensor]:
         state = cell(name_input(x), state)
         return state, _output_of(state)
@@ -139,7 +143,7 @@ def _over_time(cell: Step, state: Any, xs: Tensor, running: Tensor | None, loop:
         state = tree_map(choose, cell(name_input(x), state), state)
         return state, _output_of(state)
 
-    return run(step, state, xs, loop) if running is None else run(step_or_wait, state, (xs, running), loop)
+    return step_or_wait if has_lengths else step
 
 
 def _output_of(state: Any) -> Tensor:
@@ -195,7 +199,7 @@ class Recurrent(Layers):
             )
         self.cells = ModuleList(cells)
 
-    def _cell(self, layer: int, direction: int) -> Step:
+    def _step(self, layer: int, direction: int, has_lengths: bool) -> ScanStep:
         cell: Module = self.cells[layer * self._directions + direction]
 
         def step(x: Tensor, state: Any) -> Any:
@@ -207,4 +211,4 @@ class Recurrent(Layers):
                 )
             return result if isinstance(result, Tensor) else tuple(result)
 
-        return step
+        return step_of(step, has_lengths)

@@ -8,11 +8,12 @@ from minigrad.engine.creation import zeros
 from minigrad.engine.dtypes import Device
 from minigrad.engine.tensor import Tensor, require_same_dtype
 from minigrad.nn import equations
-from minigrad.nn.cells import Nonlinearity, Step, activation, add_weights, check_sizes
+from minigrad.nn.cells import Nonlinearity, activation, add_weights, check_sizes
 from minigrad.nn.equations import Weights
 from minigrad.nn.layers import reset_uniformly
 from minigrad.nn.module import Parameter
-from minigrad.nn.recurrent import Layers
+from minigrad.nn.recurrent import Layers, step_of
+from minigrad.scan.loop import Pure, Step
 
 
 class _BuiltIn(Layers):
@@ -59,9 +60,19 @@ class _BuiltIn(Layers):
     def flatten_parameters(self) -> None:
         """PyTorch programs call this to compact weights on a GPU. On the CPU it does nothing, there as here."""
 
-    def _weights(self, layer: int, direction: int) -> Weights:
-        attributes, suffix = vars(self), _suffix(layer, direction)
-        return Weights._make([attributes.get(name + suffix) for name in Weights._fields])
+    def _equations(self) -> tuple[Any, ...]:
+        """A function from equations.py, and its arguments after the weights."""
+        raise NotImplementedError
+
+    def _step(self, layer: int, direction: int, has_lengths: bool) -> Step | Pure:
+        attributes, suffix, (cell, *settings) = vars(self), _suffix(layer, direction), self._equations()
+        weights = [attributes.get(name + suffix) for name in Weights._fields]
+
+        def make(*weights: Any) -> Step:
+            return step_of(cell(Weights(*weights), *settings), has_lengths)
+
+        is_ours = not callable(attributes.get("nonlinearity"))  # a user's function may depend on anything
+        return Pure(make, weights, (cell, *settings, has_lengths)) if is_ours else make(*weights)
 
     def _checked(self, input: Tensor) -> Tensor:
         require_same_dtype(type(self).__name__, super()._checked(input), vars(self)["weight_ih_l0"])
@@ -109,8 +120,8 @@ class RNN(_BuiltIn):
         )
         self.nonlinearity = nonlinearity
 
-    def _cell(self, layer: int, direction: int) -> Step:
-        return equations.rnn(self._weights(layer, direction), activation(self.nonlinearity))
+    def _equations(self) -> tuple[Any, ...]:
+        return equations.rnn, activation(self.nonlinearity)
 
 
 class LSTM(_BuiltIn):
@@ -126,8 +137,8 @@ class LSTM(_BuiltIn):
     _gates = 4
     _has_cell_state = True
 
-    def _cell(self, layer: int, direction: int) -> Step:
-        return equations.lstm(self._weights(layer, direction))
+    def _equations(self) -> tuple[Any, ...]:
+        return (equations.lstm,)
 
 
 class GRU(_BuiltIn):
@@ -160,5 +171,5 @@ class GRU(_BuiltIn):
         )
         self.reset_after = reset_after
 
-    def _cell(self, layer: int, direction: int) -> Step:
-        return equations.gru(self._weights(layer, direction), self.reset_after)
+    def _equations(self) -> tuple[Any, ...]:
+        return equations.gru, self.reset_after

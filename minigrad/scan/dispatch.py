@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from minigrad.engine import ops
 from minigrad.engine.scope import Loop, current_scope
 from minigrad.engine.tensor import record
-from minigrad.scan.loop import Step, iterate, length_of, own_state, tree_map
+from minigrad.scan.loop import Pure, Step, iterate, length_of, own_state, tree_map
 from minigrad.scan.report import ScanReport
 
 State = TypeVar("State")
@@ -43,14 +43,16 @@ def scan(
     return tree_map(lambda part: record(ops.reshape, part, part.shape), state), ys
 
 
-def run(step: Step, state: Any, xs: Any, loop: Loop) -> tuple[Any, Any]:
+def run(step: Step | Pure, state: Any, xs: Any, loop: Loop) -> tuple[Any, Any]:
     """`scan`, for a layer that says which of its loops this is."""
     backend, reason = _choose(length_of(xs))
     state = tree_map(own_state, state)
     if backend == "loop":
-        result, report = iterate(step, state, xs, loop), ScanReport(backend, reason)
+        plain = step.make(*step.weights) if isinstance(step, Pure) else step
+        result, report = iterate(plain, state, xs, loop), ScanReport(backend, reason)
     else:
-        result, report = _compiler().run(step, state, xs, loop, backend, reason)
+        compiled = _compiler().run_pure if isinstance(step, Pure) else _compiler().run
+        result, report = compiled(step, state, xs, loop, backend, reason)
     _last.set(report)
     return result
 

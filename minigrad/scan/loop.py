@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from minigrad.engine.errors import shape_error
 from minigrad.engine.functions import stack
@@ -13,6 +13,14 @@ from minigrad.engine.scope import SCOPE, Loop, Scope, current_scope, scoped
 from minigrad.engine.tensor import Tensor
 
 Step: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
+
+
+class Pure(NamedTuple):
+    """The step `make(*weights)`, of which we know that it depends on nothing else. It need be traced only once."""
+
+    make: Callable[..., Step]
+    weights: Sequence[Tensor | None]
+    key: Hashable  # equal for equal `make`
 
 
 def iterate(step: Step, state: Any, xs: Any, loop: Loop, first: tuple[Any, Any] | None = None) -> tuple[Any, Any]:
@@ -63,7 +71,11 @@ def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
 def leaves(tree: Any) -> list[Tensor]:
     """The tensors in nested tuples, in order."""
     found: list[Tensor] = []
-    tree_map(found.append, tree)
+    if isinstance(tree, tuple | list):
+        for part in tree:
+            found += [part] if isinstance(part, Tensor) else leaves(part)
+    else:
+        tree_map(found.append, tree)
     return found
 
 

@@ -4,22 +4,27 @@ trace       record the ops of one step (effects: notice what it does in Python a
 program     turn them into symbolic values
 derivative  derive the step's backward with the engine's traversal and rules
 schedule    move what need not wait for the state out of the loop
-numpy_code  write each pass as Python (c_code, kernels.h and toolchain: write and compile its loop in C)
+numpy_code  write each pass as Python (c_code, the two .h files and toolchain: write and compile its loop in C)
 plan        run those stages, once for each kind of step
 node        run a plan as one node of the graph
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 from minigrad.engine.scope import Loop, current_scope
+from minigrad.engine.tensor import Tensor
 from minigrad.scan.compiler.effects import Surroundings
 from minigrad.scan.compiler.node import Scan
-from minigrad.scan.compiler.plan import plan_for
-from minigrad.scan.compiler.trace import Tracer, Untraceable
-from minigrad.scan.loop import Step, iterate, leaves, refill
+from minigrad.scan.compiler.plan import plan_for, remember
+from minigrad.scan.compiler.trace import Recording, Tracer, Untraceable
+from minigrad.scan.loop import Pure, Step, iterate, leaves, refill, tree_map
 from minigrad.scan.report import ScanReport
+
+_traced: dict[Hashable, tuple[Recording, list[int]]] = {}
 
 
 def run(step: Step, state: Any, xs: Any, loop: Loop, backend: str, reason: str) -> tuple[tuple[Any, Any], ScanReport]:
@@ -41,5 +46,42 @@ def run(step: Step, state: Any, xs: Any, loop: Loop, backend: str, reason: str) 
     inputs = [*leaves((state, xs)), *closed_over]
     recorded = current_scope().grad_enabled
     plan = plan_for(recording, tuple([recorded and tensor.requires_grad for tensor in inputs]), backend)
-    outputs = Scan(recording, plan, loop, len(inputs[len(recording.new_state)])).run(inputs)
+    outputs = Scan(recording, plan, loop, partial(recording.run_as_loop, loop=loop)).run(inputs)
     return refill(recording.layout, iter(outputs)), ScanReport(plan.backend, plan.obstacle or reason, plan.sources)
+
+
+def run_pure(step: Pure, state: Any, xs: Any, loop: Loop, backend: str, reason: str) -> tuple[Any, ScanReport]:
+    """The same, with no tracing for a step that has been seen with these shapes. Its plan also joins the weights."""
+    states, sequences, recorded = leaves(state), leaves(xs), current_scope().grad_enabled
+    forms = [(t._array.shape, t._array.dtype) if t is not None else None for t in (*states, *step.weights)]
+    key = step.key, *forms, *[(x._array.shape[1:], x._array.dtype) for x in sequences]
+    if (traced := _traced.get(key)) is None:
+        try:
+            traced = remember(_traced, key, _trace_pure(step, state, xs))
+        except Untraceable as objection:
+            return iterate(step.make(*step.weights), state, xs, loop), ScanReport("loop", f"the step {objection}")
+    recording, order = traced
+    layout, make, count = tree_map(lambda _: 0, (state, xs)), step.make, len(step.weights)
+
+    def run_as_loop(inputs: Sequence[Tensor]) -> list[Tensor]:
+        given = iter(inputs)
+        state, xs = refill(layout, given)
+        weights = dict(zip(order, given, strict=True))
+        return leaves(iterate(make(*map(weights.get, range(count))), state, xs, loop))
+
+    inputs: list[Any] = [*states, *sequences, *[step.weights[i] for i in order]]
+    plan = plan_for(recording, tuple([recorded and tensor.requires_grad for tensor in inputs]), backend)
+    outputs = Scan(recording, plan, loop, run_as_loop).run(inputs)
+    return refill(recording.layout, iter(outputs)), ScanReport(plan.backend, plan.obstacle or reason, plan.sources)
+
+
+def _trace_pure(step: Pure, state: Any, xs: Any) -> tuple[Recording, list[int]]:
+    """The recording, and which of the weights each of its closed-over inputs is. Copies keep tied weights apart."""
+    state, xs, weights = tree_map(lambda tensor: Tensor._wrap(tensor._freeze()), (state, xs, tuple(step.weights)))
+    tracer = Tracer(lambda state, x: step.make(*weights)(state, x), state, xs, Loop())
+    try:
+        recording, closed_over = tracer.recording()
+    finally:
+        tracer.abandon()
+    nodes = [None if weight is None else weight._current_node() for weight in weights]
+    return recording, [nodes.index(tensor._current_node()) for tensor in closed_over]

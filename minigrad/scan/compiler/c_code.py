@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from minigrad.engine import ops
 from minigrad.engine.dtypes import float32, float64
 from minigrad.scan.compiler import toolchain
-from minigrad.scan.compiler.derivative import TOTAL
+from minigrad.scan.compiler.derivative import SUM_OF_PRODUCTS, TOTAL
 from minigrad.scan.compiler.numpy_code import Function
 from minigrad.scan.compiler.program import Program, Value, sliced_range
 from minigrad.scan.compiler.schedule import Schedule, is_weight_product
@@ -33,6 +34,7 @@ _TESTS = {
     ops.less: "{} < {} ? 1 : 0", ops.less_equal: "{} <= {} ? 1 : 0", ops.equal: "{} == {} ? 1 : 0",
     ops.and_: "{} * {}", ops.or_: "max_of({}, {})", ops.invert: "1 - {}",
 }  # fmt: skip
+_SMALL_WEIGHT = 4096
 _MOST_OPS = 300  # a longer loop would keep the compiler too long
 
 
@@ -45,7 +47,11 @@ class Rows:
         self.count = math.prod(self.leading)
 
     def prefers_outside(self, value: Value) -> bool:
-        return is_weight_product(value) or not self._can_compute(value)
+        if is_weight_product(value) and self._can_compute(value):
+            # A few rows at a step do not repay reading a large weight.
+            is_worth_it = self.count >= 8 or math.prod(value.operands[1].shape) <= _SMALL_WEIGHT
+            return not (is_worth_it and toolchain.rivals_blas())
+        return not self._can_compute(value)
 
     def objection(self, plan: Schedule) -> str | None:
         if self.dtype not in (float32, float64):
@@ -134,7 +140,10 @@ class Loop:
 
     def write_call(self, code: Function, plan: Schedule) -> None:
         work = self._rows.count * sum(math.prod(v.operands[1].shape) for v in plan.body if is_weight_product(v))
-        loop = code.refer(toolchain.load(self.source, self._rows.dtype, len(self._arguments) + 1), "c_loop")
+        library = toolchain.Library(self.source, self._rows.dtype, len(self._arguments) + 1)
+        loop = code.refer(library.loop, "c_loop")
+        if toolchain.rivals_blas():
+            code.faster[SUM_OF_PRODUCTS] = partial(SUM_OF_PRODUCTS.forward, product=library.transposed_product)
         numbers = code.refer(np.array(self._numbers, self._rows.dtype))
         code.lines.append(f"{loop}(steps, {self._rows.count}, {work}, {', '.join([numbers, *self._arguments])})")
 

@@ -15,11 +15,11 @@ from minigrad.engine.tensor import Tensor, record
 from minigrad.scan.compiler.program import ZEROS, Program, Source, Value, ancestry
 
 
-def _sum_of_products(a: Array, b: Array, weight: Array) -> Array:
+def _sum_of_products(a: Array, b: Array, weight: Array, product: Callable[..., Array] = lambda a, b: a.T @ b) -> Array:
     """Σₜ aₜᵀ bₜ as one product, laid out in memory as the weight is."""
     a, b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
     by_columns = weight.ndim == 2 and weight.strides[0] < weight.strides[1]
-    return (b.T @ a).T if by_columns else a.T @ b
+    return product(b, a).T if by_columns else product(a, b)
 
 
 # These take their operands at all steps, and give one value.

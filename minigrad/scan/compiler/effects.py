@@ -5,6 +5,7 @@ The engine hears of none of that, so we look at the objects that the step can re
 
 from __future__ import annotations
 
+import array
 import builtins
 import functools
 import gc
@@ -21,7 +22,8 @@ from minigrad.engine.tensor import Tensor
 _PLAIN = (Tensor, str, int, float, type(None))  # nothing in these changes without the engine hearing of it
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "minigrad"}  # their code is trusted, and is not read
 _UNREPEATABLE = ("random", "_random", "numpy.random", "secrets", "time", "datetime", "uuid", "logging", "_io", "tqdm")
-_LARGE = 1000  # of a container or array with more items, only the length is watched
+_MOST_OBJECTS, _MOST_BYTES = 20_000, 4_000_000  # watching more would cost more than compiling saves
+_TOO_MUCH = "can reach more Python data than we can watch for changes"
 
 
 class Surroundings:
@@ -36,6 +38,9 @@ class Surroundings:
         self._queue = [step]
         seen: set[int] = set()
         for item in self._queue:
+            if len(self._queue) > _MOST_OBJECTS:
+                self.hazard = _TOO_MUCH
+                break
             if not isinstance(item, _PLAIN) and id(item) not in seen:
                 seen.add(id(item))
                 self._visit(item)
@@ -54,10 +59,11 @@ class Surroundings:
             if not _is_library(item.__module__):
                 self._namespace(vars(item))
                 self._queue += item.__bases__
-        elif isinstance(item, np.ndarray):
-            self._contents.append(item.tobytes() if item.size <= _LARGE else item.shape)
-        elif isinstance(item, list | tuple | dict | set) and len(item) > _LARGE:
-            self._contents.append(len(item))
+        elif isinstance(item, np.ndarray | bytearray | array.array):
+            if (view := np.asarray(item)).nbytes > _MOST_BYTES:
+                self.hazard = _TOO_MUCH
+            else:
+                self._contents.append(view.tobytes())
         elif isinstance(item, Iterator) or item is builtins.print:
             self.hazard = "can print, or advance an iterator"
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.engine import ops
@@ -19,13 +19,14 @@ _SAVED = -1  # where, among the node's outputs, the values for its backward pass
 class Scan:
     """One call. Its inputs are the state's parts, the xs and what the step closed over; its outputs, state and ys."""
 
-    def __init__(self, recording: Recording, plan: Plan, loop: Loop, steps: int) -> None:
-        self._recording, self._plan, self._loop, self._steps = recording, plan, loop, steps
+    def __init__(self, recording: Recording, plan: Plan, loop: Loop, run_as_loop: Callable[..., list[Tensor]]) -> None:
+        self._plan, self._loop, self._run_as_loop = plan, loop, run_as_loop
         self._states = len(recording.new_state)
         self._xs = range(self._states, self._states + recording.x_count)
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         arrays = [tensor._freeze() for tensor in inputs]
+        self._steps = len(arrays[self._states])
         try:
             outputs, saved = self._plan.forward(self._steps, self._in_running_order(arrays, self._xs))
         except IndexError:  # the loop says at which step
@@ -50,7 +51,7 @@ class Scan:
         return [array[::-1] if i in sequences else array for i, array in enumerate(arrays)]
 
     def _expand(self, *inputs: Tensor) -> list[Tensor]:
-        return self._recording.run_as_loop(inputs, self._loop)
+        return self._run_as_loop(inputs)
 
     def _rule(self, grads: Bundle, outputs: Any, *inputs: Any) -> list[Any]:
         if isinstance(outputs, Tensor):

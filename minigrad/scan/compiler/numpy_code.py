@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import ops
-from minigrad.engine.op import Array
+from minigrad.engine.op import Array, Op
 from minigrad.scan.compiler.derivative import LAST, TOTAL
 from minigrad.scan.compiler.program import Value
 from minigrad.scan.compiler.schedule import Schedule, across_time, is_weight_product
@@ -36,6 +36,7 @@ class Function:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"np": np, "each": _each, "cycle": itertools.cycle}
+        self.faster: dict[Op, Callable[..., Any]] = {}  # in place of some ops' own forward
 
     def refer(self, item: Any, name: str | None = None) -> str:
         name = name or f"k{len(self.names)}"
@@ -52,7 +53,8 @@ class Function:
 
     def call(self, value: Value, operands: Iterable[Any], spell: Callable[[Any], str]) -> str:
         assert value.op is not None
-        return f"{self.refer(value.op.forward, f'op_{value.op.name}')}({', '.join(map(spell, operands))})"
+        forward = self.faster.get(value.op, value.op.forward)
+        return f"{self.refer(forward, f'op_{value.op.name}')}({', '.join(map(spell, operands))})"
 
     def allocate(self, name: str, value: Value, *leading: str, fill: str = "empty") -> None:
         shape = "".join(f"{size}, " for size in (*leading, *value.shape))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from minigrad.scan.compiler.derivative import carry, derive, tracked_values
 from minigrad.scan.compiler.program import Program, Source, Value, ancestry
 from minigrad.scan.compiler.schedule import Schedule, schedule
 from minigrad.scan.compiler.trace import Recording
+
+T = TypeVar("T")
 
 _MOST_PLANS = 256
 _plans: dict[tuple[Any, ...], Plan] = {}
@@ -30,10 +32,16 @@ def plan_for(recording: Recording, requires_grad: tuple[bool, ...], backend: str
                 plan = Plan(recording, requires_grad, backend)
             except toolchain.CompilerError as error:
                 plan = Plan(recording, requires_grad, "numpy", str(error))
-            if len(_plans) >= _MOST_PLANS:
-                del _plans[next(iter(_plans))]
-            _plans[key] = plan
+            remember(_plans, key, plan)
     return plan
+
+
+def remember(cache: dict[Any, T], key: Any, item: T) -> T:
+    with _lock:
+        if len(cache) >= _MOST_PLANS:
+            del cache[next(iter(cache))]
+        cache[key] = item
+    return item
 
 
 class Plan:

@@ -148,8 +148,30 @@ def _product(program: Program, value: Value, a: Value, b: Value) -> Value | None
 
 def _padded(program: Program, value: Value, part: Value, shape: Shape, key: tuple[Any, ...]) -> Value | None:
     """A slice's gradient is a concat with zeros, so that `_sum` can merge those of neighbouring slices."""
+    if _takes_all(key, part, value):
+        return part
     where = sliced_range(key, shape)
     return where and _joined(program, value, where[0], [(where[1], part)])
+
+
+def _sliced(program: Program, value: Value, x: Value, key: tuple[Any, ...]) -> Value | None:
+    """A weight that was joined, only to be cut again by `_product`, need not be joined."""
+    if _takes_all(key, value, x):
+        return x
+    where = sliced_range(key, x.shape)
+    if where is None or x.varies:
+        return None
+    axis, start, stop = where
+    if x.op is ops.permute and x.operands[1] == (1, 0):
+        return program.transposed(
+            program.apply(ops.index, x.operands[0], (slice(None),) * (1 - axis) + (slice(start, stop),))
+        )
+    parts = pieces(x) if x.op is ops.concat and x.operands[0] == axis else []
+    return next((part for at, part in parts if (at, part.shape, part.dtype) == (start, value.shape, value.dtype)), None)
+
+
+def _takes_all(key: tuple[Any, ...], part: Value, whole: Value) -> bool:
+    return part.shape == whole.shape and all(item is ... or (type(item) is slice and not item.step) for item in key)
 
 
 def _sum(program: Program, value: Value, a: Any, b: Any) -> Value | None:
@@ -203,6 +225,7 @@ def _unchanged(program: Program, value: Value, x: Value, argument: Any) -> Value
 
 _REWRITES: dict[Op, Callable[..., Value | None]] = {
     ops.matmul: _product,
+    ops.index: _sliced,
     ops.unindex: _padded,
     ops.add: _sum,
     ops.power: _power,

@@ -15,12 +15,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from minigrad.engine.dtypes import DType, float32
+from minigrad.engine.op import Array
 
 PATIENCE = 1.8  # seconds
 _FLAGS = ["-O2", "-fopenmp-simd", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast", "-fwrapv"]
 _TUNING = {"x86_64": ["-march=native", "-mprefer-vector-width=512"]}
 _WORK_FOR_A_THREAD = 20_000_000  # multiplications: fewer do not repay starting one
+_HALF_PANEL = 32  # the most elements that products.h writes past a row's end, on any processor
 _too_slow: set[str] = set()
 
 
@@ -28,29 +32,47 @@ class CompilerError(Exception):
     """There is no compiler, or it failed."""
 
 
-def load(loop_source: str, dtype: DType, arrays: int) -> Callable[..., None]:
-    """A function of (steps, rows, multiplications a step, *arrays) that runs the loop."""
-    function = _compiled(compiler(), complete(loop_source, dtype), arrays)
-    if isinstance(function, str):
-        raise CompilerError(function)
-    most_threads = _threads()
+class Library:
+    """A compiled loop. Its work is shared among threads by rows, and a row's bits do not depend on who computes it."""
 
-    def run(steps: int, rows: int, work: int, *arrays: Any) -> None:
-        threads = min(most_threads, rows // 4, steps * work // _WORK_FOR_A_THREAD)
+    def __init__(self, loop_source: str, dtype: DType, arrays: int) -> None:
+        library = _compiled(compiler(), complete(loop_source, dtype), arrays)
+        if isinstance(library, str):
+            raise CompilerError(library)
+        self._library, self._dtype, self._most_threads = library, dtype, _threads()
+
+    def loop(self, steps: int, rows: int, work: int, *arrays: Array) -> None:
+        """`work` is the number of multiplications in a step."""
+        self._share(lambda first, count: self._library.loop(steps, rows, first, count, *arrays), rows, steps * work)
+
+    def transposed_product(self, a: Array, b: Array) -> Array:
+        """aᵀ b"""
+        if not a.dtype == b.dtype == self._dtype:
+            return a.T.dot(b)  # type: ignore[no-any-return]
+        a, b, width = np.ascontiguousarray(a), np.ascontiguousarray(b), b.shape[1]
+        result = np.empty((a.shape[1], -(-width // _HALF_PANEL) * _HALF_PANEL), a.dtype)
+        product = self._library.sum_of_products
+        self._share(lambda first, count: product(first, count, result, a, b), len(result), a.size * width)
+        return result[:, :width]
+
+    def _share(self, run: Callable[[int, int], int], rows: int, work: int) -> None:
+        threads = min(self._most_threads, rows // 4, work // _WORK_FOR_A_THREAD)
         if threads < 2:
-            failed = function(steps, rows, 0, rows, *arrays)
+            failed = run(0, rows)
         else:
-            share = -(-rows // (4 * threads)) * 4  # whole tiles, so that the bits do not depend on the threads
+            share = -(-rows // (4 * threads)) * 4
             with ThreadPoolExecutor(threads - 1) as pool:
-                others = [
-                    pool.submit(function, steps, rows, first, min(share, rows - first), *arrays)
-                    for first in range(share, rows, share)
-                ]
-                failed = function(steps, rows, 0, share, *arrays) or any(other.result() for other in others)
+                others = [pool.submit(run, first, min(share, rows - first)) for first in range(share, rows, share)]
+                failed = run(0, share) or any(other.result() for other in others)
         if failed:
             raise MemoryError("scan: no memory for the loop's working buffers")
 
-    return run
+
+@functools.cache
+def rivals_blas() -> bool:
+    """With AVX-512 our products are near the processor's peak, and NumPy's BLAS may not use it at all."""
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    return any(name.startswith(("AVX512", "X86_V4")) for name in extensions.get("found", ()))
 
 
 def compiler() -> str:
@@ -66,7 +88,7 @@ def complete(loop_source: str, dtype: DType) -> str:
 
 @functools.cache
 def _kernels() -> str:
-    return Path(__file__).with_name("kernels.h").read_text("utf-8")
+    return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("kernels.h", "products.h"))
 
 
 def _threads() -> int:
@@ -77,14 +99,15 @@ def _threads() -> int:
 
 
 @functools.cache
-def _compiled(command: str, source: str, arrays: int) -> Callable[..., int] | str:
-    """The function, or why there is none. A failure is remembered too, so that a process keeps to one back end."""
+def _compiled(command: str, source: str, arrays: int) -> Any:
+    """The library, or why there is none. A failure is remembered too, so that a process keeps to one back end."""
     if command not in _too_slow:
         try:
             with tempfile.TemporaryDirectory(prefix="minigrad-") as folder:
-                function = ctypes.CDLL(_compile(command, source, Path(folder))).loop
-            function.argtypes = [ctypes.c_long] * 4 + [ctypes.py_object] * arrays
-            return function
+                library = ctypes.CDLL(_compile(command, source, Path(folder)))
+            library.loop.argtypes = [ctypes.c_long] * 4 + [ctypes.py_object] * arrays
+            library.sum_of_products.argtypes = [ctypes.c_long] * 2 + [ctypes.py_object] * 3
+            return library
         except subprocess.TimeoutExpired:
             _too_slow.add(command)
         except (OSError, ValueError, AttributeError, CompilerError) as error:

@@ -1,0 +1,175 @@
+"""Each back end against the plain loop, which finite differences and PyTorch check elsewhere."""
+
+import random
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad.nn.functional as F
+from minigrad import nn
+from minigrad.scan.compiler import plan, toolchain
+
+UNARY = [
+    mg.tanh, mg.sigmoid, mg.relu, mg.sin, mg.abs, mg.neg, F.softplus, F.leaky_relu, lambda a: 1 - a, lambda a: a**2,
+    lambda a: a.clamp(-0.3, 0.4), lambda a: (-a * a).exp(), lambda a: (1 + a * a).log(), lambda a: (1 + a * a).sqrt(),
+    lambda a: a - a.mean(-1, keepdim=True), lambda a: a / (1 + a.abs().sum(-1, keepdim=True)),
+]  # fmt: skip
+BINARY = [mg.add, mg.sub, mg.mul, mg.maximum, lambda a, b: a / (2 + b.cos()), lambda a, b: mg.where(a > 0.1, a, b)]
+BEYOND_C = [lambda a: a.softmax(-1), lambda a: a.flip(-1), lambda a: a - a.mean(0), lambda a: a * a.amax(-1, True)]
+
+
+def random_cell(rng, inputs, width, dtype, unary):
+    """A step made of random ops, and its parameters."""
+    parameters = []
+
+    def parameter(*shape):
+        parameters.append((mg.randn(*shape, dtype=dtype) / shape[0] ** 0.5).requires_grad_())
+        return parameters[-1]
+
+    def line():
+        """From (x, the values so far) to more values."""
+        a, b, kind = rng.randrange(99), rng.randrange(99), rng.randrange(7)
+        at = lambda values, i: values[i % len(values)]  # noqa: E731
+        if kind == 0:
+            w, bias = parameter(inputs + width, 3 * width), parameter(3 * width)
+            return lambda x, v: (mg.cat([x, at(v, a)], -1) @ w + bias).chunk(3, -1)
+        if kind == 1:
+            w = parameter(width, 2 * width)
+            return lambda x, v: [F.linear(mg.cat([at(v, a), at(v, b)], -1), w)]
+        if kind == 2:
+            scale, number = parameter(width), parameter(1).squeeze()
+            return lambda x, v: [scale * at(v, a) + number]
+        if kind == 3:
+            return lambda x, v: [mg.cat([at(v, a)[:, 1:], x[:, :1]], -1)]
+        function = rng.choice(unary if kind == 4 else BINARY)
+        return lambda x, v: [function(at(v, a)) if kind == 4 else function(at(v, a), at(v, b))]
+
+    w_x, lines, picks = parameter(inputs, width), [line() for _ in range(rng.randint(3, 9))], rng.sample(range(1, 5), 3)
+
+    def step(state, x):
+        values = [*state, x @ w_x]
+        for more in lines:
+            values += more(x, values)
+        new = tuple(mg.tanh(values[-i] + values[2]) for i in picks[:2])
+        return new, (new[0], values[-picks[2]])
+
+    return step, parameters
+
+
+def results(backend, run, leaves, weights):
+    with mg.scan_backend(backend):
+        outputs = run()
+    loss = sum((output * weight).sum() for output, weight in zip(outputs, weights, strict=True) if weight is not None)
+    grads = mg.autograd.grad(loss, leaves, allow_unused=True)
+    return [*outputs, *(mg.zeros_like(x) if grad is None else grad for x, grad in zip(leaves, grads, strict=True))]
+
+
+def assert_agrees(backend, run, leaves, used=None):
+    with mg.scan_backend("loop"):
+        weights = [mg.randn_like(output) if used is None or i in used else None for i, output in enumerate(run())]
+    expected = results("loop", run, leaves, weights)
+    for ours, right in zip(results(backend, run, leaves, weights), expected, strict=True):
+        tolerance = (1e-4 if right.dtype == mg.float32 else 1e-11) * max(1, right.abs().max().item())
+        np.testing.assert_allclose(ours.detach().numpy(), right.detach().numpy(), 0, tolerance, strict=True)
+
+
+def check_random_cell(seed, backend, unary):
+    rng = random.Random(seed)
+    mg.manual_seed(seed)
+    dtype, reverse = (mg.float32, mg.float64)[seed % 2], rng.random() < 0.3
+    steps, batch, inputs, width = (rng.choice(n) for n in ([1, 2, 5, 8], [1, 3, 8, 15], [1, 4, 9], [2, 7, 33, 67]))
+    step, parameters = random_cell(rng, inputs, width, dtype, unary)
+    xs = mg.randn(steps, batch, inputs, dtype=dtype, requires_grad=rng.random() < 0.7)
+    first = tuple(mg.randn(batch, width, dtype=dtype, requires_grad=rng.random() < 0.7) for _ in range(2))
+
+    def run():
+        state, ys = mg.scan(step, first, xs, reverse=reverse)
+        return [*state, *ys]
+
+    leaves = [x for x in (xs, *first, *parameters) if x.requires_grad and x.is_leaf]
+    assert_agrees(backend, run, leaves, used=[rng.randrange(3), *rng.sample(range(4), rng.randint(0, 4))])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_cell_agrees_with_the_loop(seed, backend):
+    check_random_cell(seed, backend, UNARY)
+    assert mg.last_scan().backend == backend, mg.last_scan().reason
+
+
+@pytest.mark.parametrize("seed", range(30, 50))
+def test_random_cell_with_ops_that_c_lacks_still_agrees(seed, backend):
+    check_random_cell(seed, backend, BEYOND_C)
+    assert mg.last_scan().backend != "loop"
+
+
+@pytest.mark.parametrize("tuning", [[], ["-mavx2", "-mfma"]], ids=["128 bits", "256 bits"])
+@pytest.mark.parametrize("rivals_blas", [False, True])
+def test_c_agrees_on_narrower_processors(tuning, rivals_blas, needs_compiler, monkeypatch):
+    if tuning and toolchain.platform.machine() != "x86_64":
+        pytest.skip("these flags are for x86")
+    monkeypatch.setattr(toolchain, "_TUNING", {"x86_64": tuning})
+    monkeypatch.setattr(toolchain, "_compiled", toolchain._compiled.__wrapped__)
+    monkeypatch.setattr(toolchain, "rivals_blas", lambda: rivals_blas)
+    monkeypatch.setattr(plan, "_plans", {})
+    lstm, x = nn.LSTM(5, 37), mg.randn(13, 17, 5, requires_grad=True)
+    assert_agrees("c", lambda: [lstm(x)[0]], [x, *lstm.parameters()])
+    assert mg.last_scan().backend == "c"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(5, 19, num_layers=2, bidirectional=True, proj_size=6, dropout=0.3),
+        lambda: nn.LSTM(5, 270, bias=False, dtype=mg.float64),
+        lambda: nn.GRU(5, 35, bidirectional=True),
+        lambda: nn.GRU(5, 7, reset_after=False, dtype=mg.float64),
+        lambda: nn.RNN(5, 9, nonlinearity="relu"),
+        lambda: nn.RNN(5, 9, nonlinearity=F.leaky_relu),
+        lambda: nn.Recurrent(nn.LSTMCell, 5, 11, bidirectional=True),
+    ],
+)
+@pytest.mark.parametrize("lengths", [None, [12, 0, 3, 12, 7, 1, 9, 2, 11]])
+def test_layers_agree_with_the_loop(make, lengths, backend):
+    layer = make()
+    x = mg.randn(12, 9, 5, dtype=next(layer.parameters()).dtype, requires_grad=True)
+
+    def run():
+        mg.manual_seed(1)
+        output, state = layer(x, lengths=lengths)
+        return [output, *(state if isinstance(state, tuple) else [state])]
+
+    assert_agrees(backend, run, [x, *layer.parameters()])
+    assert mg.last_scan().backend == backend
+    with mg.no_grad(), mg.scan_backend(backend):
+        unrecorded = run()[0]
+    assert mg.allclose(unrecorded, run()[0], atol=1e-5)
+
+
+def test_tied_weights_get_the_sum(backend):
+    rnn, x = nn.RNN(4, 4), mg.randn(7, 2, 4)
+    assert_agrees(backend, lambda: [rnn(x)[0]], list(rnn.parameters()))
+    rnn.weight_hh_l0 = rnn.weight_ih_l0
+    assert_agrees(backend, lambda: [rnn(x)[0]], list(rnn.parameters()))
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3, 4)])
+def test_states_of_any_rank_and_embeddings_in_the_step(shape, backend):
+    table, w = mg.randn(6, *shape, requires_grad=True), mg.randn(shape, requires_grad=True)
+    tokens = mg.randint(6, (9,))
+    assert_agrees(backend, lambda: mg.scan(lambda h, i: (mg.tanh(w * h + table[i]), h), w * 2, tokens), [table, w])
+
+
+@pytest.mark.parametrize("dtype", [mg.float32, mg.float64])
+def test_functions_in_c_are_accurate_over_their_whole_range(dtype, needs_compiler):
+    x = mg.tensor([*np.linspace(-30, 30, 601), 1e-8, -1e-30, 80, -80, 1e3, -1e3, mg.inf, -mg.inf, mg.nan], dtype=dtype)
+    with mg.scan_backend("c"):
+        step = lambda h, x: (h, (mg.tanh(x + h), mg.sigmoid(x + h), mg.exp(x + h), F.softplus(x + h)))  # noqa: E731
+        _, ys = mg.scan(step, mg.zeros_like(x), x[None])
+    assert "tanh_of(" in mg.last_scan().source
+    exact = x.numpy().astype(np.longdouble)
+    with np.errstate(all="ignore"):
+        for y, right in zip(
+            ys, [np.tanh(exact), 1 / (1 + np.exp(-exact)), np.exp(exact), np.logaddexp(exact, 0)], strict=True
+        ):
+            np.testing.assert_allclose(y[0].numpy(), right.astype(dtype), rtol=4 * np.finfo(dtype).eps)
