@@ -173,7 +173,9 @@ def drawing(args):
 
 def start(args):
     code = "import numpy, time; start = time.perf_counter(); import minigrad; print(time.perf_counter() - start)"
-    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(10)]
+    with tempfile.TemporaryDirectory() as folder:  # with its bytecode cached, as after pip has installed it
+        cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        times = [float(subprocess.check_output([sys.executable, "-c", code], env=cached)) for _ in range(10)]
     table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{1000 * min(times):.0f}"]})
 
 

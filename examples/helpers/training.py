@@ -44,16 +44,20 @@ def progress(items, title):
     return tqdm(items, desc=title, leave=False, mininterval=0.5)
 
 
+def update(model, optimizer, loss):
+    """One step down the gradient, clipped at norm 1. Returns the loss as a number."""
+    optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    return loss.item()
+
+
 def fit(model, loss_of, batches, lr, title="training"):
-    """One update per batch: Adam, clipping at norm 1, and a rate that falls from `lr` to 0 over the last half."""
+    """One update per batch, by Adam, at a rate that falls from `lr` to 0 over the last half."""
     optimizer = optim.Adam(model.parameters(), lr=lr)
     model.train()
     for done, batch in enumerate(bar := progress(batches, title)):
         optimizer.param_groups[0]["lr"] = lr * min(1, 2 * (1 - done / len(batches)))
-        optimizer.zero_grad()
-        loss = loss_of(model, batch)
-        loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+        bar.set_postfix(loss=f"{update(model, optimizer, loss_of(model, batch)):.3f}", refresh=False)
     return model.eval()

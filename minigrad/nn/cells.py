@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from minigrad.engine.creation import zeros
 from minigrad.engine.dtypes import Device
 from minigrad.engine.errors import shape_error
 from minigrad.engine.op import Shape
 from minigrad.engine.scope import current_scope, scoped
-from minigrad.engine.tensor import Tensor, require_same_dtype, require_tensor
+from minigrad.engine.tensor import Tensor, leaf, require_same_dtype, require_tensor
 from minigrad.nn import equations
 from minigrad.nn.equations import Weights
 from minigrad.nn.layers import reset_uniformly
@@ -186,7 +188,7 @@ def checked_state(name: str, state: Any, size: int | tuple[int, ...], leading: S
     """The given state, or zeros: a tensor for one size, a tuple for several. A state never broadcasts."""
     sizes = size if isinstance(size, tuple) else (size,)
     if state is None:
-        parts = [like.new_zeros(*leading, n) for n in sizes]
+        parts = [leaf(np.zeros((*leading, n), like.dtype)) for n in sizes]
         return tuple(parts) if isinstance(size, tuple) else parts[0]
     if not isinstance(size, tuple) and isinstance(state, tuple | list):
         raise TypeError(f"{name}: the state is one tensor, h, and not a tuple. Only an LSTM has a pair (h, c).")

@@ -59,6 +59,8 @@ def step(t: int) -> Iterator[None]:
 def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
     """Apply a function to the matching tensors of equally nested tuples."""
     first = trees[0]
+    if len(trees) == 1 and type(first) is tuple:  # the usual case, which every call of a layer meets several times
+        return tuple([function(x) if isinstance(x, Tensor) else tree_map(function, x) for x in first])
     if isinstance(first, Tensor) and all(isinstance(tree, Tensor) for tree in trees):
         return function(*trees)
     if all(tree is None for tree in trees):

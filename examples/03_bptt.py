@@ -1,0 +1,141 @@
+# %% [markdown]
+# # 3. Backpropagation through time is a walk over the graph
+#
+# Textbooks give BPTT a name and a page of sums of its own. minigrad has no code for it. The unrolled network is an
+# ordinary graph, and tutorial 1's two rules (multiply along an edge, add over uses) produce every one of those sums.
+# We take a network small enough to check on paper:
+#
+# $$h_t = \tanh(w_{xh}\, x_t + w_{hh}\, h_{t-1}), \qquad L_t = \tfrac12 (h_t - 1)^2$$
+#
+# with $w_{xh} = 0.5$, $w_{hh} = 0.8$, $h_0 = 0$ and $x = (1, 0, 1)$.
+
+# %%
+import numpy as np
+from helpers.lesson import show, start
+
+import minigrad as mg
+
+args = start("03_bptt")
+np.set_printoptions(precision=6, suppress=True)
+
+w_xh = mg.tensor(0.5, dtype=mg.float64, requires_grad=True, name="w_xh")
+w_hh = mg.tensor(0.8, dtype=mg.float64, requires_grad=True, name="w_hh")
+
+
+def run(inputs, cut_every=None):
+    """The state at each step. `cut_every` is for the last section."""
+    h, states = mg.tensor(0.0, dtype=mg.float64, name="h"), []
+    for t, value in enumerate(inputs):
+        if cut_every and t and t % cut_every == 0:
+            h = h.detach()
+        x = mg.tensor(value, dtype=mg.float64, name="x")
+        h = mg.tanh(w_xh * x + w_hh * h).named("h")
+        states.append(h)
+    return states
+
+
+def error(h):
+    return (0.5 * (h - 1) ** 2).named("L")
+
+
+def report(loss):
+    unrolled = mg.unroll(loss)
+    print(f"L = {loss:.6f}")
+    print("∂L/∂h at each step        ", unrolled.grads("h"))
+    for weight in (w_xh, w_hh):
+        shares = unrolled.contributions(weight)
+        print(f"each step's share for {weight.name}", shares, f"sum {shares.sum():.6f}")
+    return unrolled
+
+
+# %% [markdown]
+# ## One loss, at the end
+#
+# Many to one: $L = L_3$. The gradient enters at $h_3$ and flows back along the states. Each step used $w_{hh}$ once, so
+# each adds a **share** to its gradient:
+#
+# $$\frac{\partial L}{\partial w_{hh}} = \sum_k \frac{\partial L}{\partial h_k}\,(1 - h_k^2)\, h_{k-1}$$
+#
+# `mg.unroll` sorts the graph by time step and shows the shares that `backward()` adds up. Step 1 has none in $w_{hh}$,
+# because $h_0 = 0$. Step 2 has none in $w_{xh}$, because $x_2 = 0$.
+
+# %%
+loss = error(run([1.0, 0.0, 1.0])[-1])
+many_to_one = report(loss)
+loss.backward()
+print(f"backward() gives w_xh {w_xh.grad:.6f} and w_hh {w_hh.grad:.6f}")
+show(mg.draw(loss), "many_to_one", args)
+
+# %% [markdown]
+# ## A loss at every step
+#
+# Many to many: $L = L_1 + L_2 + L_3$. Now two edges leave each state, one to its own loss and one to the next step, and
+# their gradients add:
+#
+# $$\frac{\partial L}{\partial h_t} = (h_t - 1) +
+# \frac{\partial L}{\partial h_{t+1}} \frac{\partial h_{t+1}}{\partial h_t}$$
+
+# %%
+total = sum(error(h) for h in run([1.0, 0.0, 1.0]))
+many_to_many = report(total)
+show(mg.draw(total), "many_to_many", args)
+
+# %% [markdown]
+# ## The double sum
+#
+# Expand that recursion and you get the textbook's formula. It has one term for each *path*: from the loss at step $t$
+# back to the use of the weight at step $k \le t$. (The $\partial^+$ holds $h_{k-1}$ fixed.)
+#
+# $$\frac{\partial L}{\partial w_{hh}} = \sum_t \sum_{k \le t} \frac{\partial L_t}{\partial h_t}\,
+# \frac{\partial h_t}{\partial h_k}\, \frac{\partial^+ h_k}{\partial w_{hh}}$$
+#
+# Rows are $t$ and columns are $k$. The columns add up to the shares above, and the last row is the many-to-one case.
+# There are $T(T+1)/2$ terms, yet `backward()` takes only $T$ steps: it adds at each state *before* it goes further.
+
+# %%
+paths = many_to_many.paths(w_hh)
+print(paths)
+print("column sums", paths.sum(axis=0), f"total {paths.sum():.6f}")
+
+# %% [markdown]
+# ## Products of Jacobians
+#
+# The factor in the middle is itself a chain, with one link for each step in between:
+#
+# $$\frac{\partial h_t}{\partial h_k} = \prod_{j=k+1}^{t} \frac{\partial h_j}{\partial h_{j-1}}
+# = \prod_{j=k+1}^{t} (1 - h_j^2)\, w_{hh}$$
+#
+# Both links here are below 1, so their product is smaller still. Tutorial 4 is about where that leads.
+
+# %%
+jacobians = {(t, k): many_to_many.jacobian("h", t - 1, k - 1).item() for t, k in ((2, 1), (3, 2), (3, 1))}
+for (t, k), value in jacobians.items():
+    print(f"∂h{t}/∂h{k} = {value:.6f}")
+print(f"the product of the first two: {jacobians[2, 1] * jacobians[3, 2]:.6f}")
+
+# %% [markdown]
+# ## Truncation
+#
+# A book is too long to unroll. **Truncated BPTT** cuts the graph every few steps, here 5, with `detach()`. The *value*
+# of the state flows on, so the loss is the same. The *gradient* stops at the cut, so the steps before it get no share.
+# We trade a little of the gradient for a graph of fixed size.
+
+# %%
+inputs = [1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+full, cut = run(inputs), run(inputs, cut_every=5)
+truncation = {}
+for name, states in (("full", full), ("truncated", cut)):
+    last_loss = error(states[-1])
+    shares = mg.unroll(last_loss).contributions(w_hh)
+    truncation[name] = last_loss.item(), shares
+    print(f"{name:>9}: L = {last_loss:.6f}, ∂L/∂w_hh = {shares.sum():.6f}, from {len(shares)} steps")
+show(mg.draw([error(cut[-1]), *cut], detail="cell", steps=range(10)), "truncated", args)
+
+# %% [markdown]
+# ## Things to try
+#
+# 1. Work out step 2's share of $\partial L_3 / \partial w_{hh}$ on paper. Then save `mg.draw(loss).save("bptt.html")`,
+#    open it, and check your lines against the page's.
+# 2. In the truncated run, the only input that is not 0 lies before the cut. What is the gradient of `w_xh`? What can a
+#    network trained like this never learn?
+# 3. Set $w_{hh} = 2$ and predict the Jacobians. Why are they *smaller* than before?

@@ -1,0 +1,38 @@
+"""Print the worst error of each primitive's and each cell's derivatives, against central differences.
+
+    python -m tools.gradient_errors
+
+The error is |analytic − numeric| / max(1, |numeric|), in float64, over every test case in which the op takes part.
+"""
+
+from collections import defaultdict
+
+from minigrad.autograd.checks import worst_error
+from minigrad.engine.op import PRIMITIVES
+from minigrad.engine.scope import Watcher, scoped
+from tests.cases import CELLS, OPS, OUR_OPS, cell_problem
+
+
+class Seen(Watcher, set):
+    def computed(self, node, operands, value):
+        if node.requires_grad:
+            self.add(node.op.name)
+
+
+def errors():
+    """For each name, the errors of the first and second derivatives in each case."""
+    found = defaultdict(list)
+    for case in OPS + OUR_OPS:
+        with scoped(watcher=(seen := Seen())):
+            case.function()(*case.tensors())
+        pair = [worst_error(case.function(), case.tensors(), order) for order in (1, 2)]
+        for name in seen & PRIMITIVES.keys():
+            found[name].append(pair)
+    cells = {name: [[worst_error(*cell_problem(name), order) for order in (1, 2)]] for name in CELLS}
+    return dict(sorted(found.items())) | cells
+
+
+if __name__ == "__main__":
+    print(f"{'':24}{'cases':>6}{'first':>10}{'second':>10}")
+    for name, pairs in errors().items():
+        print(f"{name:24}{len(pairs):6}" + "".join(f"{max(order):10.1e}" for order in zip(*pairs, strict=True)))
