@@ -57,7 +57,7 @@ print(f"by hand: {2 * (y - 1):.6f} × {1 - y**2:.6f} × 2 = {by_hand:.6f}")
 
 # %% [markdown]
 # There is one more rule. When a value is used several times, the gradients of its uses **add up**. With $u = 3v$ and
-# $z = u \cdot u + u$ at $v = 2$, three edges leave $u$. They bring back $6 + 6 + 1 = 13$, so $dz/dv = 39$. An op must
+# $z = u \cdot u + u$ at $v = 2$, $u$ has three uses. They bring back $6 + 6 + 1 = 13$, so $dz/dv = 39$. An op must
 # wait for all its users before it passes anything on. Remember this: a recurrent network uses one weight at every step.
 
 # %%

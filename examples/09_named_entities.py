@@ -111,7 +111,7 @@ class Tagger(nn.Module):
     def forward(self, sentences):
         words = pad([vocabulary.encode(word.lower() for word, _ in sentence) for sentence in sentences])
         shapes = pad([[shape(word) for word, _ in sentence] for sentence in sentences])
-        x = self.dropout(self.words(words) + self.shapes(shapes))
+        x = self.dropout(self.words(words.named("word")) + self.shapes(shapes.named("shape")))
         output, _ = self.lstm(x, lengths=[len(sentence) for sentence in sentences])
         return self.head(self.dropout(output))  # (longest, batch, tags)
 

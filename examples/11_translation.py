@@ -171,8 +171,10 @@ show(figure, "attention", args)
 
 # %%
 example = tuple(side[:3] for side in examples[0])
+labels = [source_words.tokens[i] for i in example[0]] + [target_words.tokens[i] for i in (BOS, *example[1])]
 for name, model in models.items():
-    show(mg.draw(loss_of(model, [example]), detail="cell", title=name), "graph_" + name.replace(" ", "_"), args)
+    drawing = mg.draw(loss_of(model, [example]), labels=[label.strip() for label in labels], title=name)
+    show(drawing, "graph_" + name.replace(" ", "_"), args)
 
 # %% [markdown]
 # ## Things to try

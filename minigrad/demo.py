@@ -21,6 +21,8 @@ from minigrad import Tensor, nn, optim
 from minigrad.draw.render import GraphvizError
 from minigrad.engine.op import Array
 
+__all__: list[str] = []  # it is used through the command line
+
 LAYERS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 EMBEDDING, HIDDEN, BATCH, WINDOW = 32, 128, 32, 64
 FEWEST_CHARACTERS, MOST_BYTES = 1_000, 100_000_000
@@ -58,7 +60,7 @@ def run(path: Path | None, cell: str, out: Path, updates: int) -> None:
         raise DemoError(f"cannot make the folder {out}: {error.strerror}. Choose another with --out.") from None
     characters, data = _encoded(text)
     train, watched, held_out = np.split(data, [len(data) * 17 // 20, len(data) * 9 // 10])
-    print(f"Text: {path or 'the help pages of Python'}, {len(text):,} characters of {len(characters):,} kinds")
+    print(f"Text: {path or 'the help pages of Python'}, {len(text):,} characters, a vocabulary of {len(characters):,}")
 
     mg.manual_seed(0)
     small, x = LAYERS[cell](3, 4), mg.randn(5, 2, 3, requires_grad=True)

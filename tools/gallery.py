@@ -1,12 +1,13 @@
 """Redraw docs/gallery.md and its pictures.
 
-    python tools/gallery.py [--out docs] [--format svg|png]
+    python tools/gallery.py [--out docs] [--format svg|png] [--screenshot]
 
 Each entry below is shown in the gallery as it stands: its docstring is the title and the text, and its body the code.
 """
 
 import argparse
 import inspect
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -289,15 +290,31 @@ def page(suffix="svg"):
     return "\n".join([introduction, *(section(name, suffix) for name in ENTRIES)])
 
 
+def screenshot(path):
+    """The page that steps through the scalar RNN, halfway back. It needs Playwright and Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_viewport_size({"width": 1200, "height": 760})
+        page.set_content(drawn("scalar-rnn").page().html)
+        page.fill("#scrub", "38")
+        page.locator("#scrub").blur()
+        page.screenshot(path=path)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "docs")
     parser.add_argument("--format", choices=["svg", "png"], default="svg")
+    parser.add_argument("--screenshot", action="store_true", help="also retake pictures/page.png")
     args = parser.parse_args()
     (args.out / "pictures").mkdir(parents=True, exist_ok=True)
     for name in ENTRIES:
         print(drawn(name).save(args.out / "pictures" / f"{name}.{args.format}"))
     (args.out / "gallery.md").write_text(page(args.format), encoding="utf-8")
+    if args.screenshot:
+        screenshot(args.out / "pictures" / "page.png")
 
 
 if __name__ == "__main__":

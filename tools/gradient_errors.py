@@ -8,15 +8,18 @@ The error is |analytic − numeric| / max(1, |numeric|), in float64, over every 
 from collections import defaultdict
 
 from minigrad.autograd.checks import worst_error
+from minigrad.engine.graph import history
 from minigrad.engine.op import PRIMITIVES
 from minigrad.engine.scope import Watcher, scoped
 from tests.cases import CELLS, OPS, OUR_OPS, cell_problem
 
 
-class Seen(Watcher, set):
+class Seen(Watcher):
+    def __init__(self):
+        self.names = set()
+
     def computed(self, node, operands, value):
-        if node.requires_grad:
-            self.add(node.op.name)
+        self.names.update(used.op.name for used in history([node]) if used.op and used.requires_grad)
 
 
 def errors():
@@ -26,7 +29,7 @@ def errors():
         with scoped(watcher=(seen := Seen())):
             case.function()(*case.tensors())
         pair = [worst_error(case.function(), case.tensors(), order) for order in (1, 2)]
-        for name in seen & PRIMITIVES.keys():
+        for name in seen.names & PRIMITIVES.keys():
             found[name].append(pair)
     cells = {name: [[worst_error(*cell_problem(name), order) for order in (1, 2)]] for name in CELLS}
     return dict(sorted(found.items())) | cells

@@ -6,6 +6,7 @@ it once per step, and so do we: the steps spread from the loop to the ops before
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -80,6 +81,13 @@ class Columns:
             for column, chosen in runs(self._as_read[link.user, link.operand][link.slots]):
                 if column != NONE:
                     yield leaves, column, link.part(chosen)
+        else:
+            yield from ((leaves, column, link._replace(only=column)) for column in self.spanned(link.user))
+
+    def spanned(self, node: Node) -> tuple[int | None, ...]:
+        """The columns in which a node has a box."""
+        columns = self.of.get(node)
+        return tuple(np.unique(columns[columns != NONE]).tolist()) if isinstance(columns, np.ndarray) else (columns,)
 
     def parts(self, link: Link) -> list[tuple[int, Link]]:
         """The parts of a link, each with the column that it leaves."""
@@ -106,6 +114,7 @@ class Columns:
 
     def _spread_forward(self, node: Node) -> None:
         links = [link for link in self.flow.links[node] if link.source in self.drawn]
+        links = self._without_context(node, links)
         is_total = node.op is ops.add and any(type(x) is not Node and not np.any(x) for x in node.inputs)  # 0 + loss
         if is_total or node.shape is None or not all(link.source in self.of for link in links):
             return
@@ -118,6 +127,19 @@ class Columns:
         self._as_read.update({(node, operand): columns for operand, columns in operands.items()})
         shaped = {operand: columns.reshape(node.inputs[operand].shape) for operand, columns in operands.items()}
         self._settle(node, np.broadcast_to(self._result(node, shaped), node.shape))
+
+    def _without_context(self, node: Node, links: list[Link]) -> list[Link]:
+        """One vector that meets a whole sequence, as an encoder's last state does, has no say in the result's steps."""
+        counts = Counter(link.operand for link in links)
+        spread = [link for link in links if counts[link.operand] > 1 or np.ndim(self.of.get(link.source, 0))]
+        operands = {link.operand for link in spread}
+        is_context = all(link.source in self.earlier for link in links if link.operand not in operands)
+        joins = node.op is ops.concat and node.inputs[0] == len(node.shape) - 1
+        return (
+            spread
+            if spread and is_context and (joins or (node.op not in MOVES and node.op is not ops.matmul))
+            else links
+        )
 
     def _result(self, node: Node, operands: dict[int, Any]) -> Any:
         op = node.op

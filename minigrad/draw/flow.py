@@ -38,7 +38,7 @@ class Link(NamedTuple):
     user: Node
     operand: int
     slots: Any
-    only: Any = None  # if given, the link counts just for these elements of the user: a flat mask
+    only: int | None = None  # if given, the link counts just for the user's elements in this column
 
     def part(self, chosen: Array) -> Link:
         positions, slots = (chosen if whole is ALL else whole[chosen] for whole in (self.positions, self.slots))
@@ -195,22 +195,26 @@ class Flow:
             node = node.inputs[1]
         return shortened(self.states.get(node) or node.name or "")
 
-    def gradient(self, links: Iterable[Link]) -> float | None:
+    def gradient(self, links: Iterable[Link], columns: dict[Node, Any]) -> float | None:
         """What the links together carry back: the number itself if it is one, or else the norm. None if nothing."""
         by_source: defaultdict[Node, list[tuple[Any, Any]]] = defaultdict(list)
+        partial: dict[tuple[Node, int, Node], tuple[Link, list[int]]] = {}
         for link in links:
-            if self._sent[0] is not link.user:
-                self._sent = link.user, {i: dense(grad) for i, grad in self.timeline.sent(link.user).items()}
-            grad = self._sent[1].get(link.operand)
-            if grad is not None and link.only is not None:
-                grad = dense(self.timeline.sent(link.user, link.only.reshape(link.user.shape))[link.operand])
-            if (
-                grad is not None
-                and not isinstance(grad, dict)
-                and link.user.inputs[link.operand] not in self.behind_cut
-            ):
-                by_source[link.source].append((link.positions, np.reshape(grad, -1)[link.slots]))
+            if link.only is not None:
+                partial.setdefault((link.user, link.operand, link.source), (link, []))[1].append(link.only)
+            else:
+                if self._sent[0] is not link.user:
+                    self._sent = link.user, {i: dense(grad) for i, grad in self.timeline.sent(link.user).items()}
+                self._collect(link, self._sent[1], by_source)
+        for link, chosen in partial.values():
+            mask = np.isin(columns[link.user], chosen).reshape(link.user.shape)
+            self._collect(link, self.timeline.sent(link.user, mask), by_source)
         return magnitude(np.concatenate([_added(parts) for parts in by_source.values()])) if by_source else None
+
+    def _collect(self, link: Link, sent: dict[int, Any], by_source: dict[Node, list[tuple[Any, Any]]]) -> None:
+        grad = dense(sent.get(link.operand))
+        if grad is not None and not isinstance(grad, dict) and link.user.inputs[link.operand] not in self.behind_cut:
+            by_source[link.source].append((link.positions, np.reshape(grad, -1)[link.slots]))
 
 
 @np.errstate(all="ignore")

@@ -122,6 +122,8 @@ def caption(nodes: list[Node], flow: Flow) -> str:
         return "dropout"
     if ops.log_softmax in used and ops.negate in used and ops.exp not in used:
         return "cross-entropy"
+    if [node.op for node in nodes].count(ops.softplus) == 2 and ops.negate in used:
+        return "cross-entropy"
     if [node.op for node in computing] == [ops.log_softmax, ops.exp]:
         return "softmax"
     if used - set(MOVES) == {ops.sum_, ops.divide}:

@@ -66,7 +66,8 @@ def row_title(row: Row, rows: list[Row]) -> str:
     name, kind = row.module.rpartition(".")[2], row.kind.removesuffix("Cell") or row.kind
     if kind == "Recurrent":  # around a user's cell, whose class says more
         kind = next((x.scope.kind for x in reversed(row.steps[0].nodes) if x.scope.kind != kind), kind)
-    title = f"{name} {kind}" if name and name.lower() not in (kind.lower(), "cell") and not name.isdecimal() else kind
+    says_more = name.lower() not in (kind.lower(), "cell", "layer", "rnn") and not name.isdecimal()
+    title = f"{name} {kind}" if says_more else kind
     title += f" layer {row.layer + 1}" * any(other.layer for other in siblings)
     title += (" ←" if row.reverse else " →") * any(other.reverse for other in siblings)
     return shortened(title.strip() or "loop")
@@ -121,7 +122,7 @@ def _all_bars(canvas: Canvas, left: float, right: float, base: float, shares: li
 
 def _bar(canvas: Canvas, x: float, base: float, width: float, share: float) -> None:
     if share:
-        height = 3 + (_STRIP_HEIGHT - 3) * canvas.scale.fraction(share)
+        height = 6 + (_STRIP_HEIGHT - 6) * canvas.scale.fraction(share)
         canvas.bar(complex(x, base + height / 2), width, height, canvas.scale.colour(share))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from minigrad.draw.canvas import Curve, Shape
+from minigrad.draw.canvas import Curve, Point, Shape
 from minigrad.draw.flow import Link
 from minigrad.engine.graph import Node
 from minigrad.unroll.steps import Step
@@ -35,6 +35,7 @@ class Wire:
     gradient: float | None = None
     curve: Curve = field(default_factory=list)
     is_straight: bool = False
+    label_at: Point | None = None
     id: str = ""
     outlet: Box | None = None  # the ports by which it leaves and enters cells that are drawn open
     inlet: Box | None = None

@@ -133,12 +133,12 @@ class Picture:
         return [inside for insides in alike.values() for inside in insides]
 
     def _canvas(self, boxes: list[Box], wires: list[Wire], shares: list[float]) -> Canvas:
-        self.boxes, self.wires = boxes, wires
+        self.boxes, self.wires, columns = boxes, wires, self.columns.of if self.columns else {}
         for i, box in enumerate(boxes):
             box.id = f"n{i}"
         for i, wire in enumerate(wires):
             wire.id = f"e{i}"
-            wire.gradient = self.flow.gradient(wire.links) if self._has_grads and not wire.is_cut else None
+            wire.gradient = self.flow.gradient(wire.links, columns) if self._has_grads and not wire.is_cut else None
         return Canvas(Scale([*shares, *(wire.gradient for wire in wires if wire.gradient)]))
 
     def _paint_inside(self, canvas: Canvas, inside: Inside, centre: complex) -> None:
@@ -168,13 +168,8 @@ class Picture:
 
 def _annotate(canvas: Canvas, wire: Wire, in_pairs: bool) -> None:
     """A state's wire says what gradient it carries back, or that it is cut."""
-    start, end = wire.curve[0], wire.curve[-1]
-    is_upper = end.imag > wire.target.at.imag + 1
-    middle = (
-        complex((start.real + end.real) / 2, max(start.imag, end.imag))
-        if wire.is_straight or wire.inlet
-        else end + (-20 if wire.state else -20j)
-    )
+    end = wire.curve[-1]
+    is_upper, middle = end.imag > wire.target.at.imag + 1, wire.label_at or wire.curve[len(wire.curve) // 2]
     if wire.is_cut:
         canvas.text(middle, Line("✂", 17, RED))
         if not is_upper:

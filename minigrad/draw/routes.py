@@ -174,12 +174,15 @@ def _trace(grid: Grid, route: _Route) -> None:
         )
     if route.legs:
         corners.append(complex(corners[-1].real, end.imag) if route.into else complex(end.real, corners[-1].imag))
-    elif (
-        route.into and abs(start.imag - end.imag) > 1
-    ):  # cells of different kinds have their ports at different heights
+    elif route.into and abs(start.imag - end.imag) > 1:  # two kinds of cell, with ports at different heights
         x = end.real + route.into * (8 + 7 * _rank(grid, wire)[0])
         corners += [complex(x, start.imag), complex(x, end.imag)]
     wire.curve, wire.is_straight = rounded([*corners, end]), len(corners) == 1
+    wire.label_at = (corners[-1] + end) / 2
+    if route.into and not route.legs:  # in the gap between two slots, clear of their lanes
+        slot = grid.slot[wire.target]
+        x = (slot.edge(route.into) + grid.slots[slot.index + route.into].edge(-route.into)) / 2
+        wire.label_at = complex(x, end.imag)
 
 
 def _bypass(grid: Grid, wire: Wire, lane: _Leg) -> list[Point]:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
-import numpy as np
-
-from minigrad.draw.columns import NONE, Columns
-from minigrad.draw.flow import ALL, Flow, Link, carried, is_embedding, size
+from minigrad.draw.columns import Columns
+from minigrad.draw.flow import ALL, Flow, Link, carried, is_embedding
 from minigrad.draw.groups import caption, grouped, is_dropout, one_by_one, symbol
 from minigrad.draw.parts import Box, Wire, Wires
 from minigrad.engine import ops
@@ -88,12 +86,6 @@ class Scene:
                 read[link.operand].update(leaves for leaves, _, _ in self.columns.split(link))
         return any(len(columns) > 1 for columns in read.values())
 
-    def _columns_of(self, node: Node) -> tuple[int | None, ...]:
-        columns = self.columns.of.get(node)
-        if isinstance(columns, np.ndarray):
-            return tuple(np.unique(columns[columns != NONE]).tolist())
-        return (columns,)
-
     def _add_the_rest(self) -> None:
         flow, place, drawn = self.flow, self.timeline.place, self.columns.drawn
         rest = [
@@ -102,7 +94,7 @@ class Scene:
             if node in drawn and (node, self.columns.of.get(node) if node in place else None) not in self._box_of
         ]
         rest = [node for node in rest if node.op is not None or not self._is_initial(node)]
-        where = {node: (place.get(node), self._columns_of(node)) for node in rest}
+        where = {node: (place.get(node), self.columns.spanned(node)) for node in rest}
         if self.detail == "op":
             # A running total is one sum, whatever the detail.
             totals = {node for node in rest if node.op is ops.add and where[node] == (None, (None,))}
@@ -177,9 +169,8 @@ class Scene:
                 sequence = box_for(frozenset(source for source, _ in read), "layer", node.inputs[1], "all steps")
                 for source, link in read:
                     wires.join(source, sequence, link)
-                for column in self._columns_of(node):
-                    only = np.broadcast_to(self.columns.of[node] == column, size(node))
-                    wires.join(sequence, self._box_of[node, column], Link(node.inputs[1], ALL, node, 1, ALL, only))
+                for column in self.columns.spanned(node):
+                    wires.join(sequence, self._box_of[node, column], Link(node.inputs[1], ALL, node, 1, ALL, column))
             for operand, parts in arriving.items():
                 hub = None
                 if node in self.timeline.place and len({source.column for source, *_ in parts}) > 1:

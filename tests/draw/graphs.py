@@ -109,6 +109,13 @@ def context_at_every_step():
 
 
 @graph
+def context_in_the_output():
+    (_, h), head = nn.GRU(3, 4)(mg.randn(2, 1, 3)), nn.Linear(8, 2)
+    output, _ = nn.GRU(3, 4)(mg.randn(3, 1, 3), h)
+    return (head(mg.cat([output, h.expand(3, 1, 4)], dim=-1)) * h[0, 0, :2]).sum()
+
+
+@graph
 def pooled_with_a_penalty():
     rnn, head = nn.RNN(3, 4), nn.Linear(4, 1)
     return head(rnn(mg.randn(4, 2, 3))[0].mean(0)).square().mean() + 0.1 * rnn.weight_hh_l0.square().sum()

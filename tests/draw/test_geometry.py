@@ -51,6 +51,15 @@ def test_no_wire_of_the_grid_runs_through_a_box(name):
             assert not any(abs(d.real) < box.width / 2 - 3 and abs(d.imag) < box.height / 2 - 3 for d in offsets)
 
 
+@pytest.mark.parametrize("detail", ["cell", "op"])
+@pytest.mark.parametrize("name", GRAPHS)
+def test_every_box_but_an_input_is_fed_by_a_wire(name, detail):
+    picture = mg.draw(GRAPHS[name](), detail=detail)._picture
+    fed = {wire.target for wire in picture.wires}
+    unfed = [box for box in set(picture.boxes) - fed if box.role not in ("input", "state", "weight", "fold")]
+    assert [box.caption for box in unfed if box.nodes[-1].op] == []
+
+
 def test_time_runs_right_and_layers_go_up(graphviz):
     output, _ = nn.GRU(3, 4, num_layers=2, bidirectional=True)(mg.randn(4, 1, 3))
     drawing = mg.draw(output.sum())

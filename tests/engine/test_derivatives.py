@@ -12,6 +12,7 @@ from minigrad.engine.graph import history
 from minigrad.engine.op import PRIMITIVES
 from minigrad.engine.scope import Watcher, scoped
 from tests.cases import CELLS, OPS, OUR_OPS, cell_problem
+from tools import gradient_errors
 
 TIGHT = {"atol": 1e-6, "rtol": 1e-5}
 
@@ -33,6 +34,12 @@ def test_every_primitive_has_a_case():
         with scoped(watcher=Collector()):
             case.function()(*case.tensors())
     assert PRIMITIVES.keys() - covered == set()
+
+
+def test_error_report_has_every_derivative_and_cell():
+    errors = gradient_errors.errors()
+    assert errors.keys() == {name for name, op in PRIMITIVES.items() if op.differentiable} | CELLS.keys()
+    assert 0 < max(max(pair) for pairs in errors.values() for pair in pairs) < 1e-6
 
 
 def test_every_rule_is_written_out_for_people():

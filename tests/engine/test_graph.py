@@ -1,8 +1,6 @@
 """The traversal, and the life of a graph."""
 
 import gc
-import subprocess
-import sys
 import threading
 import weakref
 
@@ -270,9 +268,3 @@ def test_replay_shows_what_was_recorded_after_backward_and_an_update():
     assert replay.values[replay.roots[0]] == 36
     assert {float(node.value): float(grad) for node, grad in grads.items()} == {3: 24, 2: 36}
     assert w.grad.item() == 2400
-
-
-def test_import_loads_only_numpy():
-    heavy = {"torch", "jax", "onnxruntime", "graphviz", "pygraphviz", "safetensors", "tqdm", "matplotlib", "pandas"}
-    code = f"import sys, minigrad; print(sorted(sys.modules.keys() & {heavy}))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

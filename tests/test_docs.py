@@ -1,0 +1,58 @@
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+
+import minigrad as mg
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"])
+WITH_CODE = [page for page in PAGES if "```python" in page.read_text("utf-8")]
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=name)
+def test_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "page"}
+    for code, shown in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text("utf-8"), re.S):
+        exec(compile(code, name(page), "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r'(?:\]\(|src=")(?!https:)([^)"]+)', page.read_text("utf-8")):
+        file, _, anchor = link.partition("#")
+        target = page.parent / (file or page.name)
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], link
+
+
+def test_readme_lists_every_page_and_both_syllabuses_every_tutorial():
+    assert all(f"docs/{page.name}" in (ROOT / "README.md").read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    for syllabus in ("README.ko.md", "examples/README.md"):
+        listed = re.findall(r"(\d\d_\w+\.py)\)", (ROOT / syllabus).read_text("utf-8"))
+        assert listed == sorted(script.name for script in ROOT.glob("examples/*.py"))
+
+
+def test_api_reference_has_every_public_name_and_no_other():
+    sections = re.findall(r"^## `([\w.]+)`\n(.*?)(?=^## )", (ROOT / "docs/api.md").read_text("utf-8"), re.M | re.S)
+    listed = {owner: set(re.findall(r"`(\w+)[`(]", text)) for owner, text in sections}
+    for owner, names in listed.items():
+        item = pkgutil.resolve_name(owner)
+        if isinstance(item, type):
+            public = {name for name in dir(item) if name[0] != "_"}
+            assert public - (listed["minigrad"] if item is mg.Tensor else set()) <= names, owner
+            assert names - public <= {"len", "unroll", "param_groups"}, owner
+        else:
+            assert names == set(item.__all__), owner
+            modules = {f"{owner}.{name}" for name in names if isinstance(getattr(item, name), type(mg))}
+            assert modules - {"minigrad.utils"} <= listed.keys()
