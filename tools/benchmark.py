@@ -7,6 +7,7 @@ checked against each other, and each gets its best time.
 """
 
 import argparse
+import ctypes
 import gc
 import os
 import re
@@ -131,6 +132,7 @@ def cost(name, cell, size):
     run = CONTESTANTS[name](Problem(cell, *size))
     gc.collect()
     gc.freeze()
+    ctypes.CDLL(None).malloc_trim(0)  # or the run would reuse, unseen, memory that was freed before it
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = megabytes("VmRSS")
     run()

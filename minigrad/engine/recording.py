@@ -99,7 +99,7 @@ class Recorded(Recorder):
         if tracked or scope.watcher or (scope.step is not None and scope.grad_enabled):
             if has_new_input:
                 inputs = [(x._node or x._as_input()) if isinstance(x, Recorded) else x for x in operands]
-            result._node = node = Node(op, inputs, value, result._tracked, scope)
+            result._node = node = Node(op, tuple(inputs), value, result._tracked, scope)
             if op.keeps_inputs:
                 node.operands = tuple(arrays)  # the cycle collector learns to skip a tuple of arrays
             if scope.step is None or scope.watcher:

@@ -8,6 +8,10 @@ import numpy as np
 
 from minigrad.engine.op import Array, Op
 
+# glibc hands freed memory back to the system, to fault it in again at the next update, unless it has once freed a
+# larger block. This block is never touched, and saves up to a third of a small model's training time.
+np.empty(31 * 2**20, np.uint8)
+
 # The ops that lead from a storage's array to a view, newest first: (op, its argument, the path before it).
 Path: TypeAlias = "tuple[Op, Any, Path] | None"
 

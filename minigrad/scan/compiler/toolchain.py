@@ -23,7 +23,8 @@ from minigrad.engine.op import Array
 PATIENCE = 1.8  # seconds
 _FLAGS = ["-O2", "-fopenmp-simd", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast", "-fwrapv"]
 _TUNING = {"x86_64": ["-march=native", "-mprefer-vector-width=512"]}
-_WORK_FOR_A_THREAD = 20_000_000  # multiplications: fewer do not repay starting one
+_WORK_FOR_A_THREAD = 8_000_000  # multiplications: fewer do not repay waking one
+_MOST_THREADS = 8  # each packs the weights for itself
 _HALF_PANEL = 32  # the most elements that products.h writes past a row's end, on any processor
 _too_slow: set[str] = set()
 
@@ -61,11 +62,17 @@ class Library:
             failed = run(0, rows)
         else:
             share = -(-rows // (4 * threads)) * 4
-            with ThreadPoolExecutor(threads - 1) as pool:
-                others = [pool.submit(run, first, min(share, rows - first)) for first in range(share, rows, share)]
-                failed = run(0, share) or any(other.result() for other in others)
+            submit = _workers(os.getpid()).submit
+            others = [submit(run, first, min(share, rows - first)) for first in range(share, rows, share)]
+            failed = run(0, share) + sum(other.result() for other in others)
         if failed:
             raise MemoryError("scan: no memory for the loop's working buffers")
+
+
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """By process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "minigrad")
 
 
 @functools.cache
@@ -92,10 +99,10 @@ def _kernels() -> str:
 
 
 def _threads() -> int:
-    """As many as NumPy's BLAS takes, up to 8: each thread packs the weights for itself."""
+    """As many as NumPy's BLAS takes."""
     asked = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or ""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(int(asked) if asked.isdecimal() else cores, cores, 8)
+    return min(int(asked) if asked.isdecimal() else cores, cores, _MOST_THREADS)
 
 
 @functools.cache

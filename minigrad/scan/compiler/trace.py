@@ -162,9 +162,8 @@ class Tracer(Watcher):
         for stand_in, (part, original) in self._stand_ins.items():
             part._node, original.name = original, stand_in.name or original.name
         for node, _ in self._log:
-            node.inputs[:] = [  # type: ignore[index]
-                self._stand_ins[x][1] if type(x) is Node and x in self._stand_ins else x for x in node.inputs
-            ]
+            inputs = [self._stand_ins[x][1] if type(x) is Node and x in self._stand_ins else x for x in node.inputs]
+            node.inputs, node.operands = inputs, inputs if node.operands is node.inputs else node.operands
         self._stand_ins = {}
 
 
