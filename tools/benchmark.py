@@ -121,8 +121,8 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def cost(name, cell, size):
-    """The peak of extra resident memory in MB during one run, and the best of three times in ms."""
+def cost(name, cell, size, seconds=0):
+    """The peak of extra resident memory in MB during one run, and the best time in ms."""
     from contestants import CONTESTANTS, Problem
 
     def megabytes(field):
@@ -136,7 +136,10 @@ def cost(name, cell, size):
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = megabytes("VmRSS")
     run()
-    return megabytes("VmHWM") - before, 1000 * min(timed(run) for _ in range(3))
+    peak, times = megabytes("VmHWM") - before, []
+    while len(times) < 3 or sum(times) < seconds:
+        times.append(timed(run))
+    return peak, 1000 * min(times)
 
 
 def memory(args):
@@ -150,9 +153,9 @@ def memory(args):
 
 
 def length(args):
-    lengths, rows = (1_000, 10_000, 100_000), {}
+    lengths, rows = (100, 1_000, 10_000, 100_000), {}
     for name in ("C", "NumPy", "eager"):
-        costs = [in_new_process(cost, name, "LSTM", (1, steps, 16, 32)) for steps in lengths]
+        costs = [in_new_process(cost, name, "LSTM", (1, steps, 16, 32), args.seconds) for steps in lengths]
         rows[name] = [f"{rounded(ms)} ms, {megabytes:.0f} MB" for megabytes, ms in costs]
     table("LSTM, with the widths of tiny", [f"{steps:,} steps" for steps in lengths], rows)
 
@@ -160,8 +163,8 @@ def length(args):
 def drawing(args):
     import minigrad as mg
 
-    def seconds(steps, layers, **options):
-        loss = mg.nn.LSTM(16, 32, layers)(mg.randn(steps, 1, 16))[0].sum()
+    def seconds(length, layers, **options):
+        loss = mg.nn.LSTM(16, 32, layers)(mg.randn(length, 1, 16))[0].sum()
         with tempfile.TemporaryDirectory() as folder:
             return [f"{min(timed(lambda: mg.draw(loss, **options).save(f'{folder}/a.svg')) for _ in range(3)):.2f}"]
 

@@ -50,6 +50,8 @@ class Library:
         """aᵀ b"""
         if not a.dtype == b.dtype == self._dtype:
             return a.T.dot(b)  # type: ignore[no-any-return]
+        if b.shape[1] < min(a.shape[1], _HALF_PANEL * 3 // 4):  # a narrow b would leave most of each vector empty
+            return self.transposed_product(b, a).T
         a, b, width = np.ascontiguousarray(a), np.ascontiguousarray(b), b.shape[1]
         result = np.empty((a.shape[1], -(-width // _HALF_PANEL) * _HALF_PANEL), a.dtype)
         product = self._library.sum_of_products
