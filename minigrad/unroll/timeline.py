@@ -92,11 +92,6 @@ class Timeline:
             if variable.keeps_grad and (len(users) > 1 or variable.is_parameter)
         }
 
-    def weight_grad(self, variable: Variable) -> Any:
-        """The whole gradient of a trainable tensor. One that was updated on the way has an input for each value."""
-        grads = [grad for node in self.inputs_of[variable] if (grad := self.grad(node)) is not None]
-        return sum(grads[1:], grads[0]) if grads else None
-
     @cached_property
     def inputs_of(self) -> dict[Variable, list[Node]]:
         inputs = defaultdict(list)
@@ -136,16 +131,6 @@ class Timeline:
     @cached_property
     def _weight_route(self) -> set[Node]:
         return self.route(self.weights)
-
-    @cached_property
-    def share_norms(self) -> dict[Variable, dict[Step, float]]:
-        """For each of `weights`, the norm of each step's share. A step that sends it nothing is left out."""
-        norms: dict[Variable, dict[Step, float]] = {variable: {} for variable in self.weights}
-        for row in self.rows:
-            for step in row.steps:
-                for variable, share in self.shares(step).items():
-                    norms[variable][step] = norm(share)
-        return norms
 
     # Rows
 

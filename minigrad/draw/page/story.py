@@ -115,7 +115,9 @@ class Story:
     def _weights(self, backward: list[Node]) -> list[Json]:
         """Each op that uses a weight, or the weight joined or transposed, adds one term to its gradient."""
         timeline = self.timeline
-        trained = [v for v in dict.fromkeys([*timeline.weights, *timeline.inputs_of]) if v.keeps_grad][:_MOST_WEIGHTS]
+        trained = [variable for variable in timeline.inputs_of if variable.keeps_grad]
+        trained.sort(key=lambda v: (v not in timeline.weights, -len(timeline.inputs_of[v][0].shape)))
+        del trained[_MOST_WEIGHTS:]  # shared matrices come first
         route: set[Node] = set()
         for node in timeline.made_of:
             is_joining = node.op in (None, ops.permute) or (node.op in (*MOVES, ops.add) and node not in timeline.place)
