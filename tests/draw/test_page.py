@@ -221,3 +221,11 @@ def test_large_tensors_are_summarised_and_the_page_says_so(visit):
 def test_too_long_a_graph_is_refused():
     with pytest.raises(ValueError, match=r"at most 10,000.*shorter sequence"):
         mg.draw(nn.LSTM(1, 1)(mg.randn(700, 1))[0].sum()).page()
+
+
+def test_shared_weight_lights_its_steps_in_order_so_the_page_opens_at_the_first():
+    html = mg.draw(nn.LSTM(3, 4)(mg.randn(12, 1, 3))[0].sum()).page().html
+    data = json.loads(re.search(r'application/json">(.*?)</script>', html)[1])
+    view, weight = data["views"]["gate"], data["forward"][0]
+    steps = [data["nodes"][view["boxes"][box]["ops"][0]]["step"] for box in view["lit"][weight]]
+    assert steps == [f"t = {t}" for t in range(1, 13)]

@@ -48,7 +48,7 @@ def _standing_for(node: Node, holders: dict[Node, list[Box]], picture: Picture) 
         return holders[node]
     if node in flow.weights:
         return list(
-            dict.fromkeys(box for user in set(timeline.users[node]) for box in _standing_for(user, holders, picture))
+            dict.fromkeys(box for user in timeline.users[node] for box in _standing_for(user, holders, picture))
         )
     boxes = [box for source, _, _ in flow.origins(node) for box in holders.get(source, ())]
     step = timeline.place.get(node)
