@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from minigrad.draw.canvas import Point, rounded
-from minigrad.draw.parts import Box, Inside
+from minigrad.draw.parts import Box, Inside, give_one_size
 
 
 class Part(NamedTuple):
@@ -125,9 +125,7 @@ def _title_and_size(twins: list[Box], title: str) -> None:
     for box in twins if title else ():
         box.lines[0] = box.lines[0]._replace(text=f"{title} {box.lines[0].text}")
         box.fit()
-    width, height = max(box.width for box in twins), max(box.height for box in twins)
-    for box in twins:
-        box.width, box.height = width, height
+    give_one_size(twins)
 
 
 def _zoom(figure: Figure, match: dict[str, Box]) -> float:

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, Link, is_embedding, is_trainable, runs, size
+from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, Link, is_embedding, runs, size
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
 from minigrad.engine.op import PRIMITIVES, Array
+from minigrad.unroll.wiring import is_trainable
 
 NONE, MIXED = -1, 2**30  # in place of a column: an element that belongs to no step, or to several
 
@@ -144,7 +145,7 @@ class Columns:
     def _result(self, node: Node, operands: dict[int, Any]) -> Any:
         op = node.op
         if op is not None and op in MOVES and op is not ops.cast:
-            arguments = [self.flow.timeline.values[item] if type(item) is Node else item for item in node.inputs]
+            arguments = self.flow.timeline.operands(node)
             for operand in range(len(arguments))[MOVES[op]]:
                 arguments[operand] = operands.get(operand, np.full(np.shape(arguments[operand]), NONE))
             moved = np.asarray(op.forward(*arguments))

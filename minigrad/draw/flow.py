@@ -19,6 +19,7 @@ from minigrad.engine.graph import Node
 from minigrad.engine.op import Array
 from minigrad.unroll.steps import Step
 from minigrad.unroll.timeline import Timeline, dense, norm
+from minigrad.unroll.wiring import is_trainable
 
 ALL = slice(None)
 
@@ -47,10 +48,6 @@ class Link(NamedTuple):
 
 def size(node: Node) -> int:
     return math.prod(node.shape or ())
-
-
-def is_trainable(node: Node) -> bool:
-    return node.op is None and node.variable is not None and (node.variable.keeps_grad or node.variable.is_parameter)
 
 
 def is_embedding(node: Node) -> bool:
@@ -173,7 +170,7 @@ class Flow:
             return self._numbers_of(self.timeline.cuts[node]).reshape(node.shape)
         if node.op is ops.cast:
             return self._numbers_of(node.inputs[0])
-        operands = [self.timeline.values[item] if type(item) is Node else item for item in node.inputs]
+        operands = self.timeline.operands(node)
         moved = MOVES.get(node.op, slice(1, None))
         operands[moved] = map(self._numbers_of, node.inputs[moved])
         return np.asarray(node.op.forward(*operands))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, is_embedding, is_trainable, size
+from minigrad.draw.flow import MOVES, REDUCTIONS, Flow, is_embedding, size
 from minigrad.draw.text import number, shortened
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
+from minigrad.unroll.wiring import is_trainable
 
 ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Hashable
 
-from minigrad.draw.flow import MOVES, Flow, carried, is_trainable
+from minigrad.draw.flow import MOVES, Flow, carried
 from minigrad.draw.groups import ACTIVATIONS, caption, grouped, is_weight, one_by_one, symbol, weight_name
 from minigrad.draw.options import check_size
 from minigrad.draw.parts import Box, Inside, Wire, Wires
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
+from minigrad.unroll.wiring import is_trainable
 
 
 def open_cell(
@@ -43,8 +44,8 @@ def open_cell(
     outlets[cell.nodes[-1], ""] = Box("port", nodes=cell.nodes[-1:])
     for wire in leaving:
         node = wire.links[0].source
-        side = flow.states.get(node, "") if wire.state or wire.target.column != cell.column else ""
-        side = side if wire.state or wire.target.caption == "attention" else ""
+        goes_across = wire.state or (wire.target.caption == "attention" and wire.target.column != cell.column)
+        side = flow.states.get(node, "") if goes_across else ""
         wire.outlet = outlets.setdefault((node, side), Box("port", nodes=[node]))
         for link in wire.links:
             wires.join(box_of[node], wire.outlet, link)

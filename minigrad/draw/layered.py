@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from minigrad.draw.canvas import Curve, Point, rounded
-from minigrad.draw.parts import Box, Inside
+from minigrad.draw.parts import Box, Inside, give_one_size
 from minigrad.draw.render import GraphvizError, run_graphviz
 
 _MOST_FOR_DOT = 400  # its time grows much faster than the graph
@@ -32,11 +32,8 @@ def lay_out(alike: Sequence[Inside]) -> None:
     """Lay out the first, and stamp the result on all."""
     first = alike[0]
     boxes, edges = _numbered(first)
-    twins = list(zip(*(_numbered(inside)[0] for inside in alike), strict=True))
-    for same in twins:
-        width, height = max(box.width for box in same), max(box.height for box in same)
-        for box in same:
-            box.width, box.height = width, height
+    for twins in zip(*(_numbered(inside)[0] for inside in alike), strict=True):
+        give_one_size(twins)
 
     # A state that also leaves upward branches off on its way out.
     exits = {box.nodes[0]: boxes.index(box) for box in reversed(first.outlets)}

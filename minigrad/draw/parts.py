@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from minigrad.draw.canvas import Curve, Point, Shape
@@ -58,6 +58,13 @@ class Inside:
             box.at = -box.at.conjugate()
         for wire in self.wires:
             wire.curve = [-point.conjugate() for point in wire.curve]
+
+
+def give_one_size(twins: Sequence[Box]) -> None:
+    """The same box in several steps is as large in each, so that the steps can share a layout."""
+    width, height = max(box.width for box in twins), max(box.height for box in twins)
+    for box in twins:
+        box.width, box.height = width, height
 
 
 class Wires(dict[Hashable, Wire]):

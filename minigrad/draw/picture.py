@@ -200,10 +200,10 @@ def _even_out(grid: Grid) -> None:
         closed = [box for box in same if box.role != "fold" and box.inside is None]
         width, height = max((box.width for box in closed), default=0), max(box.height for box in same)
         is_round = all(box.round for box in closed)
+        for box in closed:
+            box.width, box.height, box.round = width, width if is_round else height, is_round
         for box in same:
-            if box in closed:
-                box.width, box.height, box.round = width, width if is_round else height, is_round
-            elif box.role == "fold" and box.step:
+            if box.role == "fold" and box.step:
                 box.height = height
     for box in grid.boxes:
         if len(states := [wire for wire in grid.leaving[box] if wire.state]) > 1 and box.column is None:

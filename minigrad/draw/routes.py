@@ -129,7 +129,7 @@ def _share_out(users: list[tuple[_Route, _Leg, float, float]]) -> int:
 
 def _choose_ends(routes: list[_Route]) -> None:
     """A straight wire has the middle of a box's top or bottom. The others keep to the side that they come from."""
-    sides: defaultdict[tuple[Box, bool], dict[Hashable, float]] = defaultdict(dict)
+    sides: defaultdict[tuple[Box, bool], set[Hashable]] = defaultdict(set)
     bent, on_bus = [], Counter(route.bus for route in routes if route.legs and not route.is_bypass)
     for route in routes:
         wire = route.wire
@@ -140,11 +140,13 @@ def _choose_ends(routes: list[_Route]) -> None:
         is_alone = on_bus[route.bus] < 3
         if len(route.legs) == 1 and not route.out and is_alone and abs(route.start - route.end) < 1:
             route.legs = []
-            sides[wire.source, True][None] = sides[wire.target, False][None] = 0
+            sides[wire.source, True].add(None)
+            sides[wire.target, False].add(None)
         elif route.legs:
             lanes = [leg.slot.edge(leg.side, leg.number) for leg in route.legs if leg.slot]
             bent.append((route, [*lanes, route.end][0], [route.start, *lanes][-1]))
-            sides[wire.source, True][route.bus] = sides[wire.target, False][route.bus] = 0
+            sides[wire.source, True].add(route.bus)
+            sides[wire.target, False].add(route.bus)
     for route, towards, coming_from in bent:
         wire = route.wire
         if not route.out and not wire.outlet and len(sides[wire.source, True]) > 1:

@@ -106,25 +106,23 @@ class Scene:
         for nodes in groups:
             last = nodes[-1]
             step, columns = where[last]
-            role, text = (
-                self._role(nodes),
-                caption(nodes, flow)
-                if self.detail != "op" or (last.op is ops.add and len(nodes) > 1)
-                else symbol(nodes[0]),
-            )
-            if self.detail != "op" and not self.columns.attending.isdisjoint(nodes):
-                text = (
-                    "attention"
-                    if any(node.op is ops.log_softmax for node in nodes)
-                    else "weighted sum"
-                    if last.op is ops.matmul
-                    else text
-                )
+            role, text = self._role(nodes), self._caption(nodes)
             site = None if last.op is None or step else (last.code, last.offset)
             series = role.replace("loss", "layer"), step and step.row, last.op, last.scope.module, site, last.dtype.kind
             for column in columns:
                 start = None if column is None else column - self.times[column]
                 self._add(Box(role, nodes=nodes, caption=text, column=column), (*series, start))
+
+    def _caption(self, nodes: list[Node]) -> str:
+        if self.detail == "op":
+            is_total = nodes[-1].op is ops.add and len(nodes) > 1
+            return caption(nodes, self.flow) if is_total else symbol(nodes[0])
+        if not self.columns.attending.isdisjoint(nodes):
+            if any(node.op is ops.log_softmax for node in nodes):
+                return "attention"
+            if nodes[-1].op is ops.matmul:
+                return "weighted sum"
+        return caption(nodes, self.flow)
 
     def _role(self, nodes: list[Node]) -> str:
         last = nodes[-1]

@@ -90,6 +90,20 @@ class Observer:
         return grad
 
 
+class Listener(Observer):
+    """Notes the gradients of some nodes. With `stop`, they go no further."""
+
+    def __init__(self, nodes: Container[Node], stop: bool = False) -> None:
+        self.nodes, self.stop = nodes, stop
+        self.grads: dict[Node, Any] = {}
+
+    def reached(self, node: Node, grad: Any) -> Any:
+        if node not in self.nodes:
+            return grad
+        self.grads[node] = grad
+        return None if self.stop else grad
+
+
 @np.errstate(all="ignore")
 def backpropagate(
     seeds: Iterable[tuple[Node, Any]],

@@ -73,11 +73,7 @@ def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
 def leaves(tree: Any) -> list[Tensor]:
     """The tensors in nested tuples, in order."""
     found: list[Tensor] = []
-    if isinstance(tree, tuple | list):
-        for part in tree:
-            found += [part] if isinstance(part, Tensor) else leaves(part)
-    else:
-        tree_map(found.append, tree)
+    tree_map(found.append, tree)
     return found
 
 

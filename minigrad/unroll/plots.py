@@ -87,8 +87,9 @@ def _loggable(numbers: Array) -> Array:
 
 
 def _gradients(axes: Axes, series: list[Series], verdicts: dict[Row, Verdict]) -> None:
-    for number, one in enumerate(series):
-        times, norms = np.array([step.column + 1 for step in one.row.steps]), one.grad_norms()
+    all_norms = [one.grad_norms() for one in series]
+    for number, (one, norms) in enumerate(zip(series, all_norms, strict=True)):
+        times = np.array([step.column + 1 for step in one.row.steps])
         marker = "osD^v"[number % 5] if len(times) <= 40 else ""
         label = _label(one, f"‖∂L/∂{one.name}‖")
         axes.plot(times, _loggable(norms), _DASHES[number % 4], marker=marker, markersize=4, label=label)
@@ -98,7 +99,7 @@ def _gradients(axes: Axes, series: list[Series], verdicts: dict[Row, Verdict]) -
                 label = "" if text in axes.get_legend_handles_labels()[1] else text
                 style: dict[str, Any] = {"color": "black", "clip_on": False, "transform": axes.get_xaxis_transform()}
                 axes.plot(times[is_off], np.full(is_off.sum(), edge), mark, label=label, **style)
-    if not any(np.isfinite(_loggable(one.grad_norms())).any() for one in series):
+    if not any(np.isfinite(_loggable(norms)).any() for norms in all_norms):
         axes.set_ylim(0.1, 10)
     if len(verdicts) == 1:
         _last_step_alone(axes, series[0].timeline, *verdicts.values())

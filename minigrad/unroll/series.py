@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import ops
-from minigrad.engine.graph import Node, backpropagate
+from minigrad.engine.graph import Listener, Node, backpropagate
 from minigrad.engine.op import Array
 from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.timeline import Listener, Timeline, norm
+from minigrad.unroll.timeline import Timeline, norm
 
 
 @dataclass

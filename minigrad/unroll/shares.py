@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.graph import Node, Variable, backpropagate
+from minigrad.engine.graph import Listener, Node, Variable, backpropagate
 from minigrad.engine.op import Array
-from minigrad.unroll.timeline import Listener, Timeline, pulled_back
+from minigrad.unroll.timeline import Timeline, pulled_back
 
 
 class Shares:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine.graph import Node, Observer, Variable, backpropagate
+from minigrad.engine.graph import Listener, Node, Observer, Variable, backpropagate
 from minigrad.engine.op import Array, Patch
 from minigrad.engine.replay import Replay
 from minigrad.engine.scope import Scope
@@ -45,6 +45,10 @@ class Timeline:
         _name_rows(self.rows)
         # `w.T` at every step has a gradient as large as w. Those are worked out when asked for, and not kept.
         self._unkept = {node for node in self.made_of if node.op is not None and wiring.copies(node) > 1}
+
+    def operands(self, node: Node) -> list[Any]:
+        """What the node's op was given."""
+        return [self.values[item] if type(item) is Node else item for item in node.inputs]
 
     # Gradients
 
@@ -188,20 +192,6 @@ def _owner(step: Step) -> Scope:
     touching = [node for node in step.nodes if any(parent in incoming for parent in node.parents)]
     scopes = [node.scope for node in (*touching, *step.states.values())] or [step.nodes[0].scope]
     return min(scopes, key=lambda scope: (not scope.kind.endswith("Cell"), len(scope.module)))
-
-
-class Listener(Observer):
-    """Notes the gradients of some nodes. With `stop`, they go no further."""
-
-    def __init__(self, nodes: Container[Node], stop: bool = False) -> None:
-        self.nodes, self.stop = nodes, stop
-        self.grads: dict[Node, Any] = {}
-
-    def reached(self, node: Node, grad: Any) -> Any:
-        if node not in self.nodes:
-            return grad
-        self.grads[node] = grad
-        return None if self.stop else grad
 
 
 class _Edges(Observer):

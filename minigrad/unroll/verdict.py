@@ -10,9 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from minigrad.engine.graph import Node, backpropagate
+from minigrad.engine.graph import Listener, Node, backpropagate
 from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.timeline import Listener, Timeline, norm
+from minigrad.unroll.timeline import Timeline, norm
 
 VANISHED = 0.01  # of the size at which it entered
 EXPLODED = 5.0

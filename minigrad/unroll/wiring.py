@@ -63,7 +63,7 @@ class Wiring:
 
     def _note_weight(self, node: Node) -> None:
         if node.op is None:
-            if node.variable is not None and (node.variable.keeps_grad or node.variable.is_parameter):
+            if node.variable is not None and is_trainable(node):
                 self.made_of[node], self._depths[node] = (node.variable,), 0
             return
         if node.scope.step is not None and node.op is not ops.permute:
@@ -78,6 +78,10 @@ class Wiring:
 
 def _spelled(argument: Any) -> str:
     return f"array {id(argument)}" if isinstance(argument, np.ndarray) else repr(argument)
+
+
+def is_trainable(node: Node) -> bool:
+    return node.op is None and node.variable is not None and (node.variable.keeps_grad or node.variable.is_parameter)
 
 
 def picks_one(node: Node) -> bool:

@@ -141,13 +141,17 @@ class Cell(nn.Module):
         return self.squash(self.from_x(x) + self.from_h(h))
 
 
-@spelling()
-def own_cell_in_a_loop(x, h, U, W, b, V):
-    cell, head, outputs = Cell(U, W, b), linear(V), []
+def looped(cell, head, x, h):
+    outputs = []
     for t in range(T):
         h = cell(x[t], h)
         outputs.append(head(h))
     return (mg.stack(outputs) ** 2).sum()
+
+
+@spelling()
+def own_cell_in_a_loop(x, h, U, W, b, V):
+    return looped(Cell(U, W, b), linear(V), x, h)
 
 
 @spelling(head_in_loop=False)
@@ -165,11 +169,7 @@ def built_in(kind, suffix, U, W, b):
 
 @spelling()
 def built_in_cell_in_a_loop(x, h, U, W, b, V):
-    cell, head, outputs = built_in(nn.RNNCell, "", U, W, b), linear(V), []
-    for t in range(T):
-        h = cell(x[t], h)
-        outputs.append(head(h))
-    return (mg.stack(outputs) ** 2).sum()
+    return looped(built_in(nn.RNNCell, "", U, W, b), linear(V), x, h)
 
 
 @spelling(head_in_loop=False)

@@ -39,7 +39,12 @@ class Story:
         self.numbers = {node: i for i, node in enumerate(timeline.nodes)}
         count = len(timeline.nodes)
         self._corner = (8, 16) if count <= 150 else (4, 8) if count <= 2000 else (2, 4)
-        self._states = {node: name for step in timeline.place.values() for name, node in carried(step).items()}
+        rows = timeline.rows
+        self._states = {node: name for row in rows for step in row.steps for name, node in carried(step).items()}
+        titles = [row_title(row, rows) for row in rows]
+        self._titles = {
+            row: title if titles.count(title) == 1 else row.name for row, title in zip(rows, titles, strict=True)
+        }
         # A replay differentiates by constants too. `backward()` goes only where a trainable tensor lies behind.
         trained = [node for variable, nodes in timeline.inputs_of.items() if variable.keeps_grad for node in nodes]
         self._needed = timeline.downstream(trained, timeline.nodes[-1].serial)
@@ -85,18 +90,16 @@ class Story:
         return result
 
     def _step_name(self, node: Node) -> str:
-        step, rows = self.timeline.place.get(node), self.timeline.rows
+        step = self.timeline.place.get(node)
         if step is None:
             return ""
-        titles = [row_title(row, rows) for row in rows]
-        title = titles[rows.index(step.row)]
-        return f"{title if titles.count(title) == 1 else step.row.name}, " * (len(rows) > 1) + f"t = {step.t + 1}"
+        return f"{self._titles[step.row]}, " * (len(self._titles) > 1) + f"t = {step.t + 1}"
 
     @np.errstate(all="ignore")
     def _chain_rule(self, node: Node) -> Json:
         op, values = node.op, self.timeline.values
         assert op is not None
-        operands = [values[x] if type(x) is Node else x for x in node.inputs]
+        operands = self.timeline.operands(node)
         sends = []
         for position, grad in self.timeline.sent(node).items():
             send: Json = {

@@ -11,7 +11,7 @@ node        run a plan as one node of the graph
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -44,15 +44,12 @@ def run(step: Step, state: Any, xs: Any, loop: Loop, backend: str, reason: str) 
     tracer.abandon()
 
     inputs = [*leaves((state, xs)), *closed_over]
-    recorded = current_scope().grad_enabled
-    plan = plan_for(recording, tuple([recorded and tensor.requires_grad for tensor in inputs]), backend)
-    outputs = Scan(recording, plan, loop, partial(recording.run_as_loop, loop=loop)).run(inputs)
-    return refill(recording.layout, iter(outputs)), ScanReport(plan.backend, plan.obstacle or reason, plan.sources)
+    return _run_recording(recording, inputs, partial(recording.run_as_loop, loop=loop), loop, backend, reason)
 
 
 def run_pure(step: Pure, state: Any, xs: Any, loop: Loop, backend: str, reason: str) -> tuple[Any, ScanReport]:
     """The same, with no tracing for a step that has been seen with these shapes. Its plan also joins the weights."""
-    states, sequences, recorded = leaves(state), leaves(xs), current_scope().grad_enabled
+    states, sequences = leaves(state), leaves(xs)
     forms = [(t._array.shape, t._array.dtype) if t is not None else None for t in (*states, *step.weights)]
     key = step.key, *forms, *[(x._array.shape[1:], x._array.dtype) for x in sequences]
     if (traced := _traced.get(key)) is None:
@@ -70,6 +67,18 @@ def run_pure(step: Pure, state: Any, xs: Any, loop: Loop, backend: str, reason: 
         return leaves(iterate(make(*map(weights.get, range(count))), state, xs, loop))
 
     inputs: list[Any] = [*states, *sequences, *[step.weights[i] for i in order]]
+    return _run_recording(recording, inputs, run_as_loop, loop, backend, reason)
+
+
+def _run_recording(
+    recording: Recording,
+    inputs: list[Tensor],
+    run_as_loop: Callable[..., list[Tensor]],
+    loop: Loop,
+    backend: str,
+    reason: str,
+) -> tuple[Any, ScanReport]:
+    recorded = current_scope().grad_enabled
     plan = plan_for(recording, tuple([recorded and tensor.requires_grad for tensor in inputs]), backend)
     outputs = Scan(recording, plan, loop, run_as_loop).run(inputs)
     return refill(recording.layout, iter(outputs)), ScanReport(plan.backend, plan.obstacle or reason, plan.sources)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.engine import ops
-from minigrad.engine.graph import Node, Observer, backpropagate
+from minigrad.engine.graph import Listener, Node, backpropagate
 from minigrad.engine.op import Array, Bundle, Op
 from minigrad.engine.scope import Loop, current_scope, scoped
 from minigrad.engine.tensor import Tensor, record
@@ -66,23 +66,11 @@ class Scan:
         with scoped(grad_enabled=True):
             entrances = [record(ops.reshape, tensor, tensor.shape) for tensor in inputs]
             outputs = self._expand(*entrances)
-        collector = _Collector([tensor._current_node() for tensor in entrances])
+        nodes = [tensor._current_node() for tensor in entrances]
+        listener = Listener(set(nodes), stop=True)
         backpropagate(
             [(outputs[i]._current_node(), grad) for i, grad in grads.items() if outputs[i].requires_grad],
             lift=lambda node, value: Tensor._wrap(value, node),
-            observer=collector,
+            observer=listener,
         )
-        return list(collector.grads.values())
-
-
-class _Collector(Observer):
-    """Stops a traversal at some nodes, and keeps their gradients."""
-
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self.grads: dict[Node, Any] = dict.fromkeys(nodes)
-
-    def reached(self, node: Node, grad: Any) -> Any:
-        if node not in self.grads:
-            return grad
-        self.grads[node] = grad
-        return None
+        return [listener.grads.get(node) for node in nodes]
