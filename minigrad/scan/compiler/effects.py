@@ -1,18 +1,21 @@
 """Notice what a step does in Python alone: it counts its calls, appends to a list, or uses `random`.
 
-The engine hears of none of that, so we look at the objects that the step can reach, before and after it runs.
+The engine hears of none of that, so we look at the objects that the step can reach, before and after it runs. Code that
+we can neither read nor vouch for is a hazard, and the step then runs as the loop.
 """
 
 from __future__ import annotations
 
 import array
 import builtins
+import dis
 import functools
 import gc
+import inspect
 import operator
 import sys
-from collections.abc import Iterator, Mapping
-from types import BuiltinMethodType, CodeType, FunctionType, ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,8 +23,15 @@ import numpy as np
 from minigrad.engine.tensor import Tensor
 
 _PLAIN = (Tensor, str, int, float, type(None))  # nothing in these changes without the engine hearing of it
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "minigrad"}  # their code is trusted, and is not read
-_UNREPEATABLE = ("random", "_random", "numpy.random", "secrets", "time", "datetime", "uuid", "logging", "_io", "tqdm")
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "minigrad"}  # their code is not read, but judged by its module
+_REPEATABLE = {  # these change nothing but the objects they are given, which we watch
+    *("abc", "argparse", "array", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses", "enum"),
+    *("fractions", "functools", "itertools", "math", "minigrad", "numbers", "numpy", "operator", "types", "typing"),
+}
+_UNREPEATABLE_BUILTINS = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "__import__"}
+_LOOKUPS = (getattr, vars, operator.attrgetter, operator.methodcaller)  # they reach attributes that no code names
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+_NOT_OPERATORS = {*_CONSTRUCTORS, "__repr__", "__str__"}
 _MOST_OBJECTS, _MOST_BYTES = 20_000, 4_000_000  # watching more would cost more than compiling saves
 _TOO_MUCH = "can reach more Python data than we can watch for changes"
 
@@ -34,16 +44,19 @@ class Surroundings:
         self._objects: list[Any] = []  # compared by identity
         self._contents: list[Any] = []  # compared by value
         self._names = {"forward", "__call__"}
+        self._names_everything = False
         self._unnamed: list[Mapping[str, Any]] = []  # namespaces, in which code found later may name more
+        self._classes: set[type] = set()
         self._queue = [step]
         seen: set[int] = set()
         for item in self._queue:
-            if len(self._queue) > _MOST_OBJECTS:
-                self.hazard = _TOO_MUCH
-                break
             if not isinstance(item, _PLAIN) and id(item) not in seen:
                 seen.add(id(item))
                 self._visit(item)
+                if len(self._queue) > _MOST_OBJECTS:
+                    self.hazard = _TOO_MUCH
+                if self.hazard:
+                    break
 
     def same_as(self, other: Surroundings) -> bool:
         mine, theirs = self._objects + self._queue, other._objects + other._queue
@@ -53,68 +66,130 @@ class Surroundings:
         if isinstance(item, FunctionType):
             self._function(item)
         elif isinstance(item, ModuleType):
-            self._namespace(vars(item))
-        elif isinstance(item, type):
-            self._check_origin(item.__module__)
-            if not _is_library(item.__module__):
+            if item.__name__.partition(".")[0] != "minigrad":
                 self._namespace(vars(item))
-                self._queue += item.__bases__
+        elif isinstance(item, type):
+            self._class(item)
+            if not _is_library(item.__module__):  # the step holds the class itself, so it may call it
+                self._queue += [vars(base).get(name) for base in item.__mro__ for name in _CONSTRUCTORS]
         elif isinstance(item, np.ndarray | bytearray | array.array):
-            if (view := np.asarray(item)).nbytes > _MOST_BYTES:
-                self.hazard = _TOO_MUCH
-            else:
-                self._contents.append(view.tobytes())
-        elif isinstance(item, Iterator) or item is builtins.print:
-            self.hazard = "can print, or advance an iterator"
+            self._array(np.asarray(item))
+        elif isinstance(item, Iterator):
+            self.hazard = "can advance an iterator"
         else:
             self._instance(item)
 
     def _function(self, function: FunctionType) -> None:
         self._check_origin(function.__module__)
-        self._queue += gc.get_referents(*function.__closure__ or ())
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        self._queue += gc.get_referents(*[cell for name, cell in cells if name != "__class__"])  # that is for super()
         if _is_library(function.__module__):
             return
         names = _names_in(function.__code__)
         self._queue += [function.__defaults__, function.__kwdefaults__]
         self._queue += [function.__globals__.get(name, vars(builtins).get(name)) for name in names]
-        self._queue += [sys.modules.get(name) for name in names if name in _UNREPEATABLE]  # imported in the function
         self._namespace(vars(function))
         new = [name for name in names if name not in self._names]
         self._names.update(new)
         self._queue += [space[name] for space in self._unnamed for name in new if name in space]
+        if "__dict__" in new or "__getattribute__" in new:
+            self._name_everything()
+
+    def _class(self, kind: type) -> None:
+        if kind in self._classes:
+            return
+        self._classes.add(kind)
+        self._check_origin(kind.__module__)
+        if kind in _LOOKUPS:
+            self._name_everything()
+        if not _is_library(kind.__module__):
+            self._namespace(vars(kind))
+            self._queue += [value for name, value in vars(kind).items() if _is_operator(name) and callable(value)]
+            for base in kind.__bases__:
+                self._class(base)
+
+    def _array(self, values: np.ndarray[Any, Any]) -> None:
+        if values.nbytes > _MOST_BYTES:
+            self.hazard = _TOO_MUCH
+        elif values.dtype == object:
+            self._queue += values.flat
+        else:
+            self._contents.append(values.tobytes())
 
     def _instance(self, item: Any) -> None:
-        self._queue.append(type(item))
+        kind = type(item)
+        self._class(kind)
         if callable(item) and not hasattr(item, "forward"):
-            self._check_origin(getattr(item, "__module__", None))
-        if isinstance(item, BuiltinMethodType) and isinstance(item.__self__, ModuleType):
+            self._check_callable(item)
+        if isinstance(item, BuiltinMethodType) and isinstance(item.__self__, ModuleType | type):
             return
-        attributes = vars(item) if type(item).__dictoffset__ else None
+        attributes = vars(item) if kind.__dictoffset__ else None
         if attributes is not None:
             self._objects += attributes.values()
             self._queue += filter(callable, attributes.values())  # a container calls its modules by no name
             self._namespace(attributes)
-        self._queue += [part for part in gc.get_referents(item) if part is not attributes]
+        self._queue += [part for part in gc.get_referents(item) if part is not attributes and part is not kind]
 
     def _namespace(self, space: Mapping[str, Any]) -> None:
         self._unnamed.append(space)
-        self._queue += [space[name] for name in sorted(self._names) if name in space]
+        names: Iterable[str] = sorted(self._names)
+        if self._names_everything:
+            names = [*names, *_ordinary_names(space)]
+        self._queue += [space[name] for name in names if name in space]
+
+    def _name_everything(self) -> None:
+        if not self._names_everything:
+            self._names_everything = True
+            self._queue += [space[name] for space in self._unnamed for name in _ordinary_names(space)]
+
+    def _check_callable(self, item: Any) -> None:
+        module = _home_of(item)
+        self._check_origin(module)
+        if isinstance(item, BuiltinMethodType) and item in _LOOKUPS:
+            self._name_everything()
+        elif module == "builtins" and getattr(item, "__name__", None) in _UNREPEATABLE_BUILTINS:
+            self.hazard = f"can use {item.__name__.strip('_')}"
+        elif not _is_library(module) and _is_machine_code(item):
+            self.hazard = f"can use compiled code of {module}"
 
     def _check_origin(self, module: object) -> None:
-        if isinstance(module, str) and (origin := _unrepeatable(module)):
-            self.hazard = f"can use the {origin} module"
+        if isinstance(module, str) and _is_unrepeatable(module):
+            self.hazard = f"can use the {module.lstrip('_')} module"
 
 
 @functools.cache
-def _unrepeatable(module: str) -> str | None:
-    return next((name.lstrip("_") for name in _UNREPEATABLE if f"{module}.".startswith(f"{name}.")), None)
+def _is_unrepeatable(module: str) -> bool:
+    package = module.partition(".")[0]
+    if package == "tqdm" or module.startswith("numpy.random"):
+        return True
+    return package in _LIBRARIES and package.lstrip("_") not in _REPEATABLE
 
 
 def _is_library(module: str | None) -> bool:
     return module is not None and module.partition(".")[0] in _LIBRARIES
 
 
+def _is_machine_code(item: Any) -> bool:
+    return inspect.isroutine(item) and not isinstance(item, MethodType) and not hasattr(item, "__wrapped__")
+
+
+def _home_of(item: Any) -> str:
+    """The module of a callable. A method written in C has none of its own, so it takes its class's."""
+    owner = getattr(item, "__objclass__", None) or getattr(item, "__self__", item)
+    return str(getattr(item, "__module__", None) or (owner if isinstance(owner, type) else type(owner)).__module__)
+
+
+def _is_operator(name: str) -> bool:
+    """Whether syntax, such as `a[i]`, `a * b` or `with a`, calls a method of this name."""
+    return name.startswith("__") and name not in _NOT_OPERATORS
+
+
+def _ordinary_names(space: Mapping[str, Any]) -> list[str]:
+    return [name for name in space if not name.startswith("__")]
+
+
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[str, ...]:
     inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names_in(constant)]
-    return tuple(dict.fromkeys([*code.co_names, *inner]))
+    imports = ["__import__" for instruction in dis.get_instructions(code) if instruction.opname == "IMPORT_NAME"]
+    return tuple(dict.fromkeys([*code.co_names, *inner, *imports]))
