@@ -193,12 +193,23 @@ ORDINARY = {
 }
 
 
-@pytest.mark.parametrize("name", ORDINARY)
-def test_ordinary_cell_is_compiled(name):
-    cell = OrdinaryCell(ORDINARY[name])
+def report_on(cell):
     with mg.scan_backend("numpy"):
         mg.scan(lambda h, x: (cell(x, h), None), mg.zeros(2, 3), mg.randn(STEPS, 2, 3))
-    assert mg.last_scan().backend == "numpy", mg.last_scan().reason
+    return mg.last_scan()
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_cell_is_compiled(name):
+    report = report_on(OrdinaryCell(ORDINARY[name]))
+    assert report.backend == "numpy", report.reason
+
+
+@pytest.mark.parametrize(("name", "backend"), [("math", "numpy"), ("getattr", "loop")])
+def test_attribute_counts_only_if_the_step_can_reach_it(name, backend):
+    cell = OrdinaryCell(ORDINARY[name])
+    cell.batches = iter(range(3))
+    assert report_on(cell).backend == backend
 
 
 def test_cell_that_extends_a_built_in_one_is_compiled():

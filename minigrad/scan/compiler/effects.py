@@ -128,7 +128,9 @@ class Surroundings:
             self._objects += attributes.values()
             self._queue += filter(callable, attributes.values())  # a container calls its modules by no name
             self._namespace(attributes)
-        self._queue += [part for part in gc.get_referents(item) if part is not attributes and part is not kind]
+        # A plain object has attributes alone. From Python 3.13 its referents would list them all, named or not.
+        if kind.__basicsize__ > object.__basicsize__:
+            self._queue += [part for part in gc.get_referents(item) if part is not attributes and part is not kind]
 
     def _namespace(self, space: Mapping[str, Any]) -> None:
         self._unnamed.append(space)
