@@ -104,6 +104,13 @@ def test_write_through_globals_happens_at_every_step():
     assert len(space["entries"]) == STEPS
 
 
+def test_function_patched_into_the_package_runs_at_every_step(monkeypatch):
+    entries = []
+    monkeypatch.setattr(mg, "tanh", entries.append)
+    run_for_its_effect(lambda: mg.tanh(1))
+    assert len(entries) == STEPS
+
+
 def test_files_and_the_screen_get_every_step(tmp_path, capsys):
     path = tmp_path / "log"
     path.write_text("")

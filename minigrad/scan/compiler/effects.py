@@ -14,7 +14,7 @@ import gc
 import inspect
 import operator
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -66,8 +66,7 @@ class Surroundings:
         if isinstance(item, FunctionType):
             self._function(item)
         elif isinstance(item, ModuleType):
-            if item.__name__.partition(".")[0] != "minigrad":
-                self._namespace(vars(item))
+            self._namespace(vars(item))
         elif isinstance(item, type):
             self._class(item)
             if not _is_library(item.__module__):  # the step holds the class itself, so it may call it
@@ -134,15 +133,14 @@ class Surroundings:
 
     def _namespace(self, space: Mapping[str, Any]) -> None:
         self._unnamed.append(space)
-        names: Iterable[str] = sorted(self._names)
+        self._queue += [space[name] for name in sorted(self._names) if name in space]
         if self._names_everything:
-            names = [*names, *_ordinary_names(space)]
-        self._queue += [space[name] for name in names if name in space]
+            self._queue += _open_to_lookup(space)
 
     def _name_everything(self) -> None:
         if not self._names_everything:
             self._names_everything = True
-            self._queue += [space[name] for space in self._unnamed for name in _ordinary_names(space)]
+            self._queue += [value for space in self._unnamed for value in _open_to_lookup(space)]
 
     def _check_callable(self, item: Any) -> None:
         module = _home_of(item)
@@ -186,8 +184,11 @@ def _is_operator(name: str) -> bool:
     return name.startswith("__") and name not in _NOT_OPERATORS
 
 
-def _ordinary_names(space: Mapping[str, Any]) -> list[str]:
-    return [name for name in space if not name.startswith("__")]
+def _open_to_lookup(space: Mapping[str, Any]) -> list[Any]:
+    """What a computed name may find. Not in our own modules, where `getattr(mg, name)` would reach all we import."""
+    if str(space.get("__name__")).partition(".")[0] == "minigrad":
+        return []
+    return [value for name, value in space.items() if not name.startswith("__")]
 
 
 @functools.lru_cache(maxsize=1024)
