@@ -1,0 +1,39 @@
+"""The one way for a test to start a process: with a time limit that also ends the process's children."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+
+def end(process):
+    """Kill a process from `started`, and all that it started."""
+    if os.name == "nt":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, timeout=30)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # they have all ended
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def started(command, **options):
+    """`subprocess.Popen`, in a process group of its own that ends with the block."""
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            end(process)
+
+
+def run(command, *, timeout=120, check=False, input=None, capture_output=False, **options):
+    """`subprocess.run`, whose own timeout ends only the first process, and then waits for the others' output."""
+    if capture_output:
+        options |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    if input is not None:
+        options["stdin"] = subprocess.PIPE
+    with started(command, **options) as process:
+        stdout, stderr = process.communicate(input, timeout)
+    result = subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+    if check:
+        result.check_returncode()
+    return result
