@@ -136,8 +136,16 @@ def _expressions(source: str) -> dict[tuple[Any, ...], tuple[ast.AST, ast.AST | 
 @functools.lru_cache(64)
 def _words(code: CodeType) -> set[tuple[Any, ...]]:
     """Each name that the code was compiled from, and where it ends. The file may have been edited since."""
-    named = [x for x in dis.get_instructions(code) if isinstance(x.argval, str)]
-    return {(x.argval, x.positions.end_lineno, x.positions.end_col_offset) for x in named if x.positions}
+    words: set[tuple[Any, ...]] = set()
+    for instruction in dis.get_instructions(code):
+        if (place := instruction.positions) is None:
+            continue
+        if isinstance(instruction.argval, str):
+            words.add((instruction.argval, place.end_lineno, place.end_col_offset))
+        elif "_FAST" in instruction.opname:
+            # From Python 3.13, one instruction may load or store two locals of a line, with the first one's position.
+            words.update((local, place.end_lineno, None) for local in instruction.argval)
+    return words
 
 
 def _name(words: set[tuple[Any, ...]], node: ast.AST | None) -> str | None:
@@ -146,7 +154,8 @@ def _name(words: set[tuple[Any, ...]], node: ast.AST | None) -> str | None:
         case ast.Attribute(attr="T" | "mT" | "data" | "grad"):
             return None
         case ast.Name(id=word) | ast.Attribute(attr=word) | ast.Constant(value=str(word)):
-            return word if word != "_" and (word, node.end_lineno, node.end_col_offset) in words else None
+            places = [(word, node.end_lineno, node.end_col_offset), (word, node.end_lineno, None)]
+            return word if word != "_" and not words.isdisjoint(places) else None
         case ast.Subscript(slice=ast.Constant(value=str())):
             return _name(words, node.slice)
         case ast.Subscript(slice=index):
