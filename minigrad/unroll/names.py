@@ -1,12 +1,14 @@
 """What rows and their tensors are called."""
 
 import re
+import weakref
 from collections import Counter
 from collections.abc import Container, Iterable, Set
+from itertools import zip_longest
 from typing import TypeVar
 
 from minigrad import nn
-from minigrad.engine import Node, Scope, TensorInfo, ops
+from minigrad.engine import Node, Scope, TensorInfo, ops, reachable
 from minigrad.unroll.cells import Cell
 from minigrad.unroll.source import Source
 from minigrad.unroll.steps import Row, Step, unused
@@ -14,7 +16,7 @@ from minigrad.unroll.wiring import Wiring, gathered, name_of, picks_one
 
 T = TypeVar("T")
 
-_RENAMES = (None, ops.reshape, ops.permute, ops.index, ops.stack)  # `h = h.detach()` or `h = h[0]` is still the same h
+_VIEWS = (ops.reshape, ops.permute, ops.index, ops.stack)  # `h = h[0]` is still the same h
 _SAYS_EARLIER = re.compile("prev|old|last|tm1")  # `h_prev` at step t is not the state of step t
 
 
@@ -22,16 +24,19 @@ class Names:
     """Fills in each row's name, each step's `named`, and the names of the replay's nodes.
 
     First come the names that need no source: those from `.named`, and the defaults. The author's variables then
-    replace the defaults, which stay as aliases and are never given to anything else.
+    replace the defaults, which stay as aliases. Where a variable has the default name of another tensor, the bare
+    name means the variable, and the name with its row's means the other.
     """
 
     def __init__(self, wiring: Wiring, rows: list[Row], cells: dict[Step, Cell]) -> None:
-        self._wiring, self._source, self._cells = wiring, Source(wiring), cells
+        self._wiring: Wiring = weakref.proxy(wiring)  # it holds these names
+        self._source, self._cells = Source(wiring), cells
         self.weights: dict[TensorInfo, str] = {}
         self.defaults: dict[str, tuple[Row, str]] = {}  # by its full name without source: a key of `step.named`
         self.aliases: dict[tuple[Row, str], str] = {}  # further words for such a key, such as a gate's role
         self.listed: set[tuple[Row, str]] = set()  # the keys that are not mere temporaries
-        self.shadowed: set[str] = set()  # the author's variables whose names mean something else here
+        self.own: dict[tuple[Row, str], str] = {}  # the key of each variable whose name is another tensor's key
+        self._chosen = {node for node in wiring.nodes if node.name and not node.scope.role}  # by `.named`
         for row in rows:
             scope = _scopes_of(row)[0]
             row.module, row.kind = scope.module, scope.kind
@@ -44,6 +49,7 @@ class Names:
                 _collect_names(wiring, step, readers)
             self._name_variables(row, readers)
             self._name_gates(row)
+            self._keep_own_variables(row)
         self._rename_rows(rows)
         self.full = {f"{row.name}.{key}": (row, key) for row in rows for step in row.steps for key in step.named}
         self.known = {f"{row.name}.{alias}": (row, key) for (row, alias), key in self.aliases.items()} | self.full
@@ -113,11 +119,10 @@ class Names:
         counts = Counter((name, keys.get(node)) for found in variables.values() for name, node in found.items())
         usual = [pair for pair, count in counts.items() if 2 * count > len(row.steps)]
         unnamed = {key for step in row.steps for key, node in step.states.items() if not node.name}
-        chosen = {node.name for node in keys if not node.scope.role}  # by the author's own `.named`
         for name, key in sorted(usual, key=lambda pair: pair[0].lower() not in ("h", "c")):
             if name in defaults and name != key:
-                self.shadowed |= {name for x in variables.values() if name in x and x[name].op not in _RENAMES} - chosen
-            elif key in unnamed:
+                continue
+            if key in unnamed:
                 unnamed.remove(key)
                 defaults[key] = name
             elif key:
@@ -130,6 +135,29 @@ class Names:
             step.named = {defaults.get(key, key): node for key, node in step.named.items()}
         self.defaults |= {f"{row.name}.{default}": (row, name) for default, name in defaults.items()}
         self.listed |= {(row, name) for name in defaults.values()}
+
+    def _keep_own_variables(self, row: Row) -> None:
+        """Give a second key to each variable that ends its step as another tensor than the one of its name."""
+        aliases = {alias: key for (owner, alias), key in self.aliases.items() if owner is row}
+        defaults = {full.rpartition(".")[2]: key for full, (owner, key) in self.defaults.items() if owner is row}
+        keys = defaults | aliases | {key: key for step in row.steps for key in step.named}
+        differing: dict[str, dict[Step, Node]] = {}
+        for step, following in zip_longest(row.as_run(), row.as_run()[1:]):
+            claims = self._claims(step.nodes + (following.nodes if following else []))
+            last_assigned = {self._source.assigned.get(node): node for node in step.nodes}
+            for name, node in last_assigned.items():
+                other = step.named.get(keys.get(name or "", ""))
+                if name is None or other is None or other in self._chosen or _is_view_of(node, other):
+                    continue
+                was_the_old_state = step.incoming.get(keys[name]) in (node, *node.parents)
+                is_assigned_later = other.serial > node.serial and ((other, name) in claims or was_the_old_state)
+                if not is_assigned_later:
+                    differing.setdefault(name, {})[step] = node
+        for name, nodes in differing.items():
+            if 2 * len(nodes) > len(row.steps):
+                self.own[row, name] = key = f"{name} (yours)"
+                for step, node in nodes.items():
+                    step.named[key] = node
 
     def _add(self, name: str, nodes: dict[Step, Node]) -> None:
         """Any variable can be looked up, but only gates and inputs are labelled."""
@@ -150,6 +178,10 @@ class Names:
                 step.named[key] = node
                 self.aliases.setdefault((row, role), key)
                 self.listed.add((row, key))
+
+
+def _is_view_of(node: Node, other: Node) -> bool:
+    return other in reachable([node], lambda x: x.parents if x.op in _VIEWS else ())
 
 
 def _owners(claims: list[tuple[T, str]], favoured: Iterable[Container[object]], taken: Set[object]) -> dict[str, T]:

@@ -1,6 +1,7 @@
 """Run a recorded graph again from its inputs, keeping every value. Training pays nothing for pictures this way."""
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from minigrad.api import Tensor
 from minigrad.engine import SCOPE, Fused, Node, Observer, escape, history, ops, scoped, wrap
-from minigrad.engine.allocator import forget_samples
 
 
 class Replay(Observer):
@@ -20,13 +20,13 @@ class Replay(Observer):
 
     def __init__(self, roots: Sequence[Tensor]) -> None:
         escape("draws or unrolls a graph")  # first, so that a traced step gets its real history back
-        forget_samples()  # a replay has cycles, so it needs the collector
         self.values: dict[Node, Any] = {}
         self.copies: dict[int, Node] = {}  # by the original's serial
         originals = [root._current_node() for root in roots]
         recorded = history(originals)
         results: dict[Node, Any] = {}
-        observed = functools.cache(lambda scope: scope.but(observer=self))
+        observer = weakref.proxy(self)  # nodes keep their scopes, and a cycle would keep every value alive
+        observed = functools.cache(lambda scope: scope.but(observer=observer))
         with scoped(), np.errstate(all="ignore"):
             for node in recorded:
                 SCOPE.set(observed(node.scope))

@@ -1,6 +1,7 @@
 """Rows and steps: the grid that a recurrent graph is sorted into."""
 
 import itertools
+import weakref
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
@@ -35,7 +36,7 @@ class Row:
 class Step:
     """The ops of one row at one time. Inputs and weights are in no step."""
 
-    row: Row
+    _row: weakref.ref[Row]  # weak, so that a dropped graph is freed at once, without the cycle collector
     t: int  # from 0
     nodes: list[Node] = field(default_factory=list, repr=False)  # in the order of recording
     states: dict[str, Node] = field(default_factory=dict, repr=False)  # what it hands on
@@ -43,6 +44,12 @@ class Step:
     named: dict[str, Node] = field(default_factory=dict, repr=False)  # its states, named ops and named inputs
     result: Node | None = None  # in a plain loop: the state that the recurrent weight reads next
     is_reset: bool = False  # whether it starts from a new state, in the middle of a sequence
+
+    @property
+    def row(self) -> Row:
+        row = self._row()
+        assert row is not None
+        return row
 
     @property
     def column(self) -> int:

@@ -208,11 +208,12 @@ class Unrolled:
             raise TypeError(f"expected a name such as 'h', not {type(name).__name__}: see .names")
         self._require_steps()
         names = self._timeline.names
+        own = [(row, key) for (row, variable), key in names.own.items() if variable == name]
+        if len(own) == 1:
+            return Series(self._timeline, *own[0])
         defaults = _matching(name, names.defaults.items())
         matches = defaults if len(defaults) == 1 else _matching(name, names.known.items()) or defaults
         if len(matches) == 1:
-            if name in names.shadowed:
-                warnings.warn(f"{name!r} is not your variable {name} here: give that a name with .named", stacklevel=3)
             return Series(self._timeline, *matches[0])
         if matches:
             choices = ", ".join(f"{row.name}.{key}" for row, key in matches)

@@ -123,16 +123,16 @@ def test_a_first_round_that_records_no_product_with_the_state_is_a_step(start):
     assert u.contributions(w).tolist() == [1 / 8, 2 / 4, 3 / 2, 4]
 
 
-def test_a_given_name_wins_over_the_automatic_one():
+def test_a_state_made_from_a_cells_result_is_told_from_that_result():
     cell, h, results = nn.RNNCell(1, 1), None, []
     for x in mg.randn(3, 1):
         results.append(cell(x, h))
         h = results[-1] + 1
     u = mg.unroll(h)
-    with pytest.warns(UserWarning, match="not your variable h"):
-        inner = u.values("h")
+    inner = u.values("cell.h")
     assert inner.tolist() == [result.tolist() for result in results]
     assert_allclose(u.values("state0"), inner + 1)
+    assert_allclose(u.values("h"), inner + 1)
 
 
 class Times(mg.autograd.Function):

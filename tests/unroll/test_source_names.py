@@ -111,14 +111,43 @@ def test_a_plain_loop_is_not_named_after_a_layer_that_it_calls():
     assert_series(u, "linear.h", seen)
 
 
-def test_a_default_name_that_hides_the_authors_variable_warns():
-    (U, W, V), y, ys = weights(3, 4, 4), mg.zeros(4), []
+def test_the_authors_variable_wins_over_a_default_name():
+    (U, W, V), y, hs, ys = weights(3, 4, 4), mg.zeros(4), [], []
     for x in mg.randn(3, 4):
         h = mg.tanh(x @ U + y @ W)
         y = mg.sigmoid(h @ V)
-        ys.append(y.tolist())
-    with pytest.warns(UserWarning, match="not your variable h"):
-        assert np.allclose(mg.unroll(y.sum()).values("h"), ys)
+        hs.append(h)
+        ys.append(y)
+    u = mg.unroll(y.sum())
+    assert_series(u, "h", hs)
+    assert_series(u, "y", ys)
+
+
+def test_the_authors_variable_wins_over_a_cells_state_which_keeps_its_full_name():
+    cell, memory, state, loss, contexts, cells = nn.LSTMCell(4, 4), mg.randn(2, 5, 4), None, 0, [], []
+    for x in mg.randn(3, 2, 4):
+        state = cell(x, state)
+        a = mg.bmm(memory, state[0].unsqueeze(2)).softmax(1).transpose(1, 2)
+        c = mg.bmm(a, memory).squeeze(1)
+        loss = loss + c.square().sum()
+        contexts.append(c)
+        cells.append(state[1])
+    u = mg.unroll(loss)
+    assert_series(u, "c", contexts)
+    assert_series(u, "cell.c", cells)
+
+
+@pytest.mark.parametrize("dropout_comes", ["last", "first"])
+def test_a_variable_that_is_assigned_twice_means_its_last_value_in_the_step(dropout_comes):
+    cell, h, c, seen = nn.LSTMCell(3, 4), mg.randn(2, 4), mg.zeros(2, 4), []
+    for x in mg.randn(4, 2, 3):
+        if dropout_comes == "first":
+            h = nn.functional.dropout(h)
+        h, c = cell(x, (h, c))
+        if dropout_comes == "last":
+            h = nn.functional.dropout(h)
+        seen.append(h)
+    assert_series(mg.unroll(h.sum()), "h", seen)
 
 
 @pytest.mark.filterwarnings("error")

@@ -92,7 +92,8 @@ class Flow:
         self._last_state = max((state.serial for state in self.states), default=0)
         self.behind_cut: set[Node] = set()
         self._numbers: dict[Node, Array] = {}  # for each node that is seen through, which elements it holds
-        self._own_numbers, self.origins = functools.cache(self._numbered), functools.cache(self._origins)
+        self._own_numbers: dict[Node, Array] = {}
+        self._origins: dict[Node, list[tuple[Node, Any, Any]]] = {}
         self.links: dict[Node, list[Link]] = {}  # into each node
         self.uses: defaultdict[Node, list[Link]] = defaultdict(list)  # out of each node
         for node in timeline.nodes:
@@ -176,7 +177,11 @@ class Flow:
     def _numbers_of(self, node: Any) -> Any:
         if type(node) is not Node:
             return np.int64(-1)
-        return self._numbers[node] if node in self._numbers else self._own_numbers(node)
+        if node in self._numbers:
+            return self._numbers[node]
+        if node not in self._own_numbers:
+            self._own_numbers[node] = self._numbered(node)
+        return self._own_numbers[node]
 
     def _numbered(self, node: Node) -> Array:
         """Element p of the timeline's k-th node has the number k · 2³² + p. NumPy's default is 32 bits in a browser."""
@@ -194,9 +199,13 @@ class Flow:
         operands[moved] = map(self._numbers_of, node.inputs[moved])
         return np.asarray(node.op.forward(*operands))
 
-    def _origins(self, node: Node) -> list[tuple[Node, Any, Any]]:
+    def origins(self, node: Node) -> list[tuple[Node, Any, Any]]:
         """The nodes whose elements this one holds: each with the positions there, and the slots here."""
-        return self._decoded(self._numbers[node].reshape(-1)) if node in self._numbers else [(node, ALL, ALL)]
+        if node not in self._numbers:
+            return [(node, ALL, ALL)]
+        if node not in self._origins:
+            self._origins[node] = self._decoded(self._numbers[node].reshape(-1))
+        return self._origins[node]
 
     def _decoded(self, numbers: Array) -> list[tuple[Node, Any, Any]]:
         return [(self.timeline.nodes[k], numbers[at] - (k << 32), at) for k, at in runs(numbers >> 32) if k >= 0]

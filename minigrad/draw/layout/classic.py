@@ -60,10 +60,14 @@ def _twins(inside: Interior, fullest: Interior) -> dict[Shape, Shape]:
     twin: dict[Shape, Shape] = {}
 
     def pair(boxes: Sequence[Shape], candidates: Sequence[Shape]) -> None:
-        for box, other in itertools.product(boxes, candidates):
+        """Depth first, from these boxes back to their sources."""
+        waiting = list(itertools.product(boxes, candidates))[::-1]
+        while waiting:
+            box, other = waiting.pop()
             if box not in twin and other not in twin.values() and _job(box, ours[box]) == _job(other, theirs[other]):
                 twin[box] = other
-                pair([wire.source for wire in ours[box]], [wire.source for wire in theirs[other]])
+                sources = itertools.product([w.source for w in ours[box]], [w.source for w in theirs[other]])
+                waiting += reversed(list(sources))
 
     pair([port for port in inside.outlets if port.caption], fullest.outlets)
     pair(inside.outlets, fullest.outlets)

@@ -1,5 +1,6 @@
 """The steps that layers, `scan` and `mg.step` declare, and how separate calls of one layer join into a sequence."""
 
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -33,7 +34,7 @@ def declared_rows(wiring: Wiring) -> list[Row]:
 def _row(runs: Sequence[Run], loop: Loop) -> Row:
     row, offset = Row(loop.layer, loop.reverse), 0
     for run in runs:
-        row.steps += [Step(row, offset + t, run[t]) for t in sorted(run)]
+        row.steps += [Step(weakref.ref(row), offset + t, run[t]) for t in sorted(run)]
         offset += max(run) + 1
     return row
 

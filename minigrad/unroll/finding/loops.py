@@ -1,5 +1,6 @@
 """The rows of plain Python loops, and whether the graph bears them out."""
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
@@ -20,6 +21,7 @@ class Loops:
         self.chains: list[list[list[Node]]] = []  # for each recurrent weight, the chains of its uses
         self._place = place_of(declared)
         self._in_long_runs = place_of(row for row in declared if not _is_stepwise(row))
+        self._candidates: list[Row] = []  # steps do not keep their rows alive
         self._around: dict[Step, set[Node]] = {}
         self._taken: set[Node] = set()  # the ops of the recurrences found so far
         self._in_rounds: set[Node] = set()
@@ -59,8 +61,11 @@ class Loops:
         runs = []
         for rounds in rounds_of(wiring, [x for x in chains if len(x) > 1 or site(x[0]) in sites or is_written_out]):
             row = Row(is_declared=False)
+            self._candidates.append(row)
             for t, (anchor, core, around) in enumerate(rounds):
-                row.steps.append(Step(row, t, result=max(core, key=lambda node: node.serial, default=None)))
+                row.steps.append(
+                    Step(weakref.ref(row), t, result=max(core, key=lambda node: node.serial, default=None))
+                )
                 self._claim(row.steps[-1], core | {anchor}, around)
             runs.append(row.steps)
         return runs
@@ -98,7 +103,7 @@ class Loops:
             row.reverse = len(row.steps) > 1 and reads_backwards(self.wiring, row.steps)
             row.steps = row.steps[:: -1 if row.reverse else 1]
             for t, step in enumerate(row.steps):
-                step.row, step.t = row, t
+                step._row, step.t = weakref.ref(row), t
         return rows
 
     def _feeds(self, step: Step, following: Step) -> bool:
