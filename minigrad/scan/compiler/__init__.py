@@ -1,6 +1,7 @@
 """Makes `scan` fast. Without this folder it gives the same results, as a plain loop.
 
-trace       record the ops of one step (effects: notice what it does in Python alone)
+trace       record the ops of one step
+effects     notice what it does in Python alone (bytecode: what its code names; trusted: the libraries it may use)
 program     turn them into symbolic values
 derivative  derive the step's backward with the engine's traversal and rules
 schedule    move what need not wait for the state out of the loop
