@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+from subprocess import DEVNULL, PIPE, STDOUT, CalledProcessError, TimeoutExpired  # noqa: F401  (for the tests)
 
 
 def end(process):
@@ -28,12 +29,17 @@ def started(command, **options):
 def run(command, *, timeout=120, check=False, input=None, capture_output=False, **options):
     """`subprocess.run`, whose own timeout ends only the first process, and then waits for the others' output."""
     if capture_output:
-        options |= {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options |= {"stdout": PIPE, "stderr": PIPE}
     if input is not None:
-        options["stdin"] = subprocess.PIPE
+        options["stdin"] = PIPE
     with started(command, **options) as process:
         stdout, stderr = process.communicate(input, timeout)
     result = subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
     if check:
         result.check_returncode()
     return result
+
+
+def output(command, **options):
+    """What a command that must succeed prints, as text."""
+    return run(command, check=True, stdout=PIPE, text=True, **options).stdout

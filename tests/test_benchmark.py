@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -7,6 +6,7 @@ import numpy as np
 import pytest
 
 import minigrad
+from tests import processes
 from tools import whole_programs
 
 
@@ -24,7 +24,7 @@ def test_every_contestant_runs_and_agrees():
         "autograd",
     ]  # C is tested where its compiler may be slow
     command = [sys.executable, script, "layers", "--sizes", "tiny", "--seconds", "0", "--only", *names]
-    tables = subprocess.check_output(command, text=True)
+    tables = processes.output(command, timeout=300)
     assert [tables.count(f"| {name}, ms | ") for name in names] == [3] * 6
 
 

@@ -5,12 +5,13 @@ import os
 import secrets
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from tests import processes
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 90  # seconds, for a busy machine
@@ -61,16 +62,16 @@ def server(tmp_path_factory):
         f"--port={port}",
         f"--config={home}/config/jupyter_server_config.json",
     ]
-    with open(home / "log", "w") as log:
-        process = subprocess.Popen(command, cwd=home / "notebooks", env=environment, stdout=log, stderr=log)
-    try:
+    with (
+        open(home / "log", "w") as log,
+        processes.started(command, cwd=home / "notebooks", env=environment, stdout=log, stderr=log) as process,
+    ):
         give_up = time.monotonic() + PATIENCE
         while b"is running at" not in (said := (home / "log").read_bytes()):
             assert process.poll() is None and time.monotonic() < give_up, said.decode(errors="replace")
             time.sleep(0.1)
         yield f"http://127.0.0.1:{port}", token, home / "notebooks"
-    finally:
-        process.terminate()  # it shuts its kernels down
+        process.terminate()  # it shuts its kernels down, which are in process groups of their own
         process.wait(PATIENCE)
 
 

@@ -1,7 +1,6 @@
 """The C back end beside threads, fork and Ctrl-C. A test that needs a process of its own runs a script."""
 
 import os
-import subprocess
 import sys
 import threading
 import weakref
@@ -11,11 +10,12 @@ import numpy as np
 import pytest
 
 from minigrad.scan.compiler import workers
+from tests import processes
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 
 START = """
-import os, signal, sys, threading, time
+import os, sys, threading, time
 import minigrad as mg
 
 def train():
@@ -30,7 +30,6 @@ def train():
 def train_in_a_child():
     child = os.fork()
     if child == 0:
-        signal.alarm(100)
         train()
         sys.exit()
     os.waitpid(child, 0)
@@ -39,8 +38,8 @@ def train_in_a_child():
 
 def run(code, before="", **variables):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", before + START + code]
-    options = {"cwd": Path(__file__).parents[2], "env": os.environ | variables, "timeout": 200}
-    result = subprocess.run(command, capture_output=True, text=True, **options)
+    root = Path(__file__).parents[2]
+    result = processes.run(command, capture_output=True, text=True, cwd=root, env=os.environ | variables)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.splitlines()
 
@@ -113,29 +112,65 @@ def test_caller_does_every_job_when_no_thread_can_start(monkeypatch):
     assert done == [0, 1, 2]
 
 
-def test_loops_on_the_threads_of_blas_give_the_same_bits_while_others_multiply_and_fork(needs_compiler):
-    code = """
-import os, threading
+SHARED_LOOP = """
 import numpy as np
-import minigrad as mg
 from minigrad.scan.compiler import toolchain
 
-layer, xs, big = mg.nn.LSTM(8, 32), mg.randn(20, 16, 8), np.ones((300, 300))
-def grads():
-    return mg.autograd.grad(layer(xs)[0].square().sum(), layer.weight_hh_l0)[0].numpy().tobytes()
-right, toolchain._WORK_FOR_A_THREAD, seen = grads(), 1, set()
-def in_threads(*jobs):
-    threads = [threading.Thread(target=lambda job=job: [job() for _ in range(30)]) for job in jobs]
-    [thread.start() for thread in threads], [thread.join() for thread in threads]
-def fork():
-    if not (child := os.fork()):
-        os._exit(grads() != right)
+def repeat_in_threads(*jobs):
+    def repeat(job):
+        for _ in range(30):
+            job()
+    threads = [threading.Thread(target=repeat, args=[job]) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+def fork_and_check():
+    child = os.fork()
+    if child == 0:
+        os._exit(compute() != alone)
     assert os.waitpid(child, 0)[1] == 0
-train = lambda: seen.add(grads())
-in_threads(train, train, lambda: big @ big)
-in_threads(train, fork)
-print(seen == {right})
+
+def check():
+    assert compute() == alone
+
+xs = mg.randn(20, 16, 8)
 """
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
-    run = subprocess.run([sys.executable, "-Wignore", "-c", code], env=environment, capture_output=True, timeout=120)
-    assert (run.stdout.strip(), run.stderr) == (b"True", b"")
+
+
+def test_loops_on_the_threads_of_blas_give_the_same_bits_while_others_multiply_and_after_a_fork(needs_compiler):
+    """It forks when no other thread runs: with NumPy alone, a fork during another thread's product can hang."""
+    code = """
+layer = mg.nn.LSTM(8, 32)
+
+def compute():
+    return mg.autograd.grad(layer(xs)[0].square().sum(), layer.weight_hh_l0)[0].numpy().tobytes()
+
+alone = compute()
+toolchain._WORK_FOR_A_THREAD = 1
+big = np.ones((300, 300))
+repeat_in_threads(check, check, lambda: big @ big)
+if hasattr(os, "fork"):
+    for _ in range(3):
+        fork_and_check()
+        check()
+print(mg.last_scan().backend)
+"""
+    assert run(SHARED_LOOP + code, OPENBLAS_NUM_THREADS="2") == ["c"]
+
+
+@forks
+def test_fork_waits_for_a_loop_on_the_threads_of_blas(needs_compiler):
+    """The step has no matrix product, so the other thread is inside OpenBLAS only through our loop."""
+    code = """
+def compute():
+    return mg.scan(lambda h, x: (mg.tanh(h + x), None), xs[0], xs)[0].numpy().tobytes()
+
+alone = compute()
+share = toolchain.Library.share
+toolchain.Library.share = lambda library, function, rows, _, *rest: share(library, function, rows, 10**9, *rest)
+repeat_in_threads(check, fork_and_check)
+print(mg.last_scan().backend)
+"""
+    assert run(SHARED_LOOP + code, OPENBLAS_NUM_THREADS="2") == ["c"]

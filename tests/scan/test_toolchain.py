@@ -7,7 +7,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -18,6 +17,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from minigrad.scan.compiler import plan, system, toolchain, workers
+from tests import processes
 
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
 posix = pytest.mark.skipif(os.name != "posix", reason="the stand-ins for compilers are shell scripts")
@@ -67,7 +67,7 @@ def test_system_without_processes_means_numpy_quietly(monkeypatch):
     def refuse(*arguments, **options):
         raise OSError(errno.ENOTSUP, "no processes here")
 
-    monkeypatch.setattr(subprocess, "Popen", refuse)
+    monkeypatch.setattr(system.subprocess, "Popen", refuse)
     assert train_two_kinds_of_step() == (["numpy", "numpy"], [])
 
 
@@ -101,7 +101,7 @@ def test_unreadable_setting_is_warned_of_once(monkeypatch):
 @pytest.fixture
 def hanging_compiler(monkeypatch):
     """Each wait for it, as the process and the time limit."""
-    waits, wait = [], subprocess.Popen.wait
+    waits, wait = [], system.subprocess.Popen.wait
 
     def hang(error):
         def impatient(process, timeout=None):
@@ -111,14 +111,14 @@ def hanging_compiler(monkeypatch):
             raise error
 
         monkeypatch.setenv("CC", f'"{sys.executable}" -c "import time; time.sleep(100)"')
-        monkeypatch.setattr(subprocess.Popen, "wait", impatient)
+        monkeypatch.setattr(system.subprocess.Popen, "wait", impatient)
         return waits
 
     return hang
 
 
 def test_hung_compiler_gets_one_minute_once_and_is_stopped(hanging_compiler):
-    waits = hanging_compiler(subprocess.TimeoutExpired("cc", 60))
+    waits = hanging_compiler(system.subprocess.TimeoutExpired("cc", 60))
     backends, (warning,) = train_two_kinds_of_step()
     assert backends == ["numpy", "numpy"] and "did not finish in 60 s" in warning
     ((process, limit),) = waits
@@ -214,7 +214,7 @@ def cross_compile(needs_compiler, tmp_path, monkeypatch):
         (tmp_path / "loop.c").write_text(sources[-1], "utf-8")
         command, library = system.command_line(compiler, tmp_path / "loop.c", *target)
         command = [word.replace("=native", "=skylake-avx512") for word in command]
-        subprocess.run([*command, "-Werror=implicit-function-declaration"], check=True)
+        processes.run([*command, "-Werror=implicit-function-declaration"], check=True, timeout=300)
         return library
 
     return run
@@ -224,7 +224,7 @@ def cross_compile(needs_compiler, tmp_path, monkeypatch):
 def test_mingw_builds_a_dll_that_exports_the_loop_and_assumes_no_aligned_stack(dtype, cross_compile):
     need(["x86_64-w64-mingw32-gcc"])
     library = cross_compile(["x86_64-w64-mingw32-gcc"], ("Windows", "AMD64"), dtype)
-    listing = subprocess.check_output(["x86_64-w64-mingw32-objdump", "-p", "-d", library], text=True)
+    listing = processes.output(["x86_64-w64-mingw32-objdump", "-p", "-d", library])
     assert re.search(r"\] loop\n", listing) and re.search(r"\] sum_of_products\n", listing)
     assert set(re.findall(r"DLL Name: (\S+)", listing)) == {"KERNEL32.dll", "msvcrt.dll"}
     assert "%zmm" in listing and not re.search(r"vmov(ap[sd]|dqa).*%[yz]mm", listing)

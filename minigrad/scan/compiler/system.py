@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,13 @@ def _opens_apples_installer(program: str) -> bool:
     """macOS's compilers are stubs that run the developer tools, or else offer them. xcode-select only answers."""
     if platform.system() != "Darwin" or Path(program).resolve().parent != _APPLE_STUBS:
         return False
-    with no_fork:
-        answer = subprocess.run([_APPLE_STUBS / "xcode-select", "--print-path"], capture_output=True, text=True)
-    return answer.returncode != 0 or not Path(answer.stdout.strip(), "usr", "bin").is_dir()
+    with _temporary_folder() as folder:
+        try:
+            _run([str(_APPLE_STUBS / "xcode-select"), "--print-path"], folder / "answer")
+        except ChildProcessError:
+            return True
+        tools = (folder / "answer").read_text("utf-8").strip()
+    return not Path(tools, "usr", "bin").is_dir()
 
 
 def command_line(compiler: list[str], source: Path, system: str, machine: str) -> tuple[list[str], Path]:
@@ -58,14 +63,21 @@ def command_line(compiler: list[str], source: Path, system: str, machine: str) -
 
 
 def build(compiler: list[str], source: str) -> Any:
-    """The loaded library, or an OSError. Not in a TemporaryDirectory, which a forked child would delete too soon."""
-    with no_fork:  # or a child would find tempfile's lock held
-        folder = Path(tempfile.mkdtemp(prefix="minigrad-"))
-    try:
+    """The loaded library, or an OSError."""
+    with _temporary_folder() as folder:
         (folder / "loop.c").write_text(source, "utf-8")
         command, library = command_line(compiler, folder / "loop.c", platform.system(), platform.machine())
         _run(command, folder / "errors")
         return ctypes.CDLL(str(library))
+
+
+@contextlib.contextmanager
+def _temporary_folder() -> Iterator[Path]:
+    """Not a TemporaryDirectory, which a forked child would delete too soon."""
+    with no_fork:  # or a child would find tempfile's lock held
+        folder = Path(tempfile.mkdtemp(prefix="minigrad-"))
+    try:
+        yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         if platform.system() == "Windows":
