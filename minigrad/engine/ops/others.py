@@ -35,7 +35,8 @@ def _power_base(grad: Any, y: Any, a: Any, b: Any) -> Any:
     # At a = b = 0 the textbook rule gives 0 · ∞; the slope of a⁰ is 0.
     if isinstance(b, int | float):
         return grad * b * a ** (b - 1 if b else 0)
-    return grad * b * where((a == 0) & (b == 0), 1, a) ** (b - 1)
+    is_zero_or_nan = (a == 0) | (a != a)
+    return grad * b * where(is_zero_or_nan & (b == 0), 1, a) ** (b - 1)
 
 
 def _power_exponent(grad: Any, y: Any, a: Any, b: Any) -> Any:
@@ -75,6 +76,51 @@ def log(x: Array) -> Any:
     return np.log(x)
 
 
+# In floats, a composition of exp and log would round or overflow where these do not.
+
+
+@elementwise("expm1", "eˣ − 1 | eˣ", lambda grad, y, x: grad * exp(x), keeps="inputs")
+@quiet
+def expm1(x: Array) -> Any:
+    return np.expm1(x)
+
+
+@elementwise("log1p", "log(1 + x) | 1 / (1 + x)", lambda grad, y, x: grad / (1.0 + x), keeps="inputs")
+@quiet
+def log1p(x: Array) -> Any:
+    return np.log1p(x)
+
+
+@elementwise("log2", "log(x) / log(2) | 1 / (x · log(2))", lambda grad, y, x: grad / (x * math.log(2)), keeps="inputs")
+@quiet
+def log2(x: Array) -> Any:
+    return np.log2(x)
+
+
+@elementwise("sinh", "sinh(x) | cosh(x)", lambda grad, y, x: grad * cosh(x), keeps="inputs")
+@quiet
+def sinh(x: Array) -> Any:
+    return np.sinh(x)
+
+
+@elementwise("cosh", "cosh(x) | sinh(x)", lambda grad, y, x: grad * sinh(x), keeps="inputs")
+@quiet
+def cosh(x: Array) -> Any:
+    return np.cosh(x)
+
+
+@elementwise(
+    "logaddexp",
+    "log(exp(a) + exp(b)) | σ(a − b) | σ(b − a)",
+    lambda grad, y, a, b: grad * sigmoid(a - b),
+    lambda grad, y, a, b: grad * sigmoid(b - a),
+    keeps="inputs",
+)
+@quiet
+def logaddexp(a: Array, b: Array) -> Any:
+    return np.logaddexp(a, b)
+
+
 @elementwise("√", "√x | 1 / (2y)", lambda grad, y, x: grad / (2.0 * y), keeps="output")
 @quiet
 def sqrt(x: Array) -> Any:
@@ -93,7 +139,7 @@ def cos(x: Array) -> Any:
     return np.cos(x)
 
 
-@elementwise("abs", "abs(x) | sign(x)", lambda grad, y, x: grad * (x > 0) - grad * (x < 0), keeps="inputs")
+@elementwise("abs", "abs(x) | sign(x)", lambda grad, y, x: where(x < 0, -grad, grad * (x > 0)), keeps="inputs")
 def abs_(x: Array) -> Any:
     return np.abs(x)
 
@@ -124,6 +170,29 @@ def maximum(a: Array, b: Array) -> Any:
     keeps="inputs",
 )
 def minimum(a: Array, b: Array) -> Any:
+    return np.minimum(a, b)
+
+
+@elementwise(
+    "clamp",
+    "max(a, b) | [a ≥ b] | [a < b]",
+    lambda grad, y, a, b: where(a >= b, grad, 0),
+    lambda grad, y, a, b: where(a < b, grad, 0),
+    keeps="inputs",
+)
+def clamp_min(a: Array, b: Array) -> Any:
+    """Unlike `maximum`, it gives all of the gradient to a at a tie, and none to a NaN."""
+    return np.maximum(a, b)
+
+
+@elementwise(
+    "clamp",
+    "min(a, b) | [a ≤ b] | [a > b]",
+    lambda grad, y, a, b: where(a <= b, grad, 0),
+    lambda grad, y, a, b: where(a > b, grad, 0),
+    keeps="inputs",
+)
+def clamp_max(a: Array, b: Array) -> Any:
     return np.minimum(a, b)
 
 

@@ -27,6 +27,8 @@ _FORMULAS = {
     ops.relu: "max_of({}, 0)", ops.maximum: "max_of({}, {})", ops.minimum: "min_of({}, {})",
     ops.power: "LIBM(pow, {}, {})", ops.log: "LIBM(log, {})", ops.sqrt: "LIBM(sqrt, {})", ops.sin: "LIBM(sin, {})",
     ops.cos: "LIBM(cos, {})", ops.abs_: "LIBM(fabs, {})", ops.where: "{} != 0 ? {} : {}",
+    ops.expm1: "LIBM(expm1, {})", ops.log1p: "LIBM(log1p, {})", ops.log2: "LIBM(log2, {})", ops.sinh: "LIBM(sinh, {})",
+    ops.cosh: "LIBM(cosh, {})", ops.clamp_min: "max_of({}, {})", ops.clamp_max: "min_of({}, {})",
     ops.cast: "{}", ops.expand: "{}", COPY: "{}", DETACH: "{}",
 }  # fmt: skip
 _TESTS = {
