@@ -4,7 +4,7 @@ import sys as _sys
 import typing as _typing
 from math import inf, nan, pi
 
-from numpy import dtype, finfo, iinfo, newaxis
+from numpy import dtype, iinfo, newaxis
 
 from minigrad import _moved, accelerator, autograd, backends, cuda, distributions, linalg, nn, optim, utils  # noqa: F401
 from minigrad.autograd import gradcheck, gradgradcheck
@@ -15,7 +15,7 @@ from minigrad.api.creation import (
     randperm, tensor, zeros, zeros_like,
 )  # fmt: skip
 from minigrad.api.dtypes import bool_ as bool, get_default_dtype, set_default_dtype
-from minigrad.api.dtypes import device, float16, float32, float64, int32, int64, uint8
+from minigrad.api.dtypes import device, finfo, float16, float32, float64, int32, int64, uint8
 from minigrad.api.einsum import einsum
 from minigrad.api.missing import explain_missing as _explain_missing
 from minigrad.api.functions import FROM_METHODS as _FROM_METHODS

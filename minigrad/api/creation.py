@@ -12,7 +12,7 @@ from minigrad.api import dtypes, random
 from minigrad.api.dtypes import Device, DType, as_dtype, common_dtype, get_default_dtype, to_array
 from minigrad.api.indexing import Sizes, shape_of
 from minigrad.api.random import Generator
-from minigrad.api.tensor import Operand, Tensor, array_or_shape, leaf, require_tensor, to_tensor
+from minigrad.api.tensor import Operand, Tensor, from_data_or_shape, leaf, require_tensor, shared_or_copied
 from minigrad.engine import Array, Shape
 
 
@@ -29,15 +29,17 @@ def tensor(
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
-    """A tensor as it is, with its history; other data is copied."""
-    return to_tensor(data, dtype).to(device)
+    """A tensor as it is, with its history. An array of the right dtype shares its memory; other data is copied."""
+    if isinstance(data, Tensor):
+        return data.to(dtype, device)
+    return shared_or_copied(data, dtype).to(device)
 
 
 def from_numpy(array: Array) -> Tensor:
-    """A copy of the array. PyTorch shares the memory, which lets a later edit corrupt a gradient."""
+    """A tensor that shares the array's memory: a write to either changes both. A recorded op keeps what it read."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy needs a NumPy array, not {type(array).__name__}: use mg.tensor")
-    return to_tensor(array)
+    return shared_or_copied(array)
 
 
 class _Typed:
@@ -48,7 +50,7 @@ class _Typed:
         self.__doc__ = f"A tensor of {dtype}, from data or, given integers, zeros of that shape."
 
     def __call__(self, *data: Any, device: Device = None) -> Tensor:
-        return leaf(array_or_shape(data, self.dtype), device)
+        return from_data_or_shape(data, self.dtype).to(device)
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(value, Tensor) and value.dtype == self.dtype

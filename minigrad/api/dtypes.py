@@ -42,12 +42,35 @@ def as_dtype(dtype: Any) -> DType:
     return float64 if result.kind == "f" and current_scope().float64 else result
 
 
+class finfo:
+    """The limits of a floating type, as Python numbers: `eps`, `max`, `min`, `tiny`, `resolution` and `bits`."""
+
+    def __init__(self, type: Any = None) -> None:
+        limits = np.finfo(get_default_dtype() if type is None else type)
+        self.dtype = limits.dtype.name
+        self.bits = limits.bits
+        self.eps = float(limits.eps)
+        self.max = float(limits.max)
+        self.min = float(limits.min)
+        self.tiny = self.smallest_normal = float(limits.tiny)
+        self.resolution = 10.0 ** -int(limits.precision)
+
+    def __repr__(self) -> str:
+        return f"finfo(eps={self.eps:g}, min={self.min:g}, max={self.max:g}, tiny={self.tiny:g}, dtype={self.dtype})"
+
+
+def is_usable_as(given: DType, wanted: Any) -> bool:
+    """Whether an array of the given type can be a tensor of the wanted type, or of any, with no conversion."""
+    is_plain = given.kind in _RANK and given.isnative and given.itemsize <= 8
+    return is_plain and given == as_dtype(given if wanted is None else wanted)
+
+
 def to_array(data: Any, dtype: Any = None) -> Array:
     """Copy a user's data. Python floats become float32; NumPy's values and tensors keep their type."""
     if is_from_pytorch(data) and data.requires_grad:  # a copy would lose its gradient
         refuse_pytorch(data)
     try:
-        array = np.array(data, order="C")
+        array = np.array(data)
     except ValueError as error:
         raise ValueError("a tensor's rows must have one length: pad them, with nn.utils.rnn.pad_sequence") from error
     if array.dtype.kind not in _RANK:

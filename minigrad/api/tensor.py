@@ -25,7 +25,7 @@ from minigrad.console import printable
 from minigrad.engine import Array, Key, Op, Shape, current_scope, escape, ops, shape_error, views
 from minigrad.engine.backward import backward
 from minigrad.engine.recording import TensorBase, wrap
-from minigrad.engine.views import record_view
+from minigrad.engine.views import record_take, record_view
 
 Operand: TypeAlias = "Tensor | float | Array | np.generic"
 Flag: TypeAlias = bool | None
@@ -84,9 +84,10 @@ class Tensor(TensorBase):
     def __init__(self, *data: Any, device: Device = None) -> None:
         """As in PyTorch: float32, from data or, given integers, of that shape."""
         dtypes.device(device or "cpu")
-        self._node = self._info = self._view = None
+        source = from_data_or_shape(data, get_default_dtype())
+        self._array, self._view = source._array, source._view
+        self._node = self._info = None
         self._requires_grad = False
-        self._array = array_or_shape(data, get_default_dtype())
 
     def _replace(self, array: Any) -> None:
         views.replace(self, array)
@@ -189,16 +190,19 @@ class Tensor(TensorBase):
         return self._read().tolist()
 
     def numpy(self) -> Array:
-        """The value as a read-only array. Use `.copy()` on it to get one that you can change."""
+        """An array that shares this tensor's memory: a write to either changes both. `.copy()` keeps a value."""
+        self._refuse_to_lose_gradient()
+        return views.lend(self)
+
+    def _refuse_to_lose_gradient(self) -> None:
         if self._requires_grad and current_scope().grad_enabled:
             fix = "If that is intended, use .detach().numpy(); to join tensors, use mg.stack"
             raise RuntimeError(f"converting this tensor would lose its gradient. {fix}")
-        self._read()
-        return np.lib.stride_tricks.as_strided(self._freeze(), writeable=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        """`np.asarray(x)`: the value, as `numpy()` gives it."""
-        return np.array(self.numpy(), dtype, copy=copy)
+        """`np.asarray(x)`: the same memory, as `numpy()` gives it. `np.array(x)` is a copy."""
+        self._refuse_to_lose_gradient()
+        return np.array(self._read() if copy else self.numpy(), dtype, copy=copy)
 
     def __bool__(self) -> bool:
         """`bool(x)`: whether the only element is nonzero."""
@@ -255,7 +259,7 @@ class Tensor(TensorBase):
     def requires_grad(self) -> bool:
         """Whether `backward()` computes a gradient for this tensor. Can be set on a leaf."""
         escape("asks whether a tensor requires grad")
-        self._latest()
+        self._catch_up()
         return self._requires_grad
 
     @requires_grad.setter
@@ -670,32 +674,27 @@ class Tensor(TensorBase):
 
     def log2(self) -> Tensor:
         """The logarithm to base 2, elementwise: nats become bits."""
-        return self.log() / math.log(2)
+        return ops.log2(floating(self))
 
     def log1p(self) -> Tensor:
         """log(1 + x), accurate also for x near 0."""
-        small = where(self.abs() < 0.5, self, 0)
-        rounding_error = small - ((1 + small) - 1)
-        return (1 + self).log() + rounding_error / (1 + small)
+        return ops.log1p(floating(self))
 
     def expm1(self) -> Tensor:
-        """eˣ − 1, accurate also for x near 0, where it is computed as tanh(x/2) (eˣ + 1)."""
-        is_small = self.abs() < 1
-        small = where(is_small, self, 0)
-        return where(is_small, (small / 2).tanh() * (small.exp() + 1), self.exp() - 1)
+        """eˣ − 1, accurate also for x near 0."""
+        return ops.expm1(floating(self))
 
     def logaddexp(self, other: Tensor) -> Tensor:
         """log(eᵃ + eᵇ), elementwise and without overflow."""
-        shape = np.broadcast_shapes(self.shape, require_tensor(other).shape)
-        return ops.stack(0, *[x.expand(shape) for x in promoted(self, other)]).logsumexp(0)
+        return ops.logaddexp(*promoted(self, require_tensor(other), floating=True))
 
     def sinh(self) -> Tensor:
         """(eˣ − e⁻ˣ) / 2, elementwise. Its derivative is cosh x."""
-        return (self.expm1() - (-floating(self)).expm1()) / 2
+        return ops.sinh(floating(self))
 
     def cosh(self) -> Tensor:
         """(eˣ + e⁻ˣ) / 2, elementwise. Its derivative is sinh x."""
-        return (self.exp() + (-floating(self)).exp()) / 2
+        return ops.cosh(floating(self))
 
     def rsqrt(self) -> Tensor:
         """1 / √x, elementwise."""
@@ -775,8 +774,8 @@ class Tensor(TensorBase):
         """Limit each element to [min, max]. Elements outside that range get no gradient."""
         if min is None and max is None:
             raise RuntimeError("clamp needs min, max or both")
-        result = self if min is None else where(self < min, min, self)
-        return result if max is None else where(result > max, max, result)
+        result = self if min is None else ops.clamp_min(*paired(self, min))
+        return result if max is None else ops.clamp_max(*paired(result, max))
 
     clip = _synonym(clamp, "clip", "Another name for `clamp`: limit each element to [min, max].")
 
@@ -835,15 +834,31 @@ class Tensor(TensorBase):
         """Σ(x − mean)² / (N − 1), or / N with `unbiased=False`."""
         if isinstance(dim, bool):  # PyTorch's `var(unbiased)`
             return self.var(None, dim, keepdim)
-        divisor = max(0, self._count(dim) - (unbiased if correction is None else correction))
-        x = widened(self)
-        return ((x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim) / divisor).to(self.dtype)
+        squares = self._deviations(dim).square().sum(dim, keepdim)
+        return (squares / self._degrees_of_freedom(dim, unbiased, correction)).to(self.dtype)
 
     def std(
         self, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
         """The standard deviation: the square root of `var`, with the same arguments."""
-        return _root(widened(self).var(dim, unbiased, keepdim, correction=correction), 2).to(self.dtype)
+        if isinstance(dim, bool):
+            return self.std(None, dim, keepdim)
+        deviations = self._deviations(dim)
+        # In units of a typical deviation, the squares neither overflow nor vanish.
+        typical = deviations.abs().mean(dim, keepdim=True)
+        unit = where(typical == 0, 1, typical)
+        squares = (deviations / unit).square().sum(dim, keepdim=True)
+        result = unit * _root(squares / self._degrees_of_freedom(dim, unbiased, correction), 2)
+        return (result if keepdim else result.squeeze(axes_of(dim, self.ndim))).to(self.dtype)
+
+    def _deviations(self, dim: Dims) -> Tensor:
+        """x − mean. The second subtraction removes the rounding error of the first mean."""
+        x = widened(self)
+        rough = x - x.mean(dim, keepdim=True)
+        return rough - rough.mean(dim, keepdim=True)
+
+    def _degrees_of_freedom(self, dim: Dims, unbiased: bool, correction: float | None) -> float:
+        return max(0, self._count(dim) - (unbiased if correction is None else correction))
 
     def norm(self, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """(Σ|x|ᵖ)^(1/p). Its gradient at zero is zero."""
@@ -853,6 +868,8 @@ class Tensor(TensorBase):
         if p == math.inf:
             return self.abs().amax(dim, keepdim)
         x = widened(self) if p == 2 else widened(self).abs()
+        if p < 1:
+            x = where(x == 0, 0, x)  # where the slope of xᵖ is infinite
         return _root(x.pow(p).sum(dim, keepdim), p).to(floating(self).dtype)
 
     def amax(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -947,10 +964,7 @@ class Tensor(TensorBase):
 
     def reshape(self, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
         """The same elements in a new shape, where one size may be −1. A view if possible, and otherwise a copy."""
-        result = record_view(ops.reshape, self, shape_of(sizes, shape))
-        if not np.may_share_memory(result._array, self._array):
-            result._view = None
-        return result
+        return views.record_reshape(self, shape_of(sizes, shape))
 
     def view(self, *shape: Sizes, size: Sizes | None = None) -> Tensor:
         """The same elements in a new shape, where one size may be −1. Writes to the view reach this tensor."""
@@ -1063,7 +1077,7 @@ class Tensor(TensorBase):
         if not indices:
             return record_view(ops.index, self, basic)
         whole = all(item is ... or item == slice(None) for item in basic)
-        return ops.take(self if whole else ops.index(self, basic), axes, *indices)
+        return record_take(self if whole else record_view(ops.index, self, basic), axes, *indices)
 
     def __setitem__(self, key: Any, value: Operand | Sequence[Any]) -> None:
         """`x[key] = value`, in place. The gradient of the overwritten elements goes to `value`."""
@@ -1112,12 +1126,12 @@ class Tensor(TensorBase):
         if not self.shape:
             return self.reshape(1).gather(dim, index.reshape(-1)).reshape(index.shape)
         grid = grid_around("gather", self.shape, axis_of(dim, self.ndim), require_tensor(index))
-        return ops.take(self, tuple(range(self.ndim)), *grid)
+        return record_take(self, tuple(range(self.ndim)), *grid)
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:
         """A copy of the slices along `dim` at the positions in `index`."""
         (positions,) = grid_around("index_select", (self.size(dim),), 0, require_tensor(index).reshape(-1))
-        return ops.take(self, (axis_of(dim, self.ndim),), positions)
+        return record_take(self, (axis_of(dim, self.ndim),), positions)
 
     def masked_select(self, mask: Tensor) -> Tensor:
         """A vector of the elements where the boolean `mask`, which is broadcast, is true."""
@@ -1247,11 +1261,16 @@ class Tensor(TensorBase):
 
     def contiguous(self) -> Tensor:
         """This tensor if its memory is in row-major order, and otherwise a copy that is."""
-        return self if self._latest().flags.c_contiguous else ops.reshape(self.reshape(-1).clone(), self.shape)
+        self._catch_up()
+        if views.memory_of(self).flags.c_contiguous:
+            return self
+        return ops.reshape(self.reshape(-1).clone(), self.shape)
 
     def is_contiguous(self) -> bool:
         """Whether the memory is in row-major order."""
-        return self._read().flags.c_contiguous
+        escape("asks for a tensor's layout")
+        self._catch_up()
+        return views.memory_of(self).flags.c_contiguous
 
     def new_full(
         self, size: Sizes, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
@@ -1278,7 +1297,7 @@ class Tensor(TensorBase):
 
     def new(self, *data: Any) -> Tensor:
         """A new tensor of this dtype, from data or, given integers, zeros of that shape."""
-        return wrap(array_or_shape(data, self.dtype))
+        return from_data_or_shape(data, self.dtype)
 
     def to(self, *targets: Any, dtype: Any = None, device: Device = None, non_blocking: bool = False) -> Tensor:
         """Convert to a dtype, or to that of another tensor. A device must be the CPU."""
@@ -1358,11 +1377,23 @@ def leaf(array: Array, device: Device = None, requires_grad: bool = False) -> Te
     return tensor.requires_grad_() if requires_grad else tensor
 
 
-def array_or_shape(data: Sequence[Any], dtype: DType) -> Array:
+def from_data_or_shape(data: Sequence[Any], dtype: DType) -> Tensor:
     """The arguments of `Tensor(...)` and `LongTensor(...)`: integers are a shape, and anything else is data."""
     if len(data) == 1 and not isinstance(data[0], int | np.integer):
-        return to_array(data[0], dtype)
-    return np.zeros(data or 0, as_dtype(dtype))
+        return shared_or_copied(data[0], dtype)
+    return wrap(np.zeros(data or 0, as_dtype(dtype)))
+
+
+def shared_or_copied(data: Any, dtype: Any = None) -> Tensor:
+    """A tensor with no history. It shares the memory of an array or a tensor that needs no conversion."""
+    if isinstance(data, Tensor) and not data._requires_grad:
+        escape("reads a tensor's value")
+        return data.detach().to(dtype)
+    if not isinstance(data, np.ndarray) or not dtypes.is_usable_as(data.dtype, dtype):
+        return wrap(to_array(data, dtype))
+    tensor = wrap(data)
+    views.borrow(tensor, data)
+    return tensor
 
 
 def to_tensor(data: Any, dtype: Any = None) -> Tensor:

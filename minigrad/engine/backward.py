@@ -1,6 +1,7 @@
 """The walk as users meet it: seeds, hooks and `.grad`."""
 
 import copy
+import threading
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -13,17 +14,25 @@ from minigrad.engine.graph import Node, Shares, TensorInfo, backpropagate, chain
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import current_scope, scoped
 
+_adding_to_grad = threading.RLock()  # threads walk back at the same time, and take turns to add
+
 
 def backward(output: TensorBase, seed: TensorBase | None, retain_graph: bool, create_graph: bool) -> None:
     """Add each leaf's gradient to its `.grad`, once the whole walk has succeeded."""
     with scoped(grad_enabled=create_graph):
-        for info, grad in _gradients([_seeded(output, seed)], lambda info: info.keeps_grad, retain_graph).items():
-            if info.grad is None:
-                info.grad = ops.cast(grad, grad.dtype) if create_graph else grad
-            elif create_graph or info.grad._requires_grad:
-                info.grad = info.grad + grad
-            else:
-                views.replace(info.grad, info.grad._read() + grad._read())
+        gradients = _gradients([_seeded(output, seed)], lambda info: info.keeps_grad, retain_graph)
+        with _adding_to_grad:
+            for info, grad in gradients.items():
+                _accumulate(info, grad, create_graph)
+
+
+def _accumulate(info: TensorInfo, grad: Any, create_graph: bool) -> None:
+    if info.grad is None:
+        info.grad = ops.cast(grad, grad.dtype) if create_graph else grad
+    elif create_graph:
+        info.grad = info.grad + grad
+    else:  # in place, for whoever holds the `.grad`
+        views.replace(info.grad, info.grad._read() + grad._read())
 
 
 def gradients_of(

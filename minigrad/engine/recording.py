@@ -66,27 +66,39 @@ class TensorBase:
         """The node of its present value. If no op made that, it is an input of the graph."""
         if self._view is not None:
             self._latest()
-        if self._node is None:
-            self._node = Node(None, (), self._freeze(), self._requires_grad, OUTERMOST)
-            self._node.info = info = self._info or (self._view and self._view.inherited_info(self))
-            self._node.name = info.name if info else None
-        return self._node
+        node = self._node
+        if node is None:
+            node = Node(None, (), self._freeze(), self._requires_grad, OUTERMOST)
+            node.info = info = self._info or (self._view and self._view.inherited_info(self))
+            node.name = info.name if info else None
+            self._node = node  # only now, so that no other thread sees it without its info
+        return node
 
     def _own_info(self) -> TensorInfo:
-        self._latest()
+        self._catch_up()
         if self._info is None:
             self._info = TensorInfo()
             if self._node is not None:
                 self._node.info = self._info
         return self._info
 
+    def _catch_up(self) -> None:
+        """Follow the writes to other tensors that share its memory."""
+        view = self._view
+        if view is not None and view.version != view.storage.version:
+            view.catch_up(self)
+
     # Three ways to get the array. They differ only for a tensor that is written to, or watched by a tool.
 
     def _latest(self) -> Array:
         """For the engine itself."""
         view = self._view
-        if view is not None and view.version != view.storage.version:
-            view.catch_up(self)
+        if view is not None:
+            storage = view.storage
+            if storage.shared is not None:
+                storage.take_in_edits(view.path)
+            if view.version != storage.version:
+                view.catch_up(self)
         return self._array
 
     def _read(self) -> Array:

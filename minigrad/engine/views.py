@@ -3,67 +3,19 @@
 So a write never changes a value that was recorded, and the gradient is always that of the computation which ran.
 """
 
-from typing import Any, TypeAlias
+import contextlib
+from typing import Any
 
 import numpy as np
 
 from minigrad.engine import ops
 from minigrad.engine.errors import shape_error
 from minigrad.engine.graph import Node, TensorInfo
-from minigrad.engine.op import Array, Op, Shape
+from minigrad.engine.op import Array, Axes, Op, Shape
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import current_scope, scoped
-from minigrad.engine.tools import escape
-
-# The ops that lead from a storage's array to a view, as a linked list: (the last op, its argument, the path before it).
-Path: TypeAlias = "tuple[Op, Any, Path] | None"
-
-
-def _follow(path: Path, start: Any, since: Path = None) -> Any:
-    """Apply a path's ops, or those after `since`, to an array or a tensor."""
-    steps = []
-    while path is not None and path is not since:
-        op, argument, path = path
-        steps.append((op, argument))
-    for op, argument in reversed(steps):
-        start = op(start, argument)
-    return start
-
-
-def _positions(array: Array, path: Path, since: Path = None) -> Any:
-    """For each element of a view, its flat position in the array."""
-    return _follow(path, np.arange(array.size).reshape(array.shape), since)
-
-
-class Storage:
-    __slots__ = ("array", "frozen", "version")
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        self.version = 0
-        self.frozen = True  # a graph or a user may hold the array
-
-    def write(self, path: Path, key: Any, values: Any) -> None:
-        array = self.array.copy(order="K") if self.frozen else self.array
-        window = _follow(path, array)
-        if window.flags.writeable and np.may_share_memory(window, array):
-            window[key] = values
-        else:  # a reshape on the way copied, or an expand repeats elements
-            positions = _positions(array, path)
-            if np.unique(positions).size != positions.size:
-                raise RuntimeError("cannot write to an expanded tensor, whose elements share memory: clone() it first")
-            positions, values = np.broadcast_arrays(positions[key], values)
-            array.flat[positions] = values
-        self.array, self.frozen = array, False
-        self.version += 1
-
-    def replace(self, array: Array) -> None:
-        """Take over an array of the same shape and type, in the same layout, so that views remain views."""
-        if array.strides != self.array.strides:
-            array, values = np.empty_like(self.array), array
-            array[...] = values
-        self.array, self.frozen = array, True
-        self.version += 1
+from minigrad.engine.storage import Path, Storage, follow, positions_in
+from minigrad.engine.tools import escape, wants_every_op
 
 
 class View:
@@ -92,15 +44,17 @@ class View:
 
     def catch_up(self, tensor: TensorBase) -> None:
         """The storage was written to. Give the tensor its new value, with a history that leads to it."""
-        self.version = self.storage.version
-        tensor._array = _follow(self.path, self.storage.array)
+        version = self.storage.version
+        tensor._array = follow(self.path, self.storage.array)
         base = self.base(tensor)
-        base._latest()
+        if base is not tensor:
+            base._catch_up()
         if base is not tensor and base._requires_grad:
             with scoped(grad_enabled=True):
-                _continue_from(tensor, _follow(self.path, base, base._view.path)._current_node())
+                _continue_from(tensor, follow(self.path, base, base._view.path)._current_node())
         else:
             _note_edit(tensor)
+        self.version = version  # last, or another thread could take the old value for the new
 
 
 def _view_of(tensor: TensorBase) -> View:
@@ -111,15 +65,74 @@ def _view_of(tensor: TensorBase) -> View:
 
 def record_view(op: Op, source: TensorBase, argument: Any) -> Any:
     """Run an op whose result shares its input's memory."""
-    result, view = source._record(op, (source, argument)), source._view or _view_of(source)
+    view = source._view or _view_of(source)
+    path = (op, argument, view.path)
+    if view.storage.shared is None:
+        result = source._record(op, (source, argument))
+    else:
+        result = _record_part(op, (source, argument), path, ...)
     base = (source if view._base is None else view.base(source)) if current_scope().grad_enabled else None
-    result._view = View(view.storage, (op, argument, view.path), base)
+    result._view = View(view.storage, path, base)
     return result
+
+
+def record_reshape(source: TensorBase, shape: Shape) -> Any:
+    """A view if the layout in memory allows one, and otherwise a copy."""
+    result = record_view(ops.reshape, source, shape)
+    if not np.may_share_memory(memory_of(result), memory_of(source)):
+        if result._view.storage.shared is not None:
+            result._freeze()
+        result._view = None
+    return result
+
+
+def record_take(source: TensorBase, axes: Axes, *indices: Any) -> Any:
+    """`ops.take`, at the cost of the elements that it takes even if the source shares memory with NumPy."""
+    view = source._view
+    if view is None or view.storage.shared is None:
+        return ops.take(source, axes, *indices)
+    arrays = tuple(index._latest() if isinstance(index, TensorBase) else index for index in indices)
+    return _record_part(ops.take, (source, axes, *indices), view.path, ops.array_key(axes, arrays))
+
+
+def _record_part(op: Op, operands: tuple[Any, ...], path: Path, key: Any) -> Any:
+    """Run an op that reads only this part of memory that is shared with NumPy."""
+    source = operands[0]
+    storage = source._view.storage
+    is_recorded = source._requires_grad or wants_every_op(current_scope())
+    if is_recorded or op is ops.take:  # any other result is a view, which is compared when it is read
+        with contextlib.suppress(IndexError, ValueError):  # the op explains a bad argument
+            storage.take_in_edits(path, key)
+    with storage.already_compared():
+        return source._record(op, operands)
+
+
+def memory_of(tensor: TensorBase) -> Any:
+    """An array with the tensor's layout as the user can observe it. Its values may be old."""
+    view = tensor._view
+    if view is None or view.storage.shared is None:
+        return tensor._array
+    return follow(view.path, view.storage.shared)
+
+
+def borrow(tensor: TensorBase, array: Array) -> None:
+    """Make a new tensor share the memory of a user's array."""
+    shared = array.view(np.ndarray)
+    tensor._array = shared.copy(order="K")
+    tensor._view = View(Storage(tensor._array, shared))
+
+
+def lend(tensor: TensorBase) -> Any:
+    """An array for the user that shares the tensor's memory."""
+    escape("reads a tensor's value")
+    view = _view_of(tensor)
+    return view.storage.lend(view.path)
 
 
 def detached(tensor: TensorBase) -> Any:
     """The same memory with no history."""
-    result, view, node = wrap(tensor._latest()), _view_of(tensor), tensor._node
+    tensor._catch_up()
+    result, view, node = wrap(tensor._array), _view_of(tensor), tensor._node
     result._view = View(view.storage, view.path)
     if node is not None and node.op is not None:
         info = result._own_info()
@@ -143,7 +156,8 @@ def _note_edit(tensor: TensorBase) -> None:
     """The value changed, unrecorded."""
     if is_intermediate(tensor):
         scope = current_scope().but(grad_enabled=True)
-        _continue_from(tensor, Node(ops.overwrite, (tensor._node, tensor._freeze()), tensor._array, True, scope))
+        tensor._view.storage.frozen = True
+        _continue_from(tensor, Node(ops.overwrite, (tensor._node, tensor._array), tensor._array, True, scope))
     else:
         tensor._node = None
 
@@ -153,7 +167,9 @@ def _continue_from(tensor: TensorBase, node: Node) -> None:
     before, tensor._info = tensor._info, None
     tensor._node, tensor._requires_grad = node, node.requires_grad
     if before is not None and before.keeps_grad:
-        before.keeps_grad, tensor._own_info().keeps_grad = False, True
+        tensor._info = node.info = TensorInfo()
+        tensor._info.keeps_grad = True
+        before.keeps_grad = False
 
 
 def replace(tensor: TensorBase, array: Any) -> None:
@@ -172,7 +188,8 @@ def write(target: TensorBase, key: Any, source: TensorBase, disposable: bool = F
     Nobody else holds a `disposable` source, so its node can simply be taken over.
     """
     escape("writes to a tensor in place")
-    view, values, shape = _view_of(target), source._latest(), target._latest()[key].shape
+    target._catch_up()
+    view, values, shape = _view_of(target), source._latest(), target._array[key].shape
     if values.shape != shape and not broadcasts(values.shape, shape):
         raise shape_error("assignment", f"a value of shape {values.shape} does not fit into shape {shape}")
     whole = key is ... and values.shape == shape and values.dtype == target._array.dtype
@@ -197,7 +214,7 @@ def _write_recorded(target: TensorBase, key: Any, source: TensorBase, take_over:
     if take_over and base is target:
         result = source
     else:
-        positions = _positions(array, target._view.path, base._view.path)[key]
+        positions = positions_in(array, target._view.path, base._view.path)[key]
         if np.unique(positions).size != positions.size:
             raise RuntimeError("this assignment writes one element twice, so it has no gradient: use distinct indices")
         result = ops.put(base, source, np.array(positions))

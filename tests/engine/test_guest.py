@@ -3,17 +3,21 @@
 import os
 import platform
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests import processes
+
 ROOT = Path(__file__).parents[2]
 
 
 def output_of(code, **environment):
-    return subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True, env=os.environ | environment)
+    command = [sys.executable, "-c", code]
+    done = processes.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 MEMORY = """

@@ -90,15 +90,26 @@ def test_full_collections_are_rare_only_while_a_long_graph_lives(end, monkeypatc
     assert gc.get_threshold() == usual
 
 
-@pytest.mark.parametrize("end", [mg.unroll, mg.draw, lambda loss: loss.backward(retain_graph=True)])
-def test_a_finished_graph_that_lives_on_leaves_the_collector_alone(end):
-    """It may be garbage in a cycle, as a replay is, and then only the collector can free it."""
+def test_a_finished_graph_that_lives_on_leaves_the_collector_alone():
+    """It may become garbage in a cycle of the user's, and then only the collector can free it."""
+    gc.collect()
+    usual, h = gc.get_threshold(), nn.Parameter(mg.ones(2))
+    for _ in range(6000):
+        h = h.tanh()
+    assert gc.get_threshold() != usual
+    h.sum().backward(retain_graph=True)
+    assert gc.get_threshold() == usual
+
+
+@pytest.mark.parametrize("look", [mg.unroll, mg.draw])
+def test_the_collector_is_as_usual_once_a_graph_that_was_looked_at_is_dropped(look):
     gc.collect()
     usual, h, cell = gc.get_threshold(), None, nn.RNNCell(2, 2, nonlinearity=mg.tanh)
     for x in mg.randn(3000, 1, 2):
         h = cell(x, h).tanh().tanh().tanh()
     assert gc.get_threshold() != usual
-    _kept = end(h.sum())
+    look(h.sum())
+    del h
     assert gc.get_threshold() == usual
 
 

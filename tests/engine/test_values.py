@@ -105,7 +105,7 @@ def test_write_between_two_uses_reaches_only_the_second():
 
 
 @pytest.mark.parametrize("make", [mg.from_numpy, mg.as_tensor, mg.tensor, mg.Tensor, lambda array: mg.ones(1) * array])
-def test_arrays_are_copied_on_the_way_in(make):
+def test_recorded_op_keeps_what_it_read_from_an_array(make):
     array = np.array([3.0])
     x = make(array).requires_grad_()
     y = x * x
@@ -121,18 +121,6 @@ def test_indices_are_copied(make):
     i[0] = 1
     y.backward()
     assert x.grad.tolist() == [1, 0]
-
-
-def test_arrays_are_read_only_on_the_way_out_and_keep_their_value():
-    x = mg.zeros(2)
-    x[0] = 1
-    for array in (x.numpy(), np.asarray(x)):
-        with pytest.raises(ValueError, match="read-only"):
-            array[0] = 5
-    x[0] = 2
-    assert array.tolist() == [1, 0]
-    np.array(x)[0] = 7
-    assert x.tolist() == [2, 0]
 
 
 def test_views_and_data_share_one_storage():

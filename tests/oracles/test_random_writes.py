@@ -71,3 +71,29 @@ def test_random_program_agrees(block):
         lines = program(seed)
         for ours, right in zip(run(mg, lines), run(torch, lines), strict=True):
             np.testing.assert_allclose(ours, right, rtol=1e-9, atol=1e-12, err_msg="\n".join(lines))
+
+
+# Here `t` names tensors and `a` names arrays, all of 2 × 4 elements.
+SHARING = [
+    "t{i} = L.from_numpy(a{j})", "t{i} = L.as_tensor(a{j})", "t{i} = L.tensor(a{j})", "a{i} = t{j}.numpy()",
+    "a{i} = np.asarray(t{j})", "a{i} = a{j}.copy(order='F')", "a{i} = a{j}.repeat(2, 1)[:, ::2]", "t{i} = t{j} + t{i}",
+    "t{i} = t{j}.detach()", "t{i} = t{j}.contiguous()", "t{i} = t{j}.reshape(-1).reshape(2, 4)", "t{i} = t{j}[[1, 0]]",
+    "t{i} = L.DoubleTensor(a{j})", "t{i} = t{j}[:, :]", "a{i}{part} += 1", "a{i}{part} *= -2", "t{i}{part} += 3",
+    "t{i}{part} = 0.5", "t{i} *= 2", "seen.append(t{i}{part}.tolist())", "seen.append(t{i}{part}.numpy().tolist())",
+]  # fmt: skip
+
+
+def run_sharing(library, lines):
+    names = {"L": library, "np": np, "seen": []}
+    exec("a0 = np.arange(8.0).reshape(2, 4); a1 = -a0; t0 = L.from_numpy(a0); t1 = L.tensor(a1)", names)
+    exec("\n".join(lines), names)
+    return names["seen"] + [names[name].tolist() for name in ("a0", "a1", "t0", "t1")]
+
+
+def test_random_program_shares_the_same_memory_with_numpy():
+    rng = random.Random(0)
+    parts = [part for part in PARTS if "view" not in part]
+    for _ in range(400):
+        templates = rng.choices(SHARING, k=16)
+        lines = [line.format(i=rng.randrange(2), j=rng.randrange(2), part=rng.choice(parts)) for line in templates]
+        assert run_sharing(mg, lines) == run_sharing(torch, lines), "\n".join(lines)
