@@ -1,14 +1,18 @@
 """`minigrad run`: run a PyTorch script on minigrad, and show one of its backward passes."""
 
 import atexit
+import contextlib
 import functools
 import gc
+import os
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
+from minigrad._files import numbered, write_file
 from minigrad._swap import NeedsPyTorch, swap
 from minigrad.api import Tensor
 from minigrad.console import printable
@@ -67,19 +71,61 @@ def _watch(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
 
 
 def _show(stem: Path, stop: bool, loss: Tensor) -> None:
-    drawing = functools.cache(lambda: draw(loss))
-    for what, suffix in {"table": "", "picture": ".svg", "page": ".html"}.items():
-        try:
-            if suffix:
-                stem.parent.mkdir(parents=True, exist_ok=True)
-                _say(f"wrote {drawing().save(f'{stem}{suffix}')}")
-            else:
-                print(unroll(loss))
-                gc.collect()  # before the picture replays it again
-        except Exception as error:  # the user's training goes on, whatever is wrong with a picture
-            _say(f"no {what}: {error}")
+    with _or_say_why_not("table"):
+        print(unroll(loss))
+        gc.collect()  # before the picture replays it again
+    drawing = None
+    with _or_say_why_not("picture"):
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        drawing = draw(loss)
+        _publish(Path(f"{stem}.svg"), drawing._encoded(".svg"))
+    if drawing is not None:
+        with _or_say_why_not("page"):
+            _publish(Path(f"{stem}.html"), drawing._encoded(".html"))
     if stop:
         sys.exit(0)
+
+
+@contextlib.contextmanager
+def _or_say_why_not(what: str) -> Iterator[None]:
+    """The user's training goes on, whatever is wrong with a picture."""
+    try:
+        yield
+    except Exception as error:
+        _say(f"no {what}: {error}")
+
+
+def _publish(wanted: Path, content: bytes) -> None:
+    """Write a picture or a page. If the script later writes to the same name, write it again beside that."""
+    path = _write_signed(wanted, content)
+
+    def write_again_if_replaced() -> None:
+        with _or_say_why_not(wanted.name):
+            if path.exists() and not _is_signed(path):
+                _write_signed(wanted, content)
+
+    atexit.register(write_again_if_replaced)
+
+
+def _write_signed(wanted: Path, content: bytes) -> Path:
+    """Take the first name that is free, or that holds an earlier run's picture."""
+    path = next(name for name in numbered(wanted) if not os.path.lexists(name) or _is_signed(name))
+    write_file(path, content + _signature(content))
+    _say(f"wrote {path}")
+    return path
+
+
+def _signature(content: bytes) -> bytes:
+    """A comment in SVG and in HTML. It no longer fits once someone edits the file."""
+    return f"<!-- minigrad run {zlib.crc32(content):08x} -->\n".encode()
+
+
+def _is_signed(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    data = path.read_bytes()
+    content = data[: -len(_signature(b""))]
+    return data.endswith(_signature(content))
 
 
 def _say(line: str) -> None:

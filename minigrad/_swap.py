@@ -2,20 +2,20 @@
 
 import hashlib
 import importlib
-import io
 import pkgutil
 import sys
 import warnings
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from minigrad import serialization
+from minigrad._version import Version
 from minigrad.engine.blocks import Block
+from minigrad.serialization.unpickling import NeedsTrust
 
-_PYTORCH_VERSION = "2.13.0+minigrad"  # the one that the tests compare with; scripts branch on it
+_PYTORCH_VERSION = Version("2.13.0+minigrad")  # the one that the tests compare with; scripts branch on it
 _NEED_PYTORCH = ("torchvision", "torchtext", "torchaudio")
 # PyTorch defines their names in submodules, such as torch.nn.modules.rnn, which scripts import too.
 _FLAT = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.autograd.", "torch.distributions.", "torch.random")
@@ -27,7 +27,8 @@ _PRESENT = (
 )  # fmt: skip
 _SYNONYMS = {"concatenate": "cat", "divide": "div", "multiply": "mul", "subtract": "sub", "true_divide": "div"}
 
-_expects_objects = ContextVar("safe_globals", default=False)
+_added_globals: list[Any] = []
+_scoped_globals: ContextVar[tuple[Any, ...]] = ContextVar("safe_globals", default=())
 _own_files: set[bytes] = set()  # by their SHA-256
 
 
@@ -98,7 +99,14 @@ class _Importer:
         if module.__name__ == "torch":
             vars(module).update(__version__=_PYTORCH_VERSION, load=_load, save=_save)
         elif module.__name__ == "torch.serialization":
-            vars(module).update(safe_globals=lambda classes: Block(_expects_objects, lambda _: True))
+            vars(module).update(
+                load=_load,
+                save=_save,
+                safe_globals=_safe_globals,
+                add_safe_globals=_added_globals.extend,
+                get_safe_globals=lambda: [*_added_globals, *_scoped_globals.get()],
+                clear_safe_globals=_added_globals.clear,
+            )
 
 
 def _counterpart(name: str) -> ModuleType | None:
@@ -122,16 +130,35 @@ def _importer() -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _save(obj: Any, f: Any) -> None:
-    _own_files.add(hashlib.sha256(serialization._save(obj, f)).digest())
+def _save(obj: Any, f: Any, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True) -> None:
+    """PyTorch's format, unless the name says otherwise."""
+    is_safetensors = serialization.name_of(f).lower().endswith(".safetensors")
+    data = serialization.write(obj, f, for_pytorch=not is_safetensors)
+    _own_files.add(hashlib.sha256(data).digest())
 
 
-def _load(f: Any, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
-    """A script trusts a file by `weights_only=False`. Under `safe_globals`, so are the bytes that it saved itself."""
-    if not _expects_objects.get() or weights_only is False:
-        return serialization.load(f, map_location, trusted=weights_only is False)
-    data = f.read() if hasattr(f, "read") else Path(f).read_bytes()
-    return serialization.load(io.BytesIO(data), map_location, trusted=hashlib.sha256(data).digest() in _own_files)
+def _load(f: Any, map_location: Any = None, *, weights_only: bool | None = None, mmap: bool | None = None) -> Any:
+    """A script trusts a file by `weights_only=False`. With safe globals, it also trusts what it saved itself."""
+    data = serialization.read(f, map_location)
+    allowed = dict(map(_by_name, [*_added_globals, *_scoped_globals.get()]))
+    is_own_file = bool(allowed) and hashlib.sha256(data).digest() in _own_files
+    try:
+        return serialization.decode(data, serialization.name_of(f), weights_only is False or is_own_file, allowed)
+    except NeedsTrust as error:
+        raise ValueError(str(error).replace("trusted=True", "weights_only=False")) from None
+
+
+def _by_name(safe_global: Any) -> tuple[str, Any]:
+    """PyTorch takes a class or a function, or a pair of one and its name in the file."""
+    if isinstance(safe_global, tuple):
+        value, name = safe_global
+        return name, value
+    name = getattr(safe_global, "__qualname__", "")  # a name that minigrad lacks has none
+    return f"{safe_global.__module__}.{name}", safe_global
+
+
+def _safe_globals(safe_globals: list[Any]) -> Block:
+    return Block(_scoped_globals, lambda outer: (*outer, *safe_globals))
 
 
 def swap() -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn, optim
 from minigrad.console import use_stand_ins
+from tests import processes
 
 
 def printed(thing, encoding, prepare=lambda: None):
@@ -45,4 +45,4 @@ def test_a_program_may_print_anything():
 def test_importing_leaves_standard_output_alone():
     code = "import sys; s = sys.stdout; was = s, s.encoding, s.errors; import minigrad.__main__; "
     code += "assert was == (sys.stdout, s.encoding, s.errors)"
-    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)
+    processes.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)

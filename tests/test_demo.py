@@ -1,7 +1,6 @@
 import math
 import random
 import re
-import subprocess
 import sys
 import unicodedata
 
@@ -10,6 +9,7 @@ import pytest
 
 from minigrad import demo, optim
 from minigrad.__main__ import main
+from tests import processes
 
 WORDS = ["기울기는", "시간을", "거슬러", "흐른다", "gradients", "flow", "<back>"]
 TEXT = "\n".join(" ".join(random.Random(line).choices(WORDS, k=6)) for line in range(100))
@@ -41,7 +41,7 @@ def test_demo_checks_trains_samples_and_draws(cell, run, tmp_path):
 
 def test_with_no_file_it_runs_on_pythons_help_and_needs_no_dot(tmp_path):
     command = [sys.executable, "-m", "minigrad", "demo", "--updates", "2"]
-    result = subprocess.run(command, cwd=tmp_path, env={"PATH": "", "PYTHONIOENCODING": "ascii"}, capture_output=True)
+    result = processes.run(command, cwd=tmp_path, env={"PATH": "", "PYTHONIOENCODING": "ascii"}, capture_output=True)
     assert result.returncode == 0, result.stderr
     assert "<svg" in (tmp_path / "out" / "lstm.svg").read_text("utf-8")
 

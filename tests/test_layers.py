@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. `__init__` is the package's own namespace, as in `import minigrad as mg`.
 LAYERS = [
+    "_files", "_version",
     "console", "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "unroll", "draw",
     "cuda", "accelerator", "backends", "distributions", "linalg",
     "_moved", "_swap", "_run", "__init__", "demo", "__main__",

@@ -9,8 +9,18 @@ import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn, optim
 
-FOLDER = Path(__file__).parent / "fixtures" / "release-1"
+FIXTURES = Path(__file__).parent / "fixtures"
 NEXT_LOSSES = [1.940963, 1.919021, 1.896669]
+
+
+@pytest.fixture(params=["release-1", "release-2"])
+def folder(request):
+    return FIXTURES / request.param
+
+
+def objects_in(name):
+    path = FIXTURES / name
+    return pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else mg.load(path, trusted=True)
 
 
 def new_model():
@@ -42,14 +52,14 @@ def next_losses(model, optimizer):
     return losses
 
 
-def test_weights_give_the_same_loss():
+def test_weights_give_the_same_loss(folder):
     model = new_model()
-    model.load_state_dict(mg.load(FOLDER / "weights.safetensors"))
+    model.load_state_dict(mg.load(folder / "weights.safetensors"))
     assert loss_of(model).item() == pytest.approx(NEXT_LOSSES[0], abs=2e-6)
 
 
-def test_checkpoint_resumes_training_and_the_random_numbers():
-    checkpoint, model = mg.load(FOLDER / "checkpoint.pt"), new_model()
+def test_checkpoint_resumes_training_and_the_random_numbers(folder):
+    checkpoint, model = mg.load(folder / "checkpoint.pt"), new_model()
     optimizer = optim.Adam(model.parameters())
     model.load_state_dict(checkpoint["model"])
     optimizer.load_state_dict(checkpoint["optimizer"])
@@ -60,10 +70,52 @@ def test_checkpoint_resumes_training_and_the_random_numbers():
     assert next_losses(model, optimizer) == pytest.approx(NEXT_LOSSES, abs=2e-6)
 
 
-def test_pickled_model_optimizer_and_tensor_go_on_working():
-    objects = pickle.loads((FOLDER / "objects.pickle").read_bytes())
+@pytest.mark.parametrize("name", ["release-1/objects.pickle", "release-2/objects.pickle", "release-2/whole.pt"])
+def test_pickled_model_optimizer_and_tensor_go_on_working(name):
+    objects = objects_in(name)
     assert repr(objects["model"]) == repr(new_model())
     assert next_losses(objects["model"], objects["optimizer"]) == pytest.approx(NEXT_LOSSES, abs=2e-6)
     w = objects["tensor"]
     (w * w).sum().backward()
     assert (w.name, w.tolist(), w.grad.tolist()) == ("w", [1, 2], [2, 4])
+
+
+@pytest.fixture(params=["objects.pickle", "whole.pt"])
+def objects(request):
+    return objects_in(f"release-2/{request.param}")
+
+
+def test_every_object_of_the_second_release_has_a_test(objects):
+    assert list(objects) == ["model", "optimizer", "tensor", "schedule", "others", "generator", "device"]
+    assert list(objects["others"]) == ["norm", "lazy"]
+
+
+def test_scheduler_goes_on_with_its_optimizer(objects):
+    """StepLR(step_size=2, gamma=0.1), of Adadelta(lr=1)."""
+    schedule, rates = objects["schedule"], []
+    for _ in range(4):
+        schedule.optimizer.step()
+        schedule.step()
+        rates.append(schedule.optimizer.param_groups[0]["lr"])
+    assert rates == pytest.approx([1, 0.1, 0.1, 0.01])
+    assert schedule.state_dict()["last_epoch"] == 4
+
+
+def test_batch_norm_normalises_and_tracks_the_mean(objects):
+    norm = objects["others"]["norm"]
+    features = len(norm.weight)
+    output = norm(mg.tensor([[1.0], [3.0]]).expand(2, features))
+    assert output[:, 0].tolist() == pytest.approx([-1, 1], abs=1e-4)
+    assert norm.running_mean.tolist() == pytest.approx([0.2] * features)
+
+
+def test_lazy_linear_takes_its_size_from_the_first_input(objects):
+    lazy = objects["others"]["lazy"]
+    lazy(mg.ones(1, 3)).sum().backward()
+    assert lazy.weight.grad.tolist() == [[1, 1, 1], [1, 1, 1]]
+    assert 0 < lazy.weight.abs().max().item() <= 3**-0.5
+
+
+def test_generator_goes_on_and_the_device_is_the_cpu(objects):
+    assert mg.rand(2, generator=objects["generator"]).tolist() == pytest.approx([0.473189, 0.511822], abs=1e-6)
+    assert objects["device"] == mg.device("cpu")

@@ -1,12 +1,19 @@
 """`minigrad run` behaves as `python` does, with `torch` meaning minigrad."""
 
+import argparse
+import io
 import os
-import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+import safetensors.numpy
+
+import minigrad as mg
+from tests import processes
 
 ROOT = Path(__file__).parents[1]
 TRAIN = """
@@ -26,7 +33,7 @@ def run(tmp_path):
             (tmp_path / "course" / f"{name}.py").write_text(textwrap.dedent(text), "utf-8")
         words = [sys.executable, *command, *options, "course/train.py", *arguments]
         environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
-        return subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+        return processes.run(words, cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
 
     return run
 
@@ -151,7 +158,39 @@ def test_whole_model_comes_back_only_if_the_script_trusts_its_file(run):
     torch.load("model.pt")
     """
     result = run(code)
-    assert (result.stdout, result.returncode, "trusted" in result.stderr) == ("Model\nModel\nrefused\n", 1, True)
+    assert (result.stdout, result.returncode) == ("Model\nModel\nrefused\n", 1)
+    assert result.stderr.endswith("pass weights_only=False\n")
+
+
+def test_script_saves_in_pytorchs_format_unless_the_name_says_safetensors(run, tmp_path):
+    code = """
+    import argparse, torch
+    assert torch.__version__ >= "2.6" and torch.__version__.split(".")[0] == "2"
+    checkpoint = {"set": {1}, "bytes": b"a", "device": torch.device("cpu"), "dtype": torch.float16}
+    checkpoint["version"] = torch.__version__
+    torch.save(checkpoint, "a.ckpt", pickle_protocol=4, _use_new_zipfile_serialization=False)
+    assert torch.load("a.ckpt", mmap=True) == checkpoint
+    torch.save({"w": torch.ones(1)}, "w.safetensors")
+    torch.serialization.add_safe_globals([argparse.Namespace])
+    print(torch.load("earlier.pt").lr)
+    """
+    mg.save(argparse.Namespace(lr=0.5), tmp_path / "earlier.pt")
+    result = run(code)
+    assert result.stdout == "0.5\n", result.stderr
+    assert "archive/data.pkl" in zipfile.ZipFile(io.BytesIO((tmp_path / "a.ckpt").read_bytes())).namelist()
+    assert safetensors.numpy.load_file(tmp_path / "w.safetensors")["w"].tolist() == [1]
+
+
+def test_only_pictures_of_an_earlier_run_are_replaced(run, tmp_path):
+    out = tmp_path / "out"
+    run(TRAIN + "open('out/train.svg', 'w').write('the script wrote this')")
+    assert sorted(os.listdir(out)) == ["train-2.svg", "train.html", "train.svg"]
+    edited = (out / "train.html").read_bytes().replace(b"<title>", b"<title>Mine: ")
+    (out / "train.html").write_bytes(edited)
+    run(TRAIN, "--update", "2")
+    assert sorted(os.listdir(out)) == ["train-2.html", "train-2.svg", "train.html", "train.svg"]
+    assert ((out / "train.svg").read_bytes(), (out / "train.html").read_bytes()) == (b"the script wrote this", edited)
+    assert "t = 5" in ElementTree.parse(out / "train-2.svg").getroot().itertext()
 
 
 def test_extension_makes_the_same_swap(run):

@@ -86,19 +86,6 @@ def test_format_1_checkpoint_still_opens():
     assert model.weight[0].tolist() == pytest.approx([0.8, 2.2])
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
-def test_interrupted_save_leaves_the_old_file_whole(error, tmp_path, monkeypatch):
-    def fail(descriptor):
-        raise error
-
-    mg.save({"w": mg.ones(1)}, tmp_path / "w")
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(error):
-        mg.save({"w": mg.zeros(9)}, tmp_path / "w")
-    assert mg.load(tmp_path / "w")["w"].tolist() == [1]
-    assert os.listdir(tmp_path) == ["w"]
-
-
 def test_every_truncation_is_named():
     mg.save(nn.Linear(2, 2).state_dict(), file := io.BytesIO())
     for length in range(1, len(file.getvalue())):
@@ -112,7 +99,7 @@ def test_every_truncation_is_named():
         (b"", "empty"),
         (pickle.dumps({"w": [1.0, 2.0]}), "pickle"),
         (b"<html>Not found</html>", "not a safetensors file"),
-        (safetensors.numpy.save({"w": np.ones(1)}, {"minigrad.version": "3"}), "format 3.*Upgrade"),
+        (safetensors.numpy.save({"w": np.ones(1)}, {"minigrad.version": "4"}), "format 4.*Upgrade"),
         (safetensors.numpy.save({"w": np.ones(1)}, {"minigrad.structure": '{"tensor": "0"}'}), "damaged"),
     ],
     ids=["empty", "pickle", "text", "later", "damaged"],
@@ -144,7 +131,6 @@ def test_keys_keep_their_order_and_the_same_data_gives_the_same_bytes(nested):
     assert [(k, v.tolist()) for k, v in (loaded["model"] if nested else loaded).items()] == [
         (k, v.tolist()) for k, v in weights.items()
     ]
-    assert len(safetensors.numpy.load(data)) == len(weights)
 
 
 class Slow(io.RawIOBase):
@@ -205,8 +191,10 @@ class Tied(nn.Module):
         return self.head(self.cell(output[-1]))
 
 
-def saved(obj):
-    mg.save(obj, file := io.BytesIO())
+def saved(obj, name="a"):
+    file = io.BytesIO()
+    file.name = name
+    mg.save(obj, file)
     return file.getvalue()
 
 
@@ -223,17 +211,18 @@ def test_whole_model_that_has_just_trained_goes_on_training_with_its_weights_tie
     assert copy.head.weight is copy.embedding.weight
     assert copy.hidden[0].tolist() == model.hidden[0].tolist()
     assert copy.head.bias.grad.tolist() == model.head.bias.grad.tolist()
-    assert not model.hidden[0].is_leaf
+    assert (model.hidden[0].is_leaf, copy.hidden[0].requires_grad) == (False, False)
     assert train(copy, its_optimizer) == train(model, optimizer)
 
 
 @pytest.mark.parametrize("weights_only", [True, False, None])
-def test_objects_run_no_code_unless_trusted(weights_only, tmp_path):
+@pytest.mark.parametrize("name", ["a", "a.pt"])
+def test_objects_run_no_code_unless_trusted(name, weights_only, tmp_path):
     class MakesFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    data = saved(MakesFolder())
+    data = saved(MakesFolder(), name)
     with pytest.raises(ValueError, match="trusted=True"):
         mg.load(io.BytesIO(data), weights_only=weights_only)
     assert os.listdir(tmp_path) == []
@@ -241,8 +230,8 @@ def test_objects_run_no_code_unless_trusted(weights_only, tmp_path):
     assert os.listdir(tmp_path) == ["ran"]
 
 
-@pytest.mark.parametrize(("obj", "version"), [({"w": mg.ones(1)}, "1"), ([np.eye(2), (None,)], "1"), ({1, 2}, "2")])
-def test_only_objects_get_format_2(obj, version, tmp_path):
+@pytest.mark.parametrize(("obj", "version"), [({"w": mg.ones(1)}, "1"), ([np.eye(2), (None,)], "3"), (range(2), "3")])
+def test_only_a_flat_dict_gets_format_1(obj, version, tmp_path):
     mg.save(obj, tmp_path / "c")
     assert safetensors.safe_open(tmp_path / "c", "numpy").metadata()["minigrad.version"] == version
 
@@ -253,6 +242,38 @@ def test_format_2_module_still_opens():
     first, second = loaded["layers"]
     assert first is second
     assert (first(mg.tensor([10.0, 100.0])).tolist(), loaded["letters"]) == ([213], {"a"})
+
+
+def test_format_2_needs_trust_and_its_checksum():
+    data = (Path(__file__).parent / "fixtures" / "objects-2.safetensors").read_bytes()
+    with pytest.raises(ValueError, match="trusted=True"):
+        mg.load(io.BytesIO(data))
+    with pytest.raises(ValueError, match="damaged"):
+        mg.load(io.BytesIO(data[:-1] + b"?"), trusted=True)
+
+
+@pytest.mark.parametrize("name", ["tensors-1.safetensors", "checkpoint-3.safetensors", "checkpoint.pt"])
+def test_files_that_keep_ties_still_open(name):
+    """A Parameter [[1, 2], [3, 4]] named w, under two keys, and its second column. Checkpoints also have an array."""
+    loaded = mg.load(Path(__file__).parent / "fixtures" / name)
+    w = loaded["w"]
+    assert (type(w), w.name, w.requires_grad, w.tolist()) == (nn.Parameter, "w", True, [[1, 2], [3, 4]])
+    assert loaded["again"] is w
+    w.data.mul_(10)
+    assert loaded["column"].tolist() == [20, 40]
+    if name.startswith("checkpoint"):
+        np.testing.assert_array_equal(loaded["array"], np.array([0.5, 1.5]), strict=True)
+
+
+def test_format_3_module_still_opens():
+    """A Linear with weight [[1, 2]] and bias [3], after a backward pass at [10, 100]."""
+    layer = mg.load(Path(__file__).parent / "fixtures" / "objects-3.safetensors", trusted=True)
+    assert (layer(mg.tensor([10.0, 100.0])).tolist(), layer.weight.grad.tolist()) == ([213], [[10, 100]])
+
+
+def test_pytorchs_options_are_accepted(tmp_path):
+    mg.save([1], tmp_path / "a.pt", pickle_protocol=4, _use_new_zipfile_serialization=False)
+    assert mg.load(tmp_path / "a.pt", mmap=True) == [1]
 
 
 def test_damaged_objects_are_never_unpickled():

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from minigrad._files import write_file
 from minigrad.api import Tensor
 from minigrad.unroll.timeline import Roots, Timeline
 
@@ -98,19 +99,23 @@ class Drawing:
 
         The suffix chooses the format: .svg, .png, .pdf, .dot, or .html for the page that steps through the graph.
         The folder must exist. Every format but .dot needs Graphviz: the system's, or else pygraphviz's copy.
+        An existing file is replaced only once the new one is complete.
         """
         path = Path(path)
         suffix = path.suffix.lower()
         if suffix not in _SUFFIXES:
             raise ValueError(f"cannot save {path.name!r}: the name must end in one of {', '.join(_SUFFIXES)}")
-        if not os.path.isdir(folder := str(path.parent)):
-            raise FileNotFoundError(f"cannot save {path.name!r}: there is no folder {folder!r}. Make it first.")
-        if suffix in (".png", ".pdf"):
-            path.write_bytes(self._picture.rendered(suffix[1:]))
-        else:
-            text = self.source if suffix == ".dot" else self._picture.svg() if suffix == ".svg" else self.page().html
-            path.write_bytes(text.encode())
+        write_file(path, self._encoded(suffix))
         return path
+
+    def _encoded(self, suffix: str) -> bytes:
+        if suffix == ".dot":
+            return self.source.encode()
+        if suffix == ".svg":
+            return self._picture.svg().encode()
+        if suffix == ".html":
+            return self.page().html.encode()
+        return self._picture.rendered(suffix[1:])
 
     def page(self) -> Page:
         """The page that steps through the forward and the backward pass, op by op, at all three details.

@@ -70,7 +70,7 @@ def test_tied_weights_go_there_and_back_as_the_manual_says(tmp_path, monkeypatch
     from safetensors.torch import save_model
 
     monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[2] / "docs/pytorch.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/saving.md").read_text("utf-8")
     ours, theirs = tied(mg), tied(torch)
     mg.save(ours.state_dict(), "from_minigrad.safetensors")
     exec(re.search(r"```py\n(.*?)```", manual, re.S)[1], {"model": theirs})

@@ -1,7 +1,8 @@
-"""Files from PyTorch's torch.save: read exactly, with no code run, and refused when damaged."""
+"""PyTorch's files: written so that it reads them, read exactly with no code run, and refused when damaged."""
 
 import argparse
 import io
+import operator
 import os
 import pickle
 import random
@@ -14,6 +15,8 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad._version import Version
+from tests.nests import Nests, described
 
 torch = pytest.importorskip("torch")
 
@@ -151,10 +154,14 @@ def with_pickle(program):
     return edited(saved(None), {"data.pkl": lambda old: b"\x80\x04" + program + pickle.STOP})
 
 
-@pytest.mark.parametrize("doubling", [b"q\0h\0\x86", b"q\0" + b"0](h\0h\0e"], ids=["tuples", "lists"])
-def test_pickle_that_doubles_sixty_times_is_refused(doubling):
+def test_tuple_that_doubles_sixty_times_is_refused():
     with pytest.raises(ValueError, match="repeats without end"):
-        load(with_pickle(pickle.NONE + doubling * 60))
+        load(with_pickle(pickle.NONE + b"q\0h\0\x86" * 60))
+
+
+class Listed:
+    def __reduce__(self):
+        return list, (torch.ones(1).expand(10**7),)
 
 
 OVERCLAIMS = {
@@ -162,11 +169,10 @@ OVERCLAIMS = {
     "offset": lambda: saved(View(1, (4,), (1,))),
     "stride": lambda: saved(View(0, (2,), (2**62,))),
     "backwards": lambda: saved(View(0, (2,), (-1,))),
-    "expanded": lambda: saved(View(0, (10**6, 10**6), (0, 0))),
+    "lists an expanded tensor": lambda: saved(Listed()),
     "short storage": lambda: edited(saved(torch.ones(4)), {"data/0": lambda old: old[:8]}),
     "inflates": lambda: edited(saved(torch.ones(4)), {"data/0": lambda old: bytes(10**7)}, zipfile.ZIP_DEFLATED),
     "nests": lambda: with_pickle(b"})" + pickle.TUPLE1 * 10**5 + b"Ns"),
-    "holds itself": lambda: with_pickle(b"]q\0h\0a"),
     "long bytes": lambda: with_pickle(pickle.BINBYTES8 + (2**33).to_bytes(8, "little")),
     "long bytearray": lambda: with_pickle(pickle.BYTEARRAY8 + (2**28).to_bytes(8, "little")),
     "sets attributes": lambda: with_pickle(b"ccollections\nCounter\n}b"),
@@ -183,3 +189,100 @@ def test_file_that_claims_more_than_it_holds_is_refused_in_little_memory(name):
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+def test_views_far_larger_than_their_storage_load():
+    windows, expanded = load(saved([torch.arange(10**5).unfold(0, 1000, 1), torch.ones(1).expand(10**6, 10**6)]))
+    assert (windows.shape, windows[5000, 7].item()) == ((99001, 1000), 5007)
+    assert (expanded.shape, expanded[-1, -1].item()) == ((10**6, 10**6), 1)
+
+
+@pytest.mark.parametrize("shared", [dict.fromkeys(range(2000)), tuple(range(2000))], ids=["dict", "tuple"])
+def test_records_that_share_a_container_load(shared):
+    records = load(saved([(i, shared) for i in range(1500)]))
+    assert records[-1] == (1499, shared)
+    assert records[0][1] is records[-1][1]
+
+
+def test_file_without_checksums_loads():
+    torch.serialization.set_crc32_options(False)
+    try:
+        data = saved(torch.arange(3))
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert load(data).tolist() == [0, 1, 2]
+
+
+def test_generated_nests_go_both_ways_as_they_go_through_pytorch(tmp_path):
+    path = tmp_path / "a.pth"
+    for seed in range(100):
+        theirs = Nests(torch, seed, "portable").nest()
+        expected = described(theirs)
+        assert described(load(saved(theirs))) == expected, seed
+        mg.save(Nests(mg, seed, "portable").nest(), path)
+        assert described(torch.load(path, weights_only=True)) == expected, seed
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_pytorch_resumes_from_our_checkpoint(mmap, tmp_path):
+    def train(library, model, optimizer):
+        optimizer.zero_grad()
+        model(library.ones(3, 1, 2))[0].sum().backward()
+        optimizer.step()
+        return np.concatenate([p.detach().numpy().ravel() for p in model.parameters()])
+
+    ours, theirs = nn.LSTM(2, 3), torch.nn.LSTM(2, 3)
+    our_optimizer, their_optimizer = optim.Adam(ours.parameters(), lr=0.05), torch.optim.Adam(theirs.parameters())
+    train(mg, ours, our_optimizer)
+    mg.save([ours.state_dict(), our_optimizer.state_dict(), mg.ones(1).named("h")], tmp_path / "a.pt")
+    weights, state, _ = torch.load(tmp_path / "a.pt", weights_only=True, mmap=mmap)
+    assert all(weight.data_ptr() % 64 == 0 for weight in weights.values())
+    theirs.load_state_dict(weights)
+    their_optimizer.load_state_dict(state)
+    np.testing.assert_allclose(train(torch, theirs, their_optimizer), train(mg, ours, our_optimizer), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "uint16", "uint32", "uint64"])
+def test_rarer_integer_types_go_both_ways(dtype, tmp_path):
+    mg.save(mg.tensor(np.array([1, 100], dtype)), tmp_path / "a.pt")
+    theirs = torch.load(tmp_path / "a.pt", weights_only=True)
+    ours = load(saved(theirs))
+    assert (theirs.dtype, ours.dtype, ours.tolist()) == (getattr(torch, dtype), dtype, [1, 100])
+
+
+def test_pytorch_reads_numpy_values_and_objects_as_it_does_its_own(tmp_path):
+    mg.save([np.eye(2), np.float32(0.5), argparse.Namespace(w=mg.ones(1))], tmp_path / "a.pt")
+    array, number, options = torch.load(tmp_path / "a.pt", weights_only=False)
+    np.testing.assert_array_equal(array, np.eye(2), strict=True)
+    assert (type(number), number, type(options.w)) == (np.float32, 0.5, torch.Tensor)
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize(
+    ("name", "value"), [("a.pt", nn.Linear(1, 1)), ("a.pt", [np.eye(2)]), ("a.bin", {"w": mg.ones(1)})]
+)
+def test_pytorchs_file_is_kept_once_beside_one_that_it_cannot_read(name, value, is_zip, tmp_path):
+    path = tmp_path / name
+    earlier = path.with_stem("a.pytorch")
+    earlier.write_bytes(b"earlier")
+    original = saved(torch.ones(2), _use_new_zipfile_serialization=is_zip)
+    path.write_bytes(original)
+    with pytest.warns(UserWarning, match=r"kept as .*a\.pytorch-2"):
+        mg.save(value, path)
+    mg.save(value, path)
+    assert type(mg.load(path, trusted=True)) is type(value)
+    others = {file.stem: file.read_bytes() for file in tmp_path.iterdir() if file != path}
+    assert others == {"a.pytorch": b"earlier", "a.pytorch-2": original}
+
+
+def test_pytorchs_file_is_simply_replaced_by_one_that_it_reads(tmp_path):
+    torch.save(torch.ones(1), tmp_path / "a.pt")
+    mg.save(mg.zeros(1), tmp_path / "a.pt")
+    assert (os.listdir(tmp_path), torch.load(tmp_path / "a.pt").tolist()) == (["a.pt"], [0])
+
+
+@pytest.mark.parametrize("other", ["2.6", "2.13", "2.13.0", "2.13.0rc1", "2.13.1", "10", (2, 6), (2, 14), "main"])
+def test_versions_compare_as_pytorchs_do(other):
+    ours, theirs = Version("2.13.0+minigrad"), torch.torch_version.TorchVersion("2.13.0+cpu")
+    for compare in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq):
+        assert (compare(ours, other), compare(other, ours)) == (compare(theirs, other), compare(other, theirs))

@@ -1,0 +1,73 @@
+"""A flat dict of tensors, as arrays under its own keys, and a description in JSON of what arrays do not say."""
+
+from collections import OrderedDict, defaultdict
+from typing import Any
+
+import numpy as np
+
+from minigrad.api import Tensor, leaf
+from minigrad.engine import Array
+from minigrad.nn import Parameter
+from minigrad.serialization import memory
+from minigrad.serialization.pickling import is_plain_tensor
+
+
+def is_flat(value: Any) -> bool:
+    if type(value) not in (dict, OrderedDict):
+        return False
+    has_attributes = getattr(value, "__dict__", {}).keys() - {"_metadata"}  # which PyTorch gives every state_dict
+    has_plain_keys = all(type(key) is str and key != "__metadata__" for key in value)
+    return has_plain_keys and not has_attributes and all(map(is_plain_tensor, value.values()))
+
+
+def describe(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    places = memory.shared_places(tensors.values())
+    first_keys: dict[int, str] = {}  # by the id of a tensor or a storage
+    entries = {}
+    for key, tensor in tensors.items():
+        if id(tensor) in first_keys:
+            entries[key] = {"same_as": first_keys[id(tensor)]}
+            continue
+        first_keys[id(tensor)] = key
+        entry: dict[str, Any] = {
+            "parameter": type(tensor) is Parameter,
+            "requires_grad": tensor.requires_grad,
+            "name": tensor.name,
+        }
+        if id(tensor) in places:
+            storage, layout = places[id(tensor)]
+            entry["storage"] = first_keys.setdefault(id(storage), key)
+            entry["offset"] = layout.offset
+            entry["strides"] = layout.strides
+        entries[key] = entry
+    return {"ordered": type(tensors) is OrderedDict, "metadata": getattr(tensors, "_metadata", None), "keys": entries}
+
+
+def rebuild(arrays: dict[str, Array], description: dict[str, Any]) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = OrderedDict() if description["ordered"] else {}
+    if description["metadata"] is not None:
+        vars(tensors)["_metadata"] = description["metadata"]
+    sharing = defaultdict(list)
+    for key, array in arrays.items():
+        entry = description["keys"][key]
+        if "same_as" in entry:
+            tensors[key] = tensors[entry["same_as"]]
+            continue
+        tensor = Parameter(leaf(array), requires_grad=False) if entry["parameter"] else leaf(array)
+        tensors[key] = tensor.requires_grad_(entry["requires_grad"])
+        if entry["name"] is not None:
+            tensor.named(entry["name"])
+        if "storage" in entry:
+            layout = memory.Layout(entry["offset"], array.shape, tuple(entry["strides"]))
+            sharing[entry["storage"]].append((tensor, layout))
+    for members in sharing.values():
+        memory.share(_storage_of(members), members)
+    return tensors
+
+
+def _storage_of(members: list[tuple[Tensor, memory.Layout]]) -> Array:
+    """Each key has a copy of its values. Put them back where they lay."""
+    storage = np.zeros(max(layout.end for _, layout in members), members[0][0].dtype)
+    for tensor, layout in members:
+        memory.window(storage, layout)[...] = tensor._read()
+    return storage

@@ -1,0 +1,210 @@
+"""Pickle a value as PyTorch's `torch.save` does, without PyTorch. The tensors' numbers stand beside the pickle.
+
+The result is a dict of records. `data.pkl` is the pickle, and `data/0`, `data/1`... are the storages that it names.
+`minigrad.pkl` continues the pickle with what PyTorch's format has no place for: names and gradients.
+"""
+
+import codecs
+import enum
+import io
+import pickle
+from collections import Counter, OrderedDict, defaultdict
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad._version import Version
+from minigrad.api import Tensor, dtypes
+from minigrad.engine import Array
+from minigrad.nn import Parameter
+from minigrad.serialization import memory
+
+Records: TypeAlias = dict[str, bytes | memoryview]
+
+STORAGE_TYPES = {np.dtype(code): kind for kind, code in (dtypes.CODES | {"Char": "i1", "Short": "i2"}).items()}
+DTYPES = [*STORAGE_TYPES, np.dtype("u2"), np.dtype("u4"), np.dtype("u8")]
+NUMPY_SCALARS = {np.dtype(code).type for code in "?bBhHiIlLqQefdU"}
+FACTORIES = (list, dict, int, float)  # of a defaultdict
+
+_PORTABLE_CLASSES = (OrderedDict, Counter, set, bytearray, complex)
+_PORTABLE_TYPES = {type(None), bool, int, float, str, bytes, tuple, list, dict, *_PORTABLE_CLASSES}
+_LONGEST_INTEGER = 2039  # bits: PyTorch's restricted unpickler lacks the instruction for longer ones
+
+
+class Content(enum.IntEnum):
+    """What a value holds, from the easiest to read to the hardest."""
+
+    PORTABLE = 0  # PyTorch reads it with weights_only=True
+    DATA = 1  # minigrad reads it without running code
+    OBJECTS = 2
+    MINIGRAD_OBJECTS = 3  # such as modules, which mean nothing to PyTorch
+
+
+def is_plain_tensor(value: Any) -> bool:
+    return type(value) in (Tensor, Parameter) and value.dtype in DTYPES
+
+
+def _is_plain_dtype(value: Any) -> bool:
+    return isinstance(value, np.dtype) and value in DTYPES
+
+
+def _is_plain_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biuf"
+
+
+def pickled(value: Any) -> tuple[Records, Content]:
+    try:
+        survey = _Survey()
+        survey.dump(value)
+        return _Writer(survey).records_of(value), survey.content
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise TypeError(f"cannot save: {error}. Define it at the top of a file, or save a .state_dict()") from None
+
+
+class _Survey(pickle.Pickler):
+    """A first pass over all that a pickle reaches. It finds the tensors, and what else is there."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO(), protocol=4)
+        self.tensors: list[Tensor] = []
+        self.content = Content.PORTABLE
+
+    def persistent_id(self, value: Any) -> str | None:
+        """Called for every value. Any result but None keeps the pickler from looking inside."""
+        if is_plain_tensor(value):
+            self.tensors.append(value)
+            return "tensor"
+        if _is_plain_dtype(value) or type(value) in (dtypes.device, Version):
+            return "portable"
+        if _is_plain_array(value) or type(value) in NUMPY_SCALARS:
+            self.content = max(self.content, Content.DATA)
+            return "numpy"
+        self.content = max(self.content, _content_of(value))
+        return None
+
+
+def _content_of(value: Any) -> Content:
+    """Of the value itself, whatever is inside it."""
+    kind = type(value)
+    if kind is int and value.bit_length() > _LONGEST_INTEGER:
+        return Content.DATA
+    if kind in _PORTABLE_TYPES or (kind is type and value in _PORTABLE_CLASSES):
+        return Content.PORTABLE
+    if kind in (defaultdict, frozenset) or (kind is type and value in (defaultdict, *FACTORIES)):
+        return Content.DATA
+    return Content.MINIGRAD_OBJECTS if comes_from("minigrad", value) else Content.OBJECTS
+
+
+def comes_from(package: str, value: Any) -> bool:
+    """Whether a function, a class or one of its bases is defined in the package."""
+    origins = value.__mro__ if isinstance(value, type) else [value]
+    return any(str(getattr(origin, "__module__", "")).partition(".")[0] == package for origin in origins)
+
+
+@dataclass
+class _Global:
+    """A name in a module that is not imported here."""
+
+    module: str
+    name: str
+
+    def __call__(self) -> None:
+        """The pickler accepts only a callable as the function that rebuilds a value."""
+
+
+@dataclass
+class _Storage:
+    array: Array
+
+
+class _Writer(pickle._Pickler):
+    """The pickler that is written in Python. The one in C imports every name that it writes."""
+
+    def __init__(self, survey: _Survey) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file, protocol=2 if survey.content is Content.PORTABLE else 4)
+        self.holds_objects = survey.content >= Content.OBJECTS
+        self.shared = memory.shared_places(survey.tensors)
+        self.storages: list[Array] = []
+        self.keys: dict[int, str] = {}  # by a storage's id
+        self.extras: list[tuple[Tensor, str | None, Tensor | None]] = []
+
+    def records_of(self, value: Any) -> Records:
+        self.dump(value)
+        end = self.file.tell()
+        self.dump(self.extras.copy())
+        pickles = self.file.getvalue()
+        records: Records = {"minigrad.pkl": pickles[end:], "data.pkl": pickles[:end]}
+        for key, storage in enumerate(self.storages):
+            little_endian = storage.astype(storage.dtype.newbyteorder("<"), copy=False)
+            records[f"data/{key}"] = np.ascontiguousarray(little_endian).view(np.uint8).data
+        return records
+
+    def save(self: Any, value: Any, save_persistent_id: bool = True) -> None:
+        if _is_plain_dtype(value):
+            value = _Global("torch", value.name)
+        if type(value) is Version:
+            value = str(value)
+        if type(value) is _Global:
+            self.write(pickle.GLOBAL + f"{value.module}\n{value.name}\n".encode())
+        else:
+            pickle._Pickler.save(self, value, save_persistent_id)  # type: ignore[attr-defined]
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) is not _Storage:
+            return None
+        array = value.array
+        if id(array) not in self.keys:
+            self.keys[id(array)] = str(len(self.storages))
+            self.storages.append(array)
+        key = self.keys[id(array)]
+        if array.dtype in STORAGE_TYPES:
+            return "storage", _Global("torch", f"{STORAGE_TYPES[array.dtype]}Storage"), key, "cpu", array.size
+        return "storage", _Global("torch.storage", "UntypedStorage"), key, "cpu", array.nbytes
+
+    def reducer_override(self, value: Any) -> Any:
+        """The function that rebuilds a value, and its arguments."""
+        if is_plain_tensor(value):
+            return self._reduce_tensor(value)
+        if type(value) is dtypes.device:
+            return _Global("torch", "device"), ("cpu",)
+        if type(value) is bytes and not value:  # PyTorch allows this spelling, and not `bytes()`
+            return codecs.encode, ("", "latin1")
+        # NumPy's own pickles set an object's state, which `load` could not allow without trust.
+        if _is_plain_array(value):
+            return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
+        if type(value) in NUMPY_SCALARS:
+            return _Global("numpy", type(value).__name__), (value.item(),)
+        return NotImplemented
+
+    def _reduce_tensor(self, tensor: Tensor) -> Any:
+        # Objects keep their gradients, and what a model has computed comes back detached.
+        grad = tensor.grad if self.holds_objects and tensor.is_leaf else None
+        requires_grad = tensor.requires_grad and (tensor.is_leaf or not self.holds_objects)
+        if tensor.name is not None or grad is not None:
+            self.extras.append((tensor, tensor.name, grad))
+        place = self.shared.get(id(tensor)) or memory.place_alone(tensor)
+        if type(tensor) is Parameter:
+            data = _Call(*_rebuilding(place, requires_grad=False))
+            return _Global("torch._utils", "_rebuild_parameter"), (data, requires_grad, OrderedDict())
+        return _rebuilding(place, requires_grad)
+
+
+@dataclass
+class _Call:
+    """It is unpickled as the function's result."""
+
+    function: _Global
+    arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> Any:
+        return self.function, self.arguments
+
+
+def _rebuilding(place: memory.Place, requires_grad: bool) -> tuple[_Global, tuple[Any, ...]]:
+    hooks: OrderedDict[int, Any] = OrderedDict()
+    arguments = (_Storage(place.storage), *place.layout, requires_grad, hooks)
+    if place.storage.dtype in STORAGE_TYPES:
+        return _Global("torch._utils", "_rebuild_tensor_v2"), arguments
+    return _Global("torch._utils", "_rebuild_tensor_v3"), (*arguments, place.storage.dtype)

@@ -1,0 +1,207 @@
+"""Rebuild a value from the records that `pickling.py` or PyTorch wrote.
+
+A pickle is a program for a stack machine, and can call only what `find_class` hands it.
+"""
+
+import io
+import pickle
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.api import Tensor, dtypes, leaf
+from minigrad.engine import Array
+from minigrad.nn import Parameter
+from minigrad.serialization import memory
+from minigrad.serialization.pickling import DTYPES, FACTORIES, NUMPY_SCALARS, STORAGE_TYPES, Records, comes_from
+
+
+class Refused(ValueError):
+    """The file is whole, and cannot be loaded as it was asked for."""
+
+
+class NeedsTrust(Refused):
+    """The file holds objects."""
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """A bfloat16 is the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def _array(shape: tuple[int, ...], dtype: str, data: bytearray) -> Array:
+    if np.dtype(dtype).kind not in "biuf":
+        raise ValueError(f"it holds an array of {dtype}")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def _bytearray(data: bytes | str = b"", encoding: str = "latin1") -> bytearray:
+    """Unlike `bytearray`, it takes no size."""
+    return bytearray(data.encode("latin1") if isinstance(data, str) else memoryview(data))
+
+
+_PYTORCH: dict[str, Any] = {
+    "torch.Size": tuple,
+    "torch.device": lambda *where: dtypes.device(),
+    "torch.torch_version.TorchVersion": str,
+    "torch.BFloat16Storage": "bfloat16",
+    "torch.storage.UntypedStorage": "u1",
+    **{f"torch.{kind}Storage": dtype.str[1:] for dtype, kind in STORAGE_TYPES.items()},
+    **{f"torch.{dtype}": dtype for dtype in DTYPES},
+}
+_HARMLESS: dict[str, Any] = {
+    "_codecs.encode": lambda text, encoding: text.encode("latin1"),  # how protocol 2 writes bytes
+    "builtins.bytes": lambda: b"",
+    "builtins.bytearray": _bytearray,
+    "builtins.long": int,  # its name in protocol 2
+    "numpy.ndarray": _array,
+    "numpy.bool": np.bool_,  # its name depends on NumPy's version
+    "numpy.bool_": np.bool_,
+    **{f"numpy.{kind.__name__}": kind for kind in NUMPY_SCALARS},
+    **{f"builtins.{kind.__name__}": kind for kind in (set, frozenset, complex, *FACTORIES)},
+    **{f"collections.{kind.__name__}": kind for kind in (OrderedDict, Counter, defaultdict)},
+}
+# These allocate on trust, go around find_class, or make calls that plain data never needs.
+_UNSAFE = pickle.BYTEARRAY8 + pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.NEWOBJ_EX + pickle.OBJ + pickle.INST
+_CALLS = pickle.REDUCE + pickle.NEWOBJ
+_MAKES_TUPLE = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3 + _CALLS
+_DEEPEST_TUPLE = 1000
+
+
+class _Extent(NamedTuple):
+    """Of a tuple, with the tuples inside it. Hashing it visits them all, by recursion in C."""
+
+    value: tuple[Any, ...]  # kept, so that its id stays its own
+    size: int
+    depth: int
+
+
+class Reader(pickle._Unpickler):
+    """The unpickler that is written in Python, whose instructions can be checked one by one."""
+
+    def __init__(self, records: Records, trusted: bool, allowed: Mapping[str, Any], for_pytorch: bool) -> None:
+        super().__init__(io.BytesIO(b"".join([records["data.pkl"], records.get("minigrad.pkl", b"")])))
+        self.records = records
+        self.trusted = trusted
+        self.allowed = allowed
+        self.for_pytorch = for_pytorch
+        self.storages: dict[tuple[Any, ...], Array] = {}
+        self.places: dict[int, tuple[Tensor, memory.Place]] = {}  # by the tensor's id
+        self.extents: dict[int, _Extent] = {}
+        self.room = 10**6 + 16 * sum(map(len, records.values()))  # how many values the file may expand to
+        if not trusted:
+            vars(self)["dispatch"] = {code: lambda reader, code=code: reader._run(code) for code in range(256)}
+
+    def value(self) -> Any:
+        value = self.load()
+        extras = self.load() if "minigrad.pkl" in self.records else []
+        for tensor, name, grad in extras:
+            tensor.grad = grad
+            if name is not None:
+                tensor.named(name)
+        members = defaultdict(list)
+        for tensor, place in self.places.values():
+            members[id(place.storage)].append((tensor, place.layout))
+        for storage in self.storages.values():
+            if id(storage) in members:
+                memory.share(storage, members[id(storage)])
+        return value
+
+    def find_class(self, module: str, name: str) -> Any:
+        """What stands for a name in the pickle. PyTorch's objects are always refused: ours differ inside."""
+        path = f"{module}.{name}".replace("__builtin__.", "builtins.")
+        rebuilders = {
+            "torch._utils._rebuild_tensor_v2": self._tensor,
+            "torch._utils._rebuild_tensor_v3": self._tensor_of_bytes,
+            "torch._utils._rebuild_parameter": self._parameter,
+        }
+        needs_pytorch = f"its {path} needs PyTorch. There, save a .state_dict(), or dense tensors after .float()"
+        if path in rebuilders:
+            return rebuilders[path]
+        if path in _PYTORCH:
+            return _PYTORCH[path]
+        if module.partition(".")[0] == "torch":
+            raise Refused(needs_pytorch)
+        if path in self.allowed:
+            found = self.allowed[path]
+        elif self.trusted:
+            found = super().find_class(module, name)
+        elif path in _HARMLESS:
+            return _HARMLESS[path]
+        else:
+            raise NeedsTrust(f"it holds a {path}, which can run code. If you trust the file, pass trusted=True")
+        if self.for_pytorch and (comes_from("torch", found) or comes_from("minigrad", found)):
+            raise Refused(needs_pytorch)
+        return found
+
+    def persistent_load(self, pid: Any) -> Array:
+        """A storage. Every device means the CPU."""
+        _, code, key, _device, size = pid
+        if (key, code) not in self.storages:
+            order = ">" if self.records.get("byteorder") == b"big" else "<"
+            record = self.records[f"data/{key}"]
+            if code == "bfloat16":
+                storage = from_bfloat16(np.frombuffer(record, f"{order}u2"))
+            else:
+                storage = np.frombuffer(record, order + code).astype(code)
+            self.storages[key, code] = storage.reshape(size)
+        return self.storages[key, code]
+
+    def _tensor(self, storage: Array, offset: int, shape: Any, strides: Any, requires_grad: bool, hooks: Any) -> Tensor:
+        if not isinstance(storage, np.ndarray) or storage.ndim != 1:
+            raise ValueError("a tensor has no storage")
+        layout = memory.Layout(offset, tuple(shape), tuple(strides))
+        tensor = leaf(memory.window(storage, layout), requires_grad=requires_grad)
+        self.places[id(tensor)] = tensor, memory.Place(storage, layout)
+        return tensor
+
+    def _tensor_of_bytes(self, untyped: Array, *arguments: Any) -> Tensor:
+        """PyTorch's newer types, such as uint16, have no type of storage. Their dtype is the last argument."""
+        *others, dtype = arguments
+        key = id(untyped), dtype
+        if key not in self.storages:
+            is_big_endian = self.records.get("byteorder") == b"big"
+            self.storages[key] = untyped.view(dtype).byteswap() if is_big_endian else untyped.view(dtype)
+        return self._tensor(self.storages[key], *others)
+
+    def _parameter(self, data: Tensor, requires_grad: bool, hooks: Any) -> Parameter:
+        parameter = Parameter(data, requires_grad)
+        _, place = self.places.pop(id(data))
+        self.places[id(parameter)] = parameter, place
+        return parameter
+
+    def _run(self: Any, code: int) -> None:
+        """One instruction of a pickle that is not trusted."""
+        if not self._is_harmless(code):
+            raise ValueError("its pickle does more than build containers")
+        pickle._Unpickler.dispatch[code](self)
+        if code in _CALLS and isinstance(self.stack[-1], list | tuple | dict | set | frozenset | bytes | bytearray):
+            self.room -= len(self.stack[-1])  # a call may copy the same container again and again
+        if code in _MAKES_TUPLE:
+            self._measure(self.stack[-1])
+
+    def _is_harmless(self: Any, code: int) -> bool:
+        if code in pickle.BUILD:  # it sets attributes. A state_dict has one: its _metadata
+            return type(self.stack[-2]) in (OrderedDict, *self.allowed.values())
+        if code in pickle.NEWOBJ:
+            return self.stack[-2] in self.allowed.values()
+        if code in pickle.REDUCE:  # `list(tensor)` of an expanded tensor could fill the memory
+            function, arguments = self.stack[-2:]
+            if type(arguments) is not tuple:
+                return False
+            if function == self._parameter or function in self.allowed.values():
+                return True
+            return not any(isinstance(argument, Tensor) for argument in arguments)
+        return code not in _UNSAFE
+
+    def _measure(self, value: Any) -> None:
+        size = depth = 0
+        if type(value) is tuple:
+            inner = [self.extents[id(item)] for item in value if id(item) in self.extents]
+            size = len(value) + sum(extent.size for extent in inner)
+            depth = 1 + max((extent.depth for extent in inner), default=0)
+            self.extents[id(value)] = _Extent(value, size, depth)
+        if size > self.room or depth > _DEEPEST_TUPLE:
+            raise ValueError("its pickle nests or repeats without end")
