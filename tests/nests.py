@@ -13,6 +13,20 @@ class Config(dict):
     pass
 
 
+class Vocabulary(Counter):
+    pass
+
+
+class History(defaultdict):
+    def __init__(self, pairs):
+        super().__init__(list, pairs)
+
+
+class Cache(OrderedDict):
+    def __init__(self, pairs):
+        super().__init__(pairs)
+
+
 class Colour(str, enum.Enum):  # noqa: UP042
     RED = "red"
 
@@ -67,7 +81,7 @@ class Nests:
         if self.level >= 1:
             choices.append(defaultdict(self.random.choice([list, int, None]), pairs))
         if self.level >= 2:
-            config = Config(pairs)
+            config = self.random.choice([Config, Counter, Vocabulary, History, Cache])(dict(pairs))
             config.note = items[0]
             choices += [config, Pair(*items[:2])]
         self.made.append(self.random.choice(choices))

@@ -63,11 +63,14 @@ def name_of(f: File) -> str:
 
 def write(obj: Any, f: File, for_pytorch: bool) -> bytes:
     """Returns what it wrote."""
+    from minigrad.serialization import zip_format  # zipfile is slow to import
+
     escape("saves a file")
-    data, is_portable = _encode(obj, for_pytorch)
+    replaces_pytorchs = isinstance(f, str | os.PathLike) and zip_format.is_pytorchs(Path(f))
+    data, is_portable = _encode(obj, for_pytorch, replaces_pytorchs)
     if not isinstance(f, str | os.PathLike):
         write_all(f, data)
-    elif not is_portable and _is_pytorchs(Path(f)):
+    elif replaces_pytorchs and not is_portable:
         _write_and_keep_old(Path(f), data)
     else:
         write_file(f, data)
@@ -83,7 +86,7 @@ def read(f: File, map_location: Any) -> bytes:
 
 def decode(data: bytes, name: str, trusted: bool, allowed: Mapping[str, Any]) -> Any:
     """`allowed` has the classes and functions, by name, that a file in PyTorch's format may use without trust."""
-    from minigrad.serialization import zip_format  # zipfile is slow to import
+    from minigrad.serialization import zip_format
 
     try:
         if data.startswith(b"PK\x03\x04"):
@@ -101,7 +104,7 @@ def decode(data: bytes, name: str, trusted: bool, allowed: Mapping[str, Any]) ->
         raise ValueError(f"cannot load {name}: it is truncated, damaged or not a checkpoint ({error})") from error
 
 
-def _encode(obj: Any, for_pytorch: bool) -> tuple[bytes, bool]:
+def _encode(obj: Any, for_pytorch: bool, replaces_pytorchs: bool) -> tuple[bytes, bool]:
     """The file's bytes, and whether PyTorch loads them with `weights_only=True`."""
     from minigrad.serialization import zip_format
 
@@ -111,13 +114,8 @@ def _encode(obj: Any, for_pytorch: bool) -> tuple[bytes, bool]:
     if not for_pytorch or content is Content.MINIGRAD_OBJECTS:
         return safetensors_format.write_records(records), False
     is_portable = content is Content.PORTABLE
-    return zip_format.write(records, is_portable), is_portable
-
-
-def _is_pytorchs(path: Path) -> bool:
-    from minigrad.serialization import zip_format
-
-    return path.is_file() and zip_format.is_pytorchs(path)
+    stays_pytorchs = replaces_pytorchs and is_portable
+    return zip_format.write(records, is_ours=not stays_pytorchs), is_portable
 
 
 def _write_and_keep_old(path: Path, data: bytes) -> None:

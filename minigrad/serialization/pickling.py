@@ -5,6 +5,7 @@ The result is a dict of records. `data.pkl` is the pickle, and `data/0`, `data/1
 """
 
 import codecs
+import copyreg
 import enum
 import io
 import pickle
@@ -27,6 +28,7 @@ DTYPES = [*STORAGE_TYPES, np.dtype("u2"), np.dtype("u4"), np.dtype("u8")]
 NUMPY_SCALARS = {np.dtype(code).type for code in "?bBhHiIlLqQefdU"}
 FACTORIES = (list, dict, int, float)  # of a defaultdict
 
+_DICTS = (OrderedDict, Counter, defaultdict)
 _PORTABLE_CLASSES = (OrderedDict, Counter, set, bytearray, complex)
 _PORTABLE_TYPES = {type(None), bool, int, float, str, bytes, tuple, list, dict, *_PORTABLE_CLASSES}
 _LONGEST_INTEGER = 2039  # bits: PyTorch's restricted unpickler lacks the instruction for longer ones
@@ -83,10 +85,35 @@ class _Survey(pickle.Pickler):
         self.content = max(self.content, _content_of(value))
         return None
 
+    def reducer_override(self, value: Any) -> Any:
+        return _reduce_dict_subclass(value)
+
+
+def _reduce_dict_subclass(value: Any) -> Any:
+    """The pickles of `collections` call a subclass's constructor with guessed arguments, and may drop attributes."""
+    kind: Any = type(value)
+    is_subclass = isinstance(value, _DICTS) and kind not in _DICTS
+    if not is_subclass and not _is_counter_with_attributes(value):
+        return NotImplemented
+    has_own_reduce = kind.__reduce__ not in [base.__reduce__ for base in _DICTS]
+    if has_own_reduce or kind.__reduce_ex__ is not object.__reduce_ex__ or hasattr(kind, "__setstate__"):
+        return NotImplemented
+    state = value.__getstate__()
+    if isinstance(value, defaultdict):
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        state = attributes, slots | {"default_factory": value.default_factory}
+    return copyreg.__newobj__, (kind,), state, None, iter(value.items())  # type: ignore[attr-defined]
+
+
+def _is_counter_with_attributes(value: Any) -> bool:
+    return type(value) is Counter and bool(vars(value))
+
 
 def _content_of(value: Any) -> Content:
     """Of the value itself, whatever is inside it."""
     kind = type(value)
+    if _is_counter_with_attributes(value):
+        return Content.OBJECTS
     if kind is int and value.bit_length() > _LONGEST_INTEGER:
         return Content.DATA
     if kind in _PORTABLE_TYPES or (kind is type and value in _PORTABLE_CLASSES):
@@ -176,7 +203,7 @@ class _Writer(pickle._Pickler):
             return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
         if type(value) in NUMPY_SCALARS:
             return _Global("numpy", type(value).__name__), (value.item(),)
-        return NotImplemented
+        return _reduce_dict_subclass(value)
 
     def _reduce_tensor(self, tensor: Tensor) -> Any:
         # Objects keep their gradients, and what a model has computed comes back detached.

@@ -8,12 +8,13 @@ from pathlib import Path
 from minigrad.serialization.pickling import Records
 
 _BEFORE_1_6 = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")  # the number that such a file starts by pickling
-_NOT_PORTABLE = b"minigrad: PyTorch needs weights_only=False"
+_OUR_COMMENT = b"minigrad"
 _ALIGNMENT = 64  # so that PyTorch can map a storage into memory
 _HEADER_SIZE = 30 + 4 + 20  # of a member, without its name: the fixed part, the padding's own header, and zip64's
 
 
-def write(records: Records, is_portable: bool) -> bytes:
+def write(records: Records, is_ours: bool) -> bytes:
+    """A file that takes the place of one of PyTorch's is not ours: PyTorch's users still count on it."""
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in (records | {"byteorder": b"little", "version": b"3\n"}).items():
@@ -22,8 +23,8 @@ def write(records: Records, is_portable: bool) -> bytes:
             member.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
             with archive.open(member, "w", force_zip64=True) as stream:
                 stream.write(data)
-        if not is_portable:
-            archive.comment = _NOT_PORTABLE
+        if is_ours:
+            archive.comment = _OUR_COMMENT
     return file.getvalue()
 
 
@@ -45,13 +46,15 @@ def read(data: bytes) -> Records:
 
 
 def is_pytorchs(path: Path) -> bool:
-    """Whether PyTorch wrote this file, or minigrad wrote it and PyTorch reads it by default."""
+    """Whether PyTorch wrote this file, or the one whose place it took."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         if _BEFORE_1_6 in file.read(32):
             return True
     try:
         with zipfile.ZipFile(path) as archive:
             has_pickle = any(name.endswith("/data.pkl") for name in archive.namelist())
-            return has_pickle and archive.comment != _NOT_PORTABLE
+            return has_pickle and archive.comment != _OUR_COMMENT
     except zipfile.BadZipFile:
         return False

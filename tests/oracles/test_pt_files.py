@@ -279,6 +279,15 @@ def test_pytorchs_file_is_simply_replaced_by_one_that_it_reads(tmp_path):
     torch.save(torch.ones(1), tmp_path / "a.pt")
     mg.save(mg.zeros(1), tmp_path / "a.pt")
     assert (os.listdir(tmp_path), torch.load(tmp_path / "a.pt").tolist()) == (["a.pt"], [0])
+    with pytest.warns(UserWarning, match="kept as"):
+        mg.save(nn.Linear(1, 1), tmp_path / "a.pt")
+    assert torch.load(tmp_path / "a.pytorch.pt").tolist() == [0]
+
+
+def test_our_own_file_is_replaced_by_anything(tmp_path):
+    mg.save(mg.zeros(1), tmp_path / "a.pt")
+    mg.save(nn.Linear(1, 1), tmp_path / "a.pt")
+    assert os.listdir(tmp_path) == ["a.pt"]
 
 
 @pytest.mark.parametrize("other", ["2.6", "2.13", "2.13.0", "2.13.0rc1", "2.13.1", "10", (2, 6), (2, 14), "main"])
