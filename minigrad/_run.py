@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import functools
-import gc
 import os
 import sys
 import zlib
@@ -59,7 +58,6 @@ def _watch(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
         if count == update:
             with enable_grad():
                 show(self if gradient is None else (self * gradient).sum())
-            gc.collect()  # a replayed graph has cycles, and may hold gigabytes that the training needs
 
     def report_too_few() -> None:
         if count < update:
@@ -73,7 +71,6 @@ def _watch(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
 def _show(stem: Path, stop: bool, loss: Tensor) -> None:
     with _or_say_why_not("table"):
         print(unroll(loss))
-        gc.collect()  # before the picture replays it again
     drawing = None
     with _or_say_why_not("picture"):
         stem.parent.mkdir(parents=True, exist_ok=True)
