@@ -27,6 +27,12 @@ def run(tmp_path, capsys):
     return run
 
 
+@pytest.fixture
+def no_picture(monkeypatch):
+    """For tests of the text and the training. The picture and the page take most of a short run."""
+    monkeypatch.setattr(demo, "_draw", lambda *arguments: None)
+
+
 @pytest.mark.parametrize("cell", ["rnn", "lstm", "GRU"])
 def test_demo_checks_trains_samples_and_draws(cell, run, tmp_path):
     status, out, _ = run(TEXT, "--cell", cell, "--updates", "60")
@@ -46,14 +52,14 @@ def test_with_no_file_it_runs_on_pythons_help_and_needs_no_dot(tmp_path):
     assert "<svg" in (tmp_path / "out" / "lstm.svg").read_text("utf-8")
 
 
-def test_text_saved_on_windows_or_macos_gives_the_same(run):
+def test_text_saved_on_windows_or_macos_gives_the_same(run, no_picture):
     clean = run(TEXT, "--updates", "2")[1]
     assert run("\ufeff" + TEXT.replace("\n", "\r\n"), "--updates", "2")[1] == clean
     assert run(unicodedata.normalize("NFD", TEXT), "--updates", "2")[1] == clean
 
 
 @pytest.mark.parametrize("encoding", ["cp949", "utf-16"])
-def test_a_named_encoding_gives_the_same(encoding, run):
+def test_a_named_encoding_gives_the_same(encoding, run, no_picture):
     assert run(TEXT.encode(encoding), "--updates", "2", "--encoding", encoding)[1] == run(TEXT, "--updates", "2")[1]
 
 
@@ -106,7 +112,7 @@ def test_ctrl_c_still_gives_the_sample_and_the_picture(run, tmp_path, monkeypatc
     assert (tmp_path / "out" / "lstm.svg").exists()
 
 
-def test_noise_is_not_learnt_by_heart(run):
+def test_noise_is_not_learnt_by_heart(run, no_picture):
     out = run("".join(random.Random(0).choices("abcd", k=1000)), "--cell", "rnn")[1]
     assert "after which it got no better" in out
 

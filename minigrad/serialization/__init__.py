@@ -4,7 +4,6 @@ pickling, unpickling   a value as records: a pickle, and its tensors' storages
 zip_format             the records in PyTorch's file
 safetensors_format     the records, or a flat dict of tensors, in minigrad's file
 flat                   what a flat dict holds besides its numbers
-memory                 tensors that share memory
 """
 
 import os

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.api import Tensor, leaf
-from minigrad.engine import Array
+from minigrad.engine import Array, layouts
 from minigrad.nn import Parameter
-from minigrad.serialization import memory
 from minigrad.serialization.pickling import is_plain_tensor
 
 
@@ -21,7 +20,7 @@ def is_flat(value: Any) -> bool:
 
 
 def describe(tensors: dict[str, Tensor]) -> dict[str, Any]:
-    places = memory.shared_places(tensors.values())
+    places = layouts.shared_places(tensors.values())
     first_keys: dict[int, str] = {}  # by the id of a tensor or a storage
     entries = {}
     for key, tensor in tensors.items():
@@ -58,16 +57,16 @@ def rebuild(arrays: dict[str, Array], description: dict[str, Any]) -> dict[str, 
         if entry["name"] is not None:
             tensor.named(entry["name"])
         if "storage" in entry:
-            layout = memory.Layout(entry["offset"], array.shape, tuple(entry["strides"]))
+            layout = layouts.Layout(entry["offset"], array.shape, tuple(entry["strides"]))
             sharing[entry["storage"]].append((tensor, layout))
     for members in sharing.values():
-        memory.share(_storage_of(members), members)
+        layouts.share(_storage_of(members), members)
     return tensors
 
 
-def _storage_of(members: list[tuple[Tensor, memory.Layout]]) -> Array:
+def _storage_of(members: list[tuple[Tensor, layouts.Layout]]) -> Array:
     """Each key has a copy of its values. Put them back where they lay."""
     storage = np.zeros(max(layout.end for _, layout in members), members[0][0].dtype)
     for tensor, layout in members:
-        memory.window(storage, layout)[...] = tensor._read()
+        layouts.window(storage, layout)[...] = tensor._read()
     return storage

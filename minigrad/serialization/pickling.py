@@ -17,9 +17,8 @@ import numpy as np
 
 from minigrad._version import Version
 from minigrad.api import Tensor, dtypes
-from minigrad.engine import Array
+from minigrad.engine import Array, layouts
 from minigrad.nn import Parameter
-from minigrad.serialization import memory
 
 Records: TypeAlias = dict[str, bytes | memoryview]
 
@@ -152,7 +151,7 @@ class _Writer(pickle._Pickler):
         self.file = io.BytesIO()
         super().__init__(self.file, protocol=2 if survey.content is Content.PORTABLE else 4)
         self.holds_objects = survey.content >= Content.OBJECTS
-        self.shared = memory.shared_places(survey.tensors)
+        self.shared = layouts.shared_places(survey.tensors)
         self.storages: list[Array] = []
         self.keys: dict[int, str] = {}  # by a storage's id
         self.extras: list[tuple[Tensor, str | None, Tensor | None]] = []
@@ -211,7 +210,7 @@ class _Writer(pickle._Pickler):
         requires_grad = tensor.requires_grad and (tensor.is_leaf or not self.holds_objects)
         if tensor.name is not None or grad is not None:
             self.extras.append((tensor, tensor.name, grad))
-        place = self.shared.get(id(tensor)) or memory.place_alone(tensor)
+        place = self.shared.get(id(tensor)) or layouts.place_alone(tensor)
         if type(tensor) is Parameter:
             data = _Call(*_rebuilding(place, requires_grad=False))
             return _Global("torch._utils", "_rebuild_parameter"), (data, requires_grad, OrderedDict())
@@ -229,7 +228,7 @@ class _Call:
         return self.function, self.arguments
 
 
-def _rebuilding(place: memory.Place, requires_grad: bool) -> tuple[_Global, tuple[Any, ...]]:
+def _rebuilding(place: layouts.Place, requires_grad: bool) -> tuple[_Global, tuple[Any, ...]]:
     hooks: OrderedDict[int, Any] = OrderedDict()
     arguments = (_Storage(place.storage), *place.layout, requires_grad, hooks)
     if place.storage.dtype in STORAGE_TYPES:

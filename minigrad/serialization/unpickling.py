@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.api import Tensor, dtypes, leaf
-from minigrad.engine import Array
+from minigrad.engine import Array, layouts
 from minigrad.nn import Parameter
-from minigrad.serialization import memory
 from minigrad.serialization.pickling import DTYPES, FACTORIES, NUMPY_SCALARS, STORAGE_TYPES, Records, comes_from
 
 
@@ -88,7 +87,7 @@ class Reader(pickle._Unpickler):
         self.allowed = allowed
         self.for_pytorch = for_pytorch
         self.storages: dict[tuple[Any, ...], Array] = {}
-        self.places: dict[int, tuple[Tensor, memory.Place]] = {}  # by the tensor's id
+        self.places: dict[int, tuple[Tensor, layouts.Place]] = {}  # by the tensor's id
         self.extents: dict[int, _Extent] = {}
         self.room = 10**6 + 16 * sum(map(len, records.values()))  # how many values the file may expand to
         if not trusted:
@@ -106,7 +105,7 @@ class Reader(pickle._Unpickler):
             members[id(place.storage)].append((tensor, place.layout))
         for storage in self.storages.values():
             if id(storage) in members:
-                memory.share(storage, members[id(storage)])
+                layouts.share(storage, members[id(storage)])
         return value
 
     def find_class(self, module: str, name: str) -> Any:
@@ -152,9 +151,9 @@ class Reader(pickle._Unpickler):
     def _tensor(self, storage: Array, offset: int, shape: Any, strides: Any, requires_grad: bool, hooks: Any) -> Tensor:
         if not isinstance(storage, np.ndarray) or storage.ndim != 1:
             raise ValueError("a tensor has no storage")
-        layout = memory.Layout(offset, tuple(shape), tuple(strides))
-        tensor = leaf(memory.window(storage, layout), requires_grad=requires_grad)
-        self.places[id(tensor)] = tensor, memory.Place(storage, layout)
+        layout = layouts.Layout(offset, tuple(shape), tuple(strides))
+        tensor = leaf(layouts.window(storage, layout), requires_grad=requires_grad)
+        self.places[id(tensor)] = tensor, layouts.Place(storage, layout)
         return tensor
 
     def _tensor_of_bytes(self, untyped: Array, *arguments: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Tensors that share memory, described as PyTorch does: one flat storage, and each tensor's place in it."""
+"""Tensors that share memory, as a saved file describes them: one flat storage, and each tensor's place in it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.api import Tensor
-from minigrad.engine import Array, views
+from minigrad.engine import views
+from minigrad.engine.op import Array
+from minigrad.engine.recording import TensorBase
 
 
 class Layout(NamedTuple):
@@ -37,16 +38,16 @@ def window(storage: Array, layout: Layout) -> Array:
     return np.lib.stride_tricks.as_strided(storage[offset:], shape, [step * storage.itemsize for step in strides])
 
 
-def place_alone(tensor: Tensor) -> Place:
+def place_alone(tensor: TensorBase) -> Place:
     """A storage of its own, so that a slice is saved without the rest of its base."""
     array = np.asarray(tensor._read(), order="C")
     strides = tuple(step // array.itemsize for step in array.strides)
     return Place(array.reshape(-1), Layout(0, array.shape, strides))
 
 
-def shared_places(tensors: Iterable[Tensor]) -> dict[int, Place]:
+def shared_places(tensors: Iterable[TensorBase]) -> dict[int, Place]:
     """The places of those tensors that share memory with another of them, by their ids."""
-    groups: dict[int, dict[int, Tensor]] = defaultdict(dict)
+    groups: dict[int, dict[int, TensorBase]] = defaultdict(dict)
     for tensor in tensors:
         if tensor._view is not None:
             groups[id(tensor._view.storage)][id(tensor)] = tensor
@@ -57,7 +58,9 @@ def shared_places(tensors: Iterable[Tensor]) -> dict[int, Place]:
     return places
 
 
-def _places_in_one_storage(tensors: list[Tensor]) -> dict[int, Place]:
+def _places_in_one_storage(tensors: list[TensorBase]) -> dict[int, Place]:
+    for tensor in tensors:
+        tensor._read()  # which may bring the storage up to date
     storage = tensors[0]._view.storage.array.ravel(order="K")
     places = {}
     for tensor in tensors:
@@ -69,12 +72,12 @@ def _places_in_one_storage(tensors: list[Tensor]) -> dict[int, Place]:
     return places
 
 
-def share(storage: Array, members: Sequence[tuple[Tensor, Layout]]) -> None:
+def share(storage: Array, members: Sequence[tuple[TensorBase, Layout]]) -> None:
     """Make the tensors views of one storage, so that a write to one shows in the others."""
     first, first_layout = members[0]
     if all(layout == first_layout for _, layout in members):  # tied weights
         for tensor, _ in members[1:]:
-            tensor.data = first
+            views.share_memory(tensor, first)
         return
     shared = views.Storage(storage)
     step: Any = window  # it stands where a view's op does. No gradient passes through it, since these are leaves
