@@ -189,7 +189,7 @@ def test_c_agrees_on_narrower_processors(tuning, rivals_blas, needs_compiler, mo
     if tuning and system.platform.machine() != "x86_64":
         pytest.skip("these flags are for x86")
     monkeypatch.setattr(system, "_TUNING", {"x86_64": tuning})
-    monkeypatch.setattr(toolchain, "_compiled", toolchain._compiled.__wrapped__)
+    monkeypatch.setattr(toolchain, "_compiled", functools.cache(toolchain._compiled.__wrapped__))
     monkeypatch.setattr(toolchain, "rivals_blas", lambda: rivals_blas)
     monkeypatch.setattr(plan, "_plans", {})
     lstm, x = nn.LSTM(5, 37), mg.randn(13, 17, 5, requires_grad=True)

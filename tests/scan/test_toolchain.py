@@ -28,7 +28,7 @@ def _fresh(monkeypatch):
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setattr(plan, "_plans", {})
     monkeypatch.setattr(toolchain, "_failures", {})
-    monkeypatch.setattr(toolchain, "_compiled", toolchain._compiled.__wrapped__)
+    monkeypatch.setattr(toolchain, "_compiled", functools.cache(toolchain._compiled.__wrapped__))
 
 
 def need(compiler):
@@ -187,7 +187,6 @@ def test_every_name_of_x86_gets_the_processors_own_vectors(machine):
 def test_other_compilers_agree_with_the_loop_whatever_the_threads(compiler, monkeypatch):
     need(compiler)
     monkeypatch.setenv("CC", " ".join(f'"{word}"' for word in compiler))
-    monkeypatch.setattr(toolchain, "_compiled", functools.cache(toolchain._compiled))
     monkeypatch.setattr(toolchain, "_WORK_FOR_A_THREAD", 1)
     monkeypatch.setattr(toolchain, "rivals_blas", lambda: True)
     lstm, x, results = nn.LSTM(5, 37), mg.randn(16, 22, 5), []
@@ -204,18 +203,25 @@ def test_other_compilers_agree_with_the_loop_whatever_the_threads(compiler, monk
 
 @pytest.fixture
 def cross_compile(needs_compiler, tmp_path, monkeypatch):
-    """Build an LSTM's backward pass for another machine, with the command that would be used there."""
+    """Build the products and an LSTM's backward pass for another machine, with the command that would be used there."""
     sources, build = [], system.build
     monkeypatch.setattr(system, "build", lambda compiler, source: sources.append(source) or build(compiler, source))
 
-    def run(compiler, target, dtype):
-        nn.LSTM(3, 20, dtype=dtype)(mg.randn(16, 2, 3, dtype=dtype))[0].sum().backward()
-        assert not re.search(r"\blong\b(?! has)", sources[-1].replace("long long", ""))  # it has 32 bits on Windows
-        (tmp_path / "loop.c").write_text(sources[-1], "utf-8")
-        command, library = system.command_line(compiler, tmp_path / "loop.c", *target)
+    def build_for(compiler, target, source, path):
+        assert not re.search(r"\blong\b(?! has)", source.replace("long long", ""))  # it has 32 bits on Windows
+        path.write_text(source, "utf-8")
+        command, library = system.command_line(compiler, path, *target)
         command = [word.replace("=native", "=skylake-avx512") for word in command]
         processes.run([*command, "-Werror=implicit-function-declaration"], check=True, timeout=300)
         return library
+
+    def run(compiler, target, dtype):
+        nn.LSTM(3, 20, dtype=dtype)(mg.randn(16, 2, 3, dtype=dtype))[0].sum().backward()
+        products, _, backward = sources
+        return {
+            "sum_of_products": build_for(compiler, target, products, tmp_path / "products.c"),
+            "loop": build_for(compiler, target, backward, tmp_path / "loop.c"),
+        }
 
     return run
 
@@ -223,11 +229,11 @@ def cross_compile(needs_compiler, tmp_path, monkeypatch):
 @pytest.mark.parametrize("dtype", [mg.float32, mg.float64], ids=str)
 def test_mingw_builds_a_dll_that_exports_the_loop_and_assumes_no_aligned_stack(dtype, cross_compile):
     need(["x86_64-w64-mingw32-gcc"])
-    library = cross_compile(["x86_64-w64-mingw32-gcc"], ("Windows", "AMD64"), dtype)
-    listing = processes.output(["x86_64-w64-mingw32-objdump", "-p", "-d", library])
-    assert re.search(r"\] loop\n", listing) and re.search(r"\] sum_of_products\n", listing)
-    assert set(re.findall(r"DLL Name: (\S+)", listing)) == {"KERNEL32.dll", "msvcrt.dll"}
-    assert "%zmm" in listing and not re.search(r"vmov(ap[sd]|dqa).*%[yz]mm", listing)
+    for function, library in cross_compile(["x86_64-w64-mingw32-gcc"], ("Windows", "AMD64"), dtype).items():
+        listing = processes.output(["x86_64-w64-mingw32-objdump", "-p", "-d", library])
+        assert f"] {function}\n" in listing and "] receive_products\n" in listing
+        assert set(re.findall(r"DLL Name: (\S+)", listing)) == {"KERNEL32.dll", "msvcrt.dll"}
+        assert "%zmm" in listing and not re.search(r"vmov(ap[sd]|dqa).*%[yz]mm", listing)
 
 
 @pytest.mark.parametrize(
@@ -240,5 +246,5 @@ def test_mingw_builds_a_dll_that_exports_the_loop_and_assumes_no_aligned_stack(d
 )
 def test_loop_builds_for_arm(triple, target, start, cross_compile):
     need(ZIG)
-    library = cross_compile([*ZIG, "-target", triple], target, mg.float32)
-    assert re.match(start, library.read_bytes(), re.DOTALL)
+    for library in cross_compile([*ZIG, "-target", triple], target, mg.float32).values():
+        assert re.match(start, library.read_bytes(), re.DOTALL)

@@ -5,7 +5,7 @@ effects     notice what it does in Python alone (bytecode: what its code names; 
 program     turn them into symbolic values
 derivative  derive the step's backward with the engine's traversal and rules
 schedule    move what need not wait for the state out of the loop
-numpy_code  write each pass as Python (c_code and the two .h files: write its loop in C)
+numpy_code  write each pass as Python (c_code and the C files: write its loop in C)
 toolchain   build and load that C (system: find and run the compiler; workers: share the rows among threads)
 plan        run those stages, once for each kind of step
 node        the way in: run a plan as one node of the graph, or say why the loop must run

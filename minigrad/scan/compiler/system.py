@@ -20,7 +20,7 @@ with contextlib.suppress(ImportError):  # an optional part of Python
 
 PATIENCE = 60  # seconds. Only a hung compiler may reach it, or the back end, and so the bits, would depend on the load.
 _FLAGS = ["-O2", "-fopenmp-simd", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast", "-fwrapv", "-pipe"]
-# 64-bit ARM needs none: the vectors and fused multiply-add that products.h uses are part of its baseline.
+# 64-bit ARM needs none: the vectors and fused multiply-add that products.c uses are part of its baseline.
 _TUNING = dict.fromkeys(["x86_64", "amd64"], ("-march=native", "-mprefer-vector-width=512"))
 _APPLE_STUBS = Path("/usr/bin")
 

@@ -15,7 +15,7 @@ from minigrad.scan.compiler import system, workers
 
 _WORK_FOR_A_THREAD = 8_000_000  # multiplications: fewer do not repay waking one
 _LEAST_WORK = 2**18  # a smaller product does not repay the call into C
-_HALF_PANEL = 32  # the most elements that products.h writes past a row's end, on any processor
+_HALF_PANEL = 32  # the most elements that products.c writes past a row's end, on any processor
 _NO_PROCESSES = errno.ENOTSUP, errno.ENOSYS  # as good as no compiler
 _ADVICE = (
     "NumPy runs instead, which is slower and rounds differently. "
@@ -32,7 +32,11 @@ class Library:
     """A compiled loop. Its work is shared among threads by rows, and a row's bits do not depend on who computes it."""
 
     def __init__(self, loop_source: str, dtype: DType, arrays: int) -> None:
-        self.compiled = _compiled(os.environ.get("CC", "").strip(), complete(loop_source, dtype, arrays))
+        setting = os.environ.get("CC", "").strip()
+        products_source = complete(_read("products.c"), dtype, "sum_of_products", integers=2, arrays=3)
+        self._products = _compiled(setting, products_source)
+        self.compiled = _compiled(setting, complete(loop_source, dtype, "loop", integers=4, arrays=arrays))
+        self._products.send_products(self.compiled.receive_products)
         self._dtype, self._most_threads = dtype, workers.most_threads()
 
     def transposed_product(self, a: Array, b: Array) -> Array:
@@ -43,7 +47,7 @@ class Library:
             return self.transposed_product(b, a).T
         a, b, width = np.ascontiguousarray(a), np.ascontiguousarray(b), b.shape[1]
         result = np.empty((a.shape[1], -(-width // _HALF_PANEL) * _HALF_PANEL), a.dtype)
-        self.share(self.compiled.sum_of_products_job, len(result), a.size * width, result, a, b)
+        self.share(self._products.sum_of_products_job, len(result), a.size * width, result, a, b)
         return result[:, :width]
 
     def share(self, function: Any, rows: int, work: int, *arguments: Any) -> None:
@@ -64,16 +68,21 @@ def rivals_blas() -> bool:
     return any(name.startswith(("AVX512", "X86_V4")) for name in extensions.get("found", ()))
 
 
-def complete(loop_source: str, dtype: DType, arrays: int) -> str:
-    """The whole C file. A job is an array of words: a place for the result, and then a function's arguments."""
+def complete(source: str, dtype: DType, function: str, integers: int, arrays: int) -> str:
+    """The whole C file, with a way to call `function` as a job.
+
+    A job is an array of words: a place for the result, and then the function's integers and arrays.
+    """
     real, whole = ("float", "int") if dtype == float32 else ("double", "long long")
     types = f"typedef {real} real;\ntypedef {whole} whole;\n#define OBJECT_HEADER {object.__basicsize__}\n"
-    headers = [Path(__file__).with_name(name).read_text("utf-8") for name in ("kernels.h", "products.h")]
-    parts = [types, *headers, loop_source]
-    for name, integers, count in [("loop", 4, arrays), ("sum_of_products", 2, 3)]:
-        words = ", ".join(f"{'(array *)(intp)' * (i > integers)}job[{i}]" for i in range(1, integers + count + 1))
-        parts.append(f"EXPORT void {name}_job(int64_t *job) {{ job[0] = {name}({words}); }}\n")
-    return "\n".join(parts)
+    arguments = [f"job[{1 + i}]" for i in range(integers)]
+    arguments += [f"(array *)(intp)job[{1 + integers + i}]" for i in range(arrays)]
+    job = f"EXPORT void {function}_job(int64_t *job) {{ job[0] = {function}({', '.join(arguments)}); }}\n"
+    return "\n".join([types, _read("kernels.h"), _read("products.h"), source, job])
+
+
+def _read(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
 @functools.cache
@@ -86,7 +95,7 @@ def _compiled(setting: str, source: str) -> Any:
             raise CompilerError(f"the C compiler ({name}) was not found")
         name = setting or compiler[0]
         library = system.build(compiler, source)
-        _ = library.loop_job  # a compiler may succeed, and yet have built something else
+        _ = library.receive_products  # a compiler may succeed, and yet have built something else
     except (OSError, ValueError, AttributeError) as error:
         failure = _failures[setting] = f"the C compiler ({name}) failed: {error}"
         if getattr(error, "errno", None) not in _NO_PROCESSES:
