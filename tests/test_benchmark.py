@@ -15,14 +15,7 @@ def test_every_contestant_runs_and_agrees():
     for peer in ("torch", "jax", "autograd"):
         pytest.importorskip(peer)
     script = Path(__file__).parents[1] / "tools" / "benchmark.py"
-    names = [
-        "NumPy",
-        "eager",
-        "PyTorch",
-        "PyTorch loop",
-        "JAX",
-        "autograd",
-    ]  # C is tested where its compiler may be slow
+    names = ["NumPy", "eager", "PyTorch", "PyTorch loop", "JAX", "autograd"]  # tests/scan checks the C back end
     command = [sys.executable, script, "layers", "--sizes", "tiny", "--seconds", "0", "--only", *names]
     tables = processes.output(command, timeout=300)
     assert [tables.count(f"| {name}, ms | ") for name in names] == [3] * 6

@@ -57,9 +57,9 @@ def test_tensors_private_members_are_used_only_as_the_manual_states():
     private = {name for name in dir(mg.Tensor) if re.match("_[a-z]", name)} - stated
     for file in ROOT.glob("minigrad/**/*.py"):
         if not {"engine", "api"} & set(file.relative_to(ROOT).parts):
-            tree = ast.parse(file.read_text("utf-8"))
-            attributes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
-            assert not {node.attr for node in attributes if ast.unparse(node.value) != "self"} & private, file
+            for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+                if isinstance(node, ast.Attribute) and node.attr in private:
+                    assert ast.unparse(node.value) == "self", f"{file}:{node.lineno} uses {node.attr}"
 
 
 def test_a_function_made_from_a_method_takes_its_tensor_by_either_name():

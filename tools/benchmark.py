@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import faulthandler
 import gc
 import importlib
 import itertools
@@ -39,6 +40,7 @@ SIZES = {  # batch, steps, input, hidden
     "large": (64, 100, 256, 512),
     "long": (8, 2000, 8, 64),
 }
+PATIENCE = 900  # seconds, for a process that we start
 SPEED_UPS = [("C", "PyTorch"), ("C", "JAX"), ("NumPy", "PyTorch loop"), ("eager", "PyTorch loop")]
 
 
@@ -72,7 +74,7 @@ def race(runs: dict[str, Run], seconds: float, unchecked: dict[str, Run] | None 
             if len(os.sched_getaffinity(0)) > 1:
                 time.sleep(0.15)  # until the last contestant's idle threads have stopped spinning
             spent = 0.0
-            while spent < 0.05:  # a quick one runs several times in its turn, so that its caches are warm
+            while spent <= min(0.05, seconds):  # a quick one runs several times in its turn, to warm its caches
                 spent += (once := timed(run))
                 best[name] = min(best[name], 1000 * once)
         turns += 1
@@ -145,7 +147,8 @@ def research(args: argparse.Namespace) -> None:
 
 
 def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    end_if_hung = partial(faulthandler.dump_traceback_later, PATIENCE, exit=True)
+    with ProcessPoolExecutor(1, get_context("spawn"), initializer=end_if_hung) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -263,7 +266,8 @@ def start(args: argparse.Namespace) -> None:
     code = "import numpy, time; start = time.perf_counter(); import minigrad; print(time.perf_counter() - start)"
     with tempfile.TemporaryDirectory() as folder:  # with its bytecode cached, as after pip has installed it
         cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        times = [float(subprocess.check_output([sys.executable, "-c", code], env=cached)) for _ in range(10)]
+        command = [sys.executable, "-c", code]
+        times = [float(subprocess.check_output(command, env=cached, timeout=PATIENCE)) for _ in range(10)]
     table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{1000 * min(times):.0f}"]})
 
 

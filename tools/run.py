@@ -10,6 +10,7 @@ from __future__ import annotations  # an older Python must get as far as our mes
 
 import io
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -18,17 +19,30 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PATIENCE = 1800  # seconds for each step of installing, on a slow network
+
+
+def succeeds(command: list[str | Path]) -> bool:
+    """Run one step of installing, with a time limit that also ends the programs that it starts."""
+    run = runpy.run_path(str(ROOT / "tests/processes.py"))["run"]
+    try:
+        status: int = run(command, timeout=PATIENCE).returncode
+    except subprocess.TimeoutExpired as error:
+        sys.exit(str(error))
+    return status == 0
 
 
 def install(extras: str) -> None:
     """Once for each set of extras, and again when setup.cfg changes."""
-    stamp, settings = ENVIRONMENT / f"installed{extras}", (ROOT / "setup.cfg").read_bytes()
+    stamp = ENVIRONMENT / f"installed{extras}"
+    settings = (ROOT / "setup.cfg").read_bytes()
     if PYTHON.exists() and stamp.exists() and stamp.read_bytes() == settings:
         return
     print(f"Installing minigrad{extras} into {ENVIRONMENT}", flush=True)
-    if subprocess.call([sys.executable, "-m", "venv", ENVIRONMENT]):
+    if not succeeds([sys.executable, "-m", "venv", ENVIRONMENT]):
         sys.exit("Python could not make a virtual environment. On Debian or Ubuntu: apt install python3-venv")
-    if subprocess.call([PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f"{ROOT}{extras}"]):
+    options = ["-q", "--disable-pip-version-check", "--no-compile"]
+    if not succeeds([PYTHON, "-m", "pip", "install", *options, "-e", f"{ROOT}{extras}"]):
         sys.exit("pip could not install minigrad: see its message above.")
     stamp.write_bytes(settings)
 
@@ -40,12 +54,15 @@ def main(command: str | None = None, *arguments: str) -> int:
         sys.exit(f"minigrad needs Python 3.11 or newer, and this is {sys.version.split()[0]}")
     if command not in ("demo", "test"):
         sys.exit(__doc__)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a module is compiled when first imported, and only then
     install("[test]" if command == "test" else "")
+    # These two stay with the terminal, and have no time limit here. setup.cfg sets one for each test.
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child too, and is the child's to handle
     if command == "demo":
         return subprocess.call([PYTHON, "-m", "minigrad", "demo", *arguments])
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each core has its own process
-    return subprocess.call([PYTHON, "-m", "pytest", "-n", "auto", *arguments], cwd=ROOT, env=one_thread)
+    sharing = ["-n", "auto", "--dist", "worksteal"]  # neighbouring tests stay together, and reuse their compiled loops
+    return subprocess.call([PYTHON, "-m", "pytest", *sharing, *arguments], cwd=ROOT, env=one_thread)
 
 
 if __name__ == "__main__":
