@@ -39,7 +39,8 @@ def train_in_a_child():
 def run(code, before="", **variables):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", before + START + code]
     root = Path(__file__).parents[2]
-    result = processes.run(command, capture_output=True, text=True, cwd=root, env=os.environ | variables)
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables  # with more, it would lend them to the loop
+    result = processes.run(command, capture_output=True, text=True, cwd=root, env=environment)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.splitlines()
 

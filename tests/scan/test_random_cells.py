@@ -186,8 +186,10 @@ def test_random_cell_with_ops_that_c_lacks_still_agrees(seed, backend):
 @pytest.mark.parametrize("tuning", [[], ["-mavx2", "-mfma"]], ids=["128 bits", "256 bits"])
 @pytest.mark.parametrize("rivals_blas", [False, True])
 def test_c_agrees_on_narrower_processors(tuning, rivals_blas, needs_compiler, monkeypatch):
-    if tuning and system.platform.machine() != "x86_64":
-        pytest.skip("these flags are for x86")
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    available = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    if tuning and available.isdisjoint({"AVX2", "X86_V3"}):
+        pytest.skip("this processor has no AVX2")
     monkeypatch.setattr(system, "_TUNING", {"x86_64": tuning})
     monkeypatch.setattr(toolchain, "_compiled", functools.cache(toolchain._compiled.__wrapped__))
     monkeypatch.setattr(toolchain, "rivals_blas", lambda: rivals_blas)

@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -67,7 +68,7 @@ def test_system_without_processes_means_numpy_quietly(monkeypatch):
     def refuse(*arguments, **options):
         raise OSError(errno.ENOTSUP, "no processes here")
 
-    monkeypatch.setattr(system.subprocess, "Popen", refuse)
+    monkeypatch.setattr(subprocess, "Popen", refuse)
     assert train_two_kinds_of_step() == (["numpy", "numpy"], [])
 
 
@@ -101,7 +102,7 @@ def test_unreadable_setting_is_warned_of_once(monkeypatch):
 @pytest.fixture
 def hanging_compiler(monkeypatch):
     """Each wait for it, as the process and the time limit."""
-    waits, wait = [], system.subprocess.Popen.wait
+    waits, wait = [], subprocess.Popen.wait  # noqa: TID251  (it starts nothing)
 
     def hang(error):
         def impatient(process, timeout=None):
@@ -111,14 +112,14 @@ def hanging_compiler(monkeypatch):
             raise error
 
         monkeypatch.setenv("CC", f'"{sys.executable}" -c "import time; time.sleep(100)"')
-        monkeypatch.setattr(system.subprocess.Popen, "wait", impatient)
+        monkeypatch.setattr(subprocess.Popen, "wait", impatient)  # noqa: TID251
         return waits
 
     return hang
 
 
 def test_hung_compiler_gets_one_minute_once_and_is_stopped(hanging_compiler):
-    waits = hanging_compiler(system.subprocess.TimeoutExpired("cc", 60))
+    waits = hanging_compiler(subprocess.TimeoutExpired("cc", 60))
     backends, (warning,) = train_two_kinds_of_step()
     assert backends == ["numpy", "numpy"] and "did not finish in 60 s" in warning
     ((process, limit),) = waits
