@@ -942,11 +942,15 @@ class Tensor(TensorBase):
 
     def any(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether some element is nonzero, over the axes `dim` or over all."""
-        return (self != 0).sum(dim, keepdim) > 0
+        return self._truth((self != 0).sum(dim, keepdim) > 0)
 
     def all(self, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether every element is nonzero, over the axes `dim` or over all."""
-        return (self == 0).sum(dim, keepdim) == 0
+        return self._truth((self == 0).sum(dim, keepdim) == 0)
+
+    def _truth(self, answer: Tensor) -> Tensor:
+        """As in PyTorch, whose masks were once uint8, such a tensor gets its answer in that type."""
+        return answer.byte() if self.dtype == dtypes.uint8 else answer
 
     def logsumexp(self, dim: Dims, keepdim: bool = False) -> Tensor:
         """log Σeˣ over the axes `dim`, without overflow."""

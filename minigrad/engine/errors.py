@@ -33,6 +33,8 @@ def explained(error: Exception, op: Op, operands: Sequence[Any]) -> Exception:
     if isinstance(error, IndexError):
         where = "a 0-d tensor: use .item() for its number" if shapes[0] == "()" else f"a tensor of shape {shapes[0]}"
         return IndexError(f"{op.name}{current_scope().describe()}: {error}, in {where}")
+    if op.name == "power" and "negative" in str(error):
+        return shape_error(op.name, "an integer has no negative power: convert the base with .float()")
     if len(shapes) > 2:
         shapes = list(dict.fromkeys(shapes))[:6]
     if len(shapes) == 1:

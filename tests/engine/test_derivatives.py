@@ -37,9 +37,21 @@ def test_every_primitive_has_a_case():
     assert PRIMITIVES.keys() - covered == set()
 
 
-def test_error_report_has_every_derivative_and_cell():
+def test_error_report_has_every_derivative_and_a_cell(monkeypatch):
+    """Each case has a test of its own above, so the report gets one cell and the first case that uses each op."""
+    first_uses = {}
+    for case in OPS + OUR_OPS:
+        seen = gradient_errors.Seen()
+        with scoped(observer=seen):
+            case.function()(*case.tensors())
+        for name in seen.names:
+            first_uses.setdefault(name, case)
+    monkeypatch.setattr(gradient_errors, "OPS", list(dict.fromkeys(first_uses.values())))
+    monkeypatch.setattr(gradient_errors, "OUR_OPS", [])
+    cell = next(iter(CELLS))
+    monkeypatch.setattr(gradient_errors, "CELLS", [cell])
     errors = gradient_errors.errors()
-    assert errors.keys() == {name for name, op in PRIMITIVES.items() if op.differentiable} | CELLS.keys()
+    assert errors.keys() == {name for name, op in PRIMITIVES.items() if op.differentiable} | {cell}
     assert 0 < max(max(pair) for pairs in errors.values() for pair in pairs) < 1e-6
 
 

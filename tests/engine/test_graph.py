@@ -84,6 +84,15 @@ def test_tensor_and_its_value_die_without_the_collector(no_collector):
     assert [reference() for reference in references] == [None, None]
 
 
+def test_held_grad_follows_a_backward_after_one_with_create_graph():
+    x = leaf(3)
+    (x * x).backward(create_graph=True)
+    held = x.grad
+    (x * x).backward()
+    assert held is x.grad
+    assert held.item() == 12
+
+
 def test_backward_releases_intermediate_values(no_collector):
     hidden = mg.tanh(leaf([1, 2]))
     value, loss = weakref.ref(hidden._array), (hidden * hidden).sum()

@@ -236,6 +236,7 @@ def test_retain_grad_follows_an_update_in_place():
         ("w.unsqueeze_(0)", RuntimeError, r"x = x\.unsqueeze"),
         ("w **= 2", RuntimeError, "no_grad"),
         ("with mg.no_grad(): w @= mg.eye(2)", RuntimeError, r"w\.copy_"),
+        ("2 ** -mg.arange(2)", RuntimeError, r"negative power.*\.float\(\)"),
         ("mg.arange(2) // 0", ZeroDivisionError, "integer"),
         ("3 % mg.arange(2)", ZeroDivisionError, "integer"),
         ("u = w * 1; u.register_hook(lambda g: 1.0); u.sum().backward()", TypeError, "a tensor or None"),

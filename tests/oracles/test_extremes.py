@@ -130,6 +130,11 @@ def test_std_of_values_whose_squares_leave_float32(scale, dtype):
     check("a.std(1)", np.array([[-1, 0, 2]], dtype) * scale)
 
 
+@pytest.mark.parametrize("expression", ["a.byte().any(1)", "a.byte().all(1)"])
+def test_truth_of_bytes_is_in_bytes(expression, dtype):
+    check(expression, np.array([[0, 0], [0, 2], [1, 2]], dtype))
+
+
 def test_long_constant_has_no_spread(dtype):
     assert mg.full((10**5, 2), 1000.1, dtype=dtype).std(0).tolist() == [0, 0]
 
