@@ -9,8 +9,8 @@ recording    running an op on tensors, and leaving a node
 backward     seeds, hooks and `.grad`
 
 The others can wait: ops/others (the remaining primitives), total (fast and accurate addition), views and storage
-(writes), scope and blocks (grad mode), tools (what pictures and the compiler need), errors, and three that only save
-time: allocator, pieces and shortcut.
+(writes), layouts (shared memory in files), scope and blocks (grad mode), tools (what pictures and the compiler need),
+errors, and three that only save time: allocator, pieces and shortcut.
 
 The rest of minigrad imports what it commonly needs from here.
 """
