@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.engine import views
 from minigrad.engine.op import Array
 from minigrad.engine.recording import TensorBase
+from minigrad.engine.storage import Storage
 
 
 class Layout(NamedTuple):
@@ -79,7 +80,7 @@ def share(storage: Array, members: Sequence[tuple[TensorBase, Layout]]) -> None:
         for tensor, _ in members[1:]:
             views.share_memory(tensor, first)
         return
-    shared = views.Storage(storage)
+    shared = Storage(storage)
     step: Any = window  # it stands where a view's op does. No gradient passes through it, since these are leaves
     for tensor, layout in members:
         tensor._array = window(storage, layout)
