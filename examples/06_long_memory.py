@@ -189,8 +189,8 @@ show(figure, "errors", args)
 # faint marks are single seeds. Where marks hide each other, see the tables. Your numbers will differ a little from
 # these, which are of one run with the default options.
 #
-# - **Adding** fits the saying. The plain RNN manages 10 steps and is no better than a guess at 30. The IRNN lasts to
-#   30. Both gated cells solve 100 steps, with every seed.
+# - **Adding** fits the saying. The plain RNN manages 10 steps and is no better than a guess at 30. The IRNN lasts
+#   to 30. Both gated cells solve 100 steps, with every seed.
 # - **Agreement** does not. At 100 steps only the GRU solves it reliably. The LSTM fails within this budget, while the
 #   plain RNN, with one lucky seed, gets every sentence right. One bit can be parked in a saturated tanh for ever. The
 #   trouble is to *learn* to put it there, from a gradient that has all but vanished.

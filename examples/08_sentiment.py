@@ -17,7 +17,6 @@
 
 # %%
 import math
-import random
 from collections import Counter
 from pathlib import Path
 
@@ -27,7 +26,7 @@ from helpers import practice
 from helpers.lesson import count, show, start
 from helpers.readers import read_reviews
 from helpers.tokens import Vocabulary, pad, tokenize
-from helpers.training import batches, chunks, fit, hold_out
+from helpers.training import batches, chunks, fit, hold_out, quick_sample
 
 import minigrad as mg
 import minigrad.nn.functional as F
@@ -37,6 +36,7 @@ args = start(
     "08_sentiment",
     data=(Path, "a table of reviews, with the columns text and label"),
     test=(Path, "a second table to test on (otherwise a fifth of the first is held out)"),
+    columns=(str, "those of the text and the label, by name or number, as in 1,2"),
     epochs=(count, "passes over the training set (3)"),
 )
 
@@ -44,13 +44,17 @@ args = start(
 # English is cut into words, and Korean into syllables. The vocabulary comes from the training set alone.
 
 # %%
-reviews = read_reviews(args.data, args.encoding) if args.data else practice.reviews(1500 if args.quick else 8000)
+if args.data:
+    reviews = read_reviews(args.data, args.encoding, args.columns)
+else:
+    reviews = practice.reviews(1500 if args.quick else 8000)
 if args.test:
-    train, held_out = reviews, read_reviews(args.test, args.encoding)
+    train, held_out = reviews, read_reviews(args.test, args.encoding, args.columns)
 else:
     train, held_out = hold_out(reviews, key=lambda review: review[0])
-if args.quick and len(train) > 1500:
-    train = random.Random(0).sample(train, 1500)  # not the first ones: the file may be sorted by label
+if args.quick:
+    train = quick_sample(train, 20_000, size=lambda review: len(tokenize(review[0])))
+    held_out = quick_sample(held_out, 20_000, size=lambda review: len(tokenize(review[0])))
 vocabulary = Vocabulary((tokenize(text) for text, _ in train), min_count=2)
 print(f"{len(train):,} reviews to train on, {len(held_out):,} held out, {len(vocabulary):,} tokens")
 
@@ -165,8 +169,8 @@ show(mg.draw(loss_of(model, [(encode(text), label)]), detail="cell", labels=toke
 # %%
 mg.manual_seed(args.seed)
 rivals = {}
-for name, layer in (("RNN", nn.RNN), ("LSTM", nn.LSTM)):
-    rivals[name] = fit(Classifier(layer), loss_of, schedule, lr=RATE, title=name)
+for name, layer, rate in (("RNN", nn.RNN, 0.003), ("LSTM", nn.LSTM, RATE)):  # a plain RNN is unstable at a higher rate
+    rivals[name] = fit(Classifier(layer), loss_of, schedule, lr=rate, title=name)
     scores[name] = accuracy((held_out_logits(rivals[name]) > 0).tolist())
     print(f"{name}: held-out accuracy {scores[name]:.1%}")
 

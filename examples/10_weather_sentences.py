@@ -24,7 +24,7 @@ from helpers import practice
 from helpers.lesson import count, show, start
 from helpers.readers import read_descriptions
 from helpers.tokens import BOS, EOS, PAD, Vocabulary, pad, tokenize
-from helpers.training import batches, fit, hold_out
+from helpers.training import batches, fit, hold_out, quick_sample
 
 import minigrad as mg
 import minigrad.nn.functional as F
@@ -33,6 +33,7 @@ from minigrad import nn
 args = start(
     "10_weather_sentences",
     data=(Path, "a table with the columns mr and ref"),
+    columns=(str, "those of the condition and the sentence, by name or number, as in 1,2"),
     epochs=(count, "passes over the training set (20)"),
 )
 
@@ -41,7 +42,9 @@ args = start(
 # remembering sentences. The vector $c$ has one place for each fact, such as `sky = rainy`, with 1 where the fact holds.
 
 # %%
-rows = read_descriptions(args.data, args.encoding) if args.data else practice.weather_reports()
+rows = read_descriptions(args.data, args.encoding, args.columns) if args.data else practice.weather_reports()
+if args.quick:
+    rows = quick_sample(rows, 20_000, size=lambda row: len(tokenize(row[1])))
 train, held_out = hold_out(rows, key=lambda row: frozenset(row[0].items()))
 conditions = list({frozenset(condition.items()): condition for condition, _ in held_out}.values())
 facts = sorted({fact for condition, _ in train for fact in condition.items()})

@@ -21,7 +21,7 @@ from helpers import practice
 from helpers.lesson import count, show, start
 from helpers.readers import read_pairs
 from helpers.tokens import BOS, EOS, PAD, Vocabulary, pad, tokenize
-from helpers.training import batches, chunks, fit, hold_out
+from helpers.training import batches, chunks, fit, hold_out, quick_sample
 from sacrebleu.metrics import CHRF
 
 import minigrad as mg
@@ -31,6 +31,7 @@ from minigrad import nn
 args = start(
     "11_translation",
     data=(Path, "a table of sentences and their translations"),
+    columns=(str, "those of the source and the target, by name or number, as in 1,2"),
     epochs=(count, "passes over the training set (8)"),
 )
 
@@ -39,7 +40,12 @@ args = start(
 # tested on sentences that it has trained on.
 
 # %%
-pairs = read_pairs(args.data, args.encoding) if args.data else practice.translations(1500 if args.quick else 3000)
+if args.data:
+    pairs = read_pairs(args.data, args.encoding, args.columns)
+else:
+    pairs = practice.translations(1500 if args.quick else 3000)
+if args.quick:
+    pairs = quick_sample(pairs, 20_000, size=lambda pair: max(10, len(tokenize(pair[1]))))
 train, held_out = hold_out(pairs, share=0.1, key=lambda pair: tuple(tokenize(pair[0])))
 references = defaultdict(list)
 for source, target in held_out:

@@ -23,7 +23,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from helpers.lesson import count, show, significant, start
-from helpers.readers import read_series
+from helpers.series import read_series
 from helpers.tables import DataError
 from helpers.training import batches, progress, show_loss, update
 from vega_datasets import local_data
@@ -36,6 +36,8 @@ args = start(
     "12_forecasting",
     data=(Path, "a table with a column of years or dates"),
     column=(str, "the column to forecast, if there are several"),
+    time=(str, "the column of times, if its name does not show it"),
+    where=(str, "the rows to take, as in Source=north, if the table holds several series"),
     epochs=(count, "the most passes over the training set (60)"),
 )
 
@@ -50,7 +52,11 @@ args = start(
 WINDOW = 20
 
 path = args.data or local_data.seattle_weather.filepath
-series = read_series(path, args.column or (None if args.data else "temp_max"), args.encoding)
+column = args.column or (None if args.data else "temp_max")
+series = read_series(path, column, args.encoding, args.time, args.where)
+if args.quick and len(series) > 2000:
+    series = series.loc[: series.last_valid_index()].iloc[-2000:]
+    print(f"--quick takes the last {len(series):,} values")
 if series.count() < 3 * WINDOW:
     raise DataError(path, f"it has {series.count()} values, and at least {3 * WINDOW} are needed")
 

@@ -435,7 +435,7 @@ for update in range(1, 301 if args.quick else 1001):
 #    `check(lambda: total(tanh(relu(A))), A)`. Then set `A.value[0, 0] = 0`. Why does no slope but ½ pass now?
 # 3. In `pick`, change `np.add.at(share, key, grad)` to `share[key] = grad`. Just one of the checks fails. An embedding
 #    picks a row for each word: which sentences would get a wrong gradient?
-# 4. Do without the waiting: write a recursive `backward` that hands each share on the moment it arrives. It still gets
-#    39. Now count the rules that each version calls after `for _ in range(15): v = v + v`. (30 against 65,534.)
+# 4. Do without the waiting: write a recursive `backward` that hands each share on the moment it arrives. It still
+#    gets 39. Now count the rules that each version calls after `for _ in range(15): v = v + v`. (30 against 65,534.)
 # 5. Write a GRU with these ops: $r$ and $z$ are gates, $g = \tanh([x; r \odot h]\, W_g)$, and the new state is
 #    $g + z \odot (h - g)$. Does it pass `check`? How many rules did you have to write?

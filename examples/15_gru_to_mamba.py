@@ -304,8 +304,8 @@ show(figure, "learning", args)
 # is below 0.008. So compare *when* the curves drop, not where they end. Your numbers will differ a little from these,
 # which are of one run with the default options. A `--quick` run may stop before a curve has dropped.
 #
-# - **Adding.** All four solve 100 steps with every seed. The three recipes take 80 to 200 updates, and the LSTM 300 to
-#   500.
+# - **Adding.** All four solve 100 steps with every seed. The three recipes take 80 to 200 updates, and the LSTM
+#   300 to 500.
 # - **Order.** The LSTM, the minimal GRU and the state space solve it, and their seeds overlap. Linear attention never
 #   leaves the line, and more training would not help: $S$ and $n$ are plain sums, the same in whatever order the steps
 #   came. A Transformer is told each step's position for this reason. In the other three a later step scales down what

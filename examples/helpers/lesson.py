@@ -35,7 +35,8 @@ def start(name: str, **extra: tuple[Callable[[str], object], str]) -> argparse.N
         parser.error(f"cannot make the folder {args.out}: {error.strerror}")
     mg.manual_seed(args.seed)
     installed = _KOREAN_FONTS.intersection(font_manager.get_font_names())
-    plt.rcParams.update({"font.family": ["DejaVu Sans", *sorted(installed)], "figure.constrained_layout.use": True})
+    plt.rcParams["font.family"] = ["DejaVu Sans", *sorted(installed)]
+    plt.rcParams["figure.constrained_layout.use"] = True
     return args
 
 

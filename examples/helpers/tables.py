@@ -9,10 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 FilePath = str | Path
-_Rows = dict[int, list[str]]  # by the line on which each starts
+Rows = dict[int, list[str]]  # by the line on which each row starts
 
-# Corpora with tabs hold unpaired quotation marks, while a spreadsheet quotes a cell that has a tab or a line break.
+# (separator, whether quotation marks can join lines). Corpora with tabs hold unpaired quotation marks.
 _DIALECTS = (("\t", False), ("\t", True), (";", True), ("|", True), (",", True))
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 class DataError(SystemExit):
@@ -22,11 +23,37 @@ class DataError(SystemExit):
         super().__init__(f"{path}: {problem}")
 
 
+def refusal(path: FilePath, line: int, value: str, problem: str) -> DataError:
+    return DataError(path, f"line {line}: {value[:40]!r} {problem}")
+
+
+def first_row_refusal(path: FilePath, cells: pd.DataFrame, problem: str) -> DataError:
+    filled = filter(None, cells.iloc[0])
+    return refusal(path, cells.index[0], ", ".join(filled), problem)
+
+
+def require(path: FilePath, column: pd.Series, good: pd.Series, problem: str) -> None:
+    """Stop at the first cell of the column that is not `good`."""
+    if not good.all():
+        line = good.idxmin()
+        raise refusal(path, line, column[line], problem)
+
+
 def report(path: FilePath, summary: str, first: object, *notes: str) -> None:
     """Print what was read, so that a misread shows before the training starts."""
+    print(f"Read {Path(path).name}: {summary}")
+    for note in filter(None, notes):
+        print(f"  {note}")
     shown = str(first)
-    lines = [f"Read {Path(path).name}: {summary}", *notes, f"the first: {shown[:200]}{'…' * (len(shown) > 200)}"]
-    print("\n  ".join(filter(None, lines)))
+    if len(shown) > 200:
+        shown = shown[:200] + "…"
+    print(f"  the first: {shown}")
+
+
+def origin(*columns: pd.Series) -> str:
+    """Where in their file the columns lie, for `report`."""
+    names = " and ".join(repr(column.name) for column in columns)
+    return f"columns {names}, from line {columns[0].index[0]}"
 
 
 def decoded(path: FilePath, encoding: str) -> str:
@@ -60,105 +87,147 @@ def read_text(path: FilePath, at_least: int = 1, encoding: str = "utf-8") -> str
 
 
 def read_cells(path: FilePath, encoding: str = "utf-8") -> pd.DataFrame:
-    """The file's cells as strings with single spaces, by line number from 1. Titles, empty rows and empty columns go.
+    """The file's cells as strings, by line and column from 1, without titles, empty rows and empty columns.
 
     The separator, which is kept in `attrs`, is the one that gives the most rows of equal length.
     """
-    text = re.sub(r"\A\"?sep=.\"?\n", "\n", decoded(path, encoding))  # Excel's hint
-    readings, problem = [], "found no columns. Separate them with tabs, commas or semicolons."
-    for separator, quoted in _DIALECTS:
-        try:
-            if separator in text and (rows := _rows(text, separator, quoted)):
-                readings.append((separator, rows))
-        except csv.Error as error:
-            problem = str(error)
-    if not readings:
-        raise DataError(path, problem)
-    separator, rows = max(readings, key=lambda reading: _evenness(reading[1]))
+    text = decoded(path, encoding)
+    text = re.sub(r'\A"?sep=.*', "", text)  # Excel's hint
+    separator, rows = _best_split(path, text)
+    if not rows:
+        raise DataError(path, "every cell is empty")
     width = max(map(len, rows.values()))
-    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows.values()], index=list(rows))
-    cells = cells.map(lambda cell: " ".join(cell.split()))
-    filled = cells.loc[:, (cells != "").any()] != ""
-    cells = cells[filled.iloc[:, 1:].any(axis=1).cummax()]  # a title fills only the first cell
-    if cells.empty:
-        raise DataError(path, "no row has two filled cells")
-    cells = cells.loc[:, (cells != "").any()]
+    tidy_rows = []
+    for row in rows.values():
+        tidy = [" ".join(cell.split()) for cell in row]
+        padding = [""] * (width - len(row))
+        tidy_rows.append(tidy + padding)
+    cells = pd.DataFrame(tidy_rows, index=list(rows), columns=range(1, width + 1))
+
+    cells = _without_empty_columns(cells)
+    goes_past_first_cell = (cells.iloc[:, 1:] != "").any(axis=1)  # a title does not
+    cells = _without_empty_columns(cells.loc[goes_past_first_cell.idxmax() :])
     cells.attrs["separator"] = separator
     return cells
 
 
-def _rows(text: str, separator: str, quoted: bool) -> _Rows:
-    """The rows from the first that has several cells, or none if most of them have only one."""
+def _without_empty_columns(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.loc[:, (cells != "").any()]
+
+
+def _best_split(path: FilePath, text: str) -> tuple[str, Rows]:
+    """The separator and the rows. A file in which no separator splits half of the rows has one column."""
     lines = [line + "\n" for line in text.split("\n")]
-    reader = csv.reader(
-        lines, delimiter=separator, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, skipinitialspace=True
-    )
-    rows: _Rows = {}
+    splits = []
+    failure = None
+    for separator, is_quoted in _DIALECTS:
+        if separator not in text:
+            continue
+        try:
+            rows = _split(path, lines, separator, is_quoted)
+        except DataError as error:
+            failure = error
+            continue
+        if _is_table(rows):
+            splits.append((separator, rows))
+    if splits:
+        return max(splits, key=lambda split: _evenness(split[1]))
+    if failure:
+        raise failure
+    return "\t", _split(path, lines, "\t", is_quoted=False)
+
+
+def _split(path: FilePath, lines: list[str], separator: str, is_quoted: bool) -> Rows:
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    rows = {}
     done = 0
     try:
         for row in reader:
-            if reader.line_num > done + 1:  # a cell with line breaks, or a stray mark that swallowed the next rows
-                next(csv.reader(lines[done : reader.line_num], delimiter=separator, skipinitialspace=True, strict=True))
-            if "".join(row).strip() and (rows or len(row) > 1):
-                rows[done + 1] = row if quoted else [_unquoted(cell) for cell in row]
+            row_lines = lines[done : reader.line_num]
+            if len(row_lines) > 1:  # a cell with line breaks, or a stray mark that swallowed the next rows
+                next(csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True))
+            if not is_quoted:
+                row = [unquoted(cell) for cell in row]
+            if "".join(row).strip():
+                rows[done + 1] = row
             done = reader.line_num
     except csv.Error:
-        advice = (
-            'Check its quotation marks: a cell that opens with one must end with one, and "" stands for one inside.'
-        )
-        raise csv.Error(f"line {done + 1}: {lines[done].strip()[:40]!r} has a cell that never ends. {advice}") from None
-    return rows if 2 * sum(len(row) > 1 for row in rows.values()) >= len(rows) else {}
+        problem = 'has a cell that never ends. Check its quotation marks: they come in pairs, and "" stands for one.'
+        raise refusal(path, done + 1, lines[done].strip(), problem) from None
+    return rows
 
 
-def _evenness(rows: _Rows) -> int:
-    """Rows of the usual length count for a reading. The others count against it, unless they stand above as titles."""
+def _is_table(rows: Rows) -> bool:
+    """Whether at least half of the rows below the title have several cells."""
+    is_wide = [len(row) > 1 for row in rows.values()]
+    if not any(is_wide):
+        return False
+    below_title = is_wide[is_wide.index(True) :]
+    return 2 * sum(below_title) >= len(below_title)
+
+
+def _evenness(rows: Rows) -> int:
+    """Rows of the usual length count for a split. The others count against it, unless they stand above as titles."""
     widths = [len(row) for row in rows.values()]
-    ((usual, even),) = Counter(width for width in widths if width > 1).most_common(1)
-    return even - 2 * (len(widths) - widths.index(usual) - even)
+    usual, even_rows = Counter(width for width in widths if width > 1).most_common(1)[0]
+    title_rows = widths.index(usual)
+    uneven_rows = len(widths) - title_rows - even_rows
+    return even_rows - 2 * uneven_rows
 
 
-def _unquoted(cell: str) -> str:
-    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
+def unquoted(cell: str) -> str:
+    """The cell without the quotation marks around it, if it has them."""
+    quoted = _QUOTED.fullmatch(cell.strip())
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def under_header(path: FilePath, cells: pd.DataFrame, row: int) -> pd.DataFrame:
-    """The rows below `row`, in columns that it names in lower case. A repeat of the header is dropped."""
-    header, body = cells.loc[row], cells.loc[row + 1 :]
+def under_header(path: FilePath, cells: pd.DataFrame, line: int) -> pd.DataFrame:
+    """The rows below a line, in the columns that it names. A repeat of the header is dropped."""
+    header = cells.loc[line]
+    names = header[header != ""]
+    repeated = names[names.str.lower().duplicated()]
+    if not repeated.empty:
+        raise DataError(path, f"line {line}: two columns are named {repeated.iloc[0]!r}. Rename one.")
+
+    body = cells.loc[line + 1 :]
     body = body[(body != header).any(axis=1)]
     if body.empty:
         raise DataError(path, "there are no rows below the header")
-    beyond = body.loc[:, header[header != ""].index[-1] + 1 :]
-    for column in beyond:
-        advice = "Name its column, or quote any text that holds the separator."
-        require(path, beyond[column], beyond[column] == "", f"lies beyond the header's last cell. {advice}")
-    body = body.set_axis(header.str.lower(), axis=1).loc[:, (header != "").to_numpy()]
-    if body.columns.has_duplicates:
-        name = body.columns[body.columns.duplicated()][0]
-        raise DataError(path, f"line {row}: two columns are named {name!r}. Rename one.")
-    return body
+    problem = "lies beyond the header's last cell. Name its column, or quote any text that holds the separator."
+    for column in body.columns[body.columns > names.index[-1]]:
+        require(path, body[column], body[column] == "", problem)
+    return body[names.index].set_axis(names.tolist(), axis=1)
 
 
-def named_columns(path: FilePath, cells: pd.DataFrame, *wanted: tuple[str, ...]) -> pd.DataFrame | None:
-    """One column for each tuple of accepted names, or None if no row near the top is such a header."""
-    for row, names in cells.head(10).map(str.lower).iterrows():
-        found = [next((name for name in accepted if name in names.tolist()), None) for accepted in wanted]
-        if all(found):
-            return under_header(path, cells, row)[found]
+def find_name(names: pd.Index | pd.Series, patterns: list[str]) -> str | None:
+    """The name that matches the earliest of the regular expressions, in any letter case."""
+    for pattern in patterns:
+        for name in names:
+            if re.fullmatch(pattern, str(name), re.IGNORECASE):
+                return str(name)
     return None
 
 
-def origin(table: pd.DataFrame) -> str:
-    """Where in its file a table lies, for `report`."""
-    names = (repr(name) if isinstance(name, str) else str(name + 1) for name in table)
-    return f"columns {' and '.join(names)}, from line {table.index[0]}"
+def named_columns(path: FilePath, cells: pd.DataFrame, first: list[str], second: list[str]) -> pd.DataFrame | None:
+    """A column for each list of names, or None if no row near the top is such a header."""
+    for line, row in cells.head(10).iterrows():
+        first_name = find_name(row, first)
+        second_name = find_name(row[row != first_name], second)
+        if first_name and second_name:
+            return under_header(path, cells, line)[[first_name, second_name]]
+    return None
 
 
-def refusal(path: FilePath, line: int, value: str, problem: str) -> DataError:
-    return DataError(path, f"line {line}: {value[:40]!r} {problem}")
-
-
-def require(path: FilePath, column: pd.Series, good: pd.Series, problem: str) -> None:
-    """Stop at the first cell of the column that is not `good`."""
-    if not good.all():
-        raise refusal(path, good.idxmin(), column[good.idxmin()], problem)
+def chosen_columns(path: FilePath, cells: pd.DataFrame, choice: str) -> pd.DataFrame:
+    """The two columns of `--columns`: names in a header, or numbers from 1 in a file with no header."""
+    wanted = [name.strip() for name in choice.split(",")]
+    if len(set(wanted)) != 2 or len(wanted) != 2:
+        raise DataError(path, f"--columns takes two names or two numbers, as in --columns 2,3, and not {choice!r}")
+    numbered = cells.rename(columns=str)
+    if set(wanted) <= set(numbered.columns):
+        return cells[[int(number) for number in wanted]]
+    table = named_columns(path, cells, [re.escape(wanted[0])], [re.escape(wanted[1])])
+    if table is None:
+        raise first_row_refusal(path, cells, f"does not have the columns {choice!r} that --columns asks for")
+    return table

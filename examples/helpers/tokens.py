@@ -17,15 +17,19 @@ def tokenize(text: str) -> list[str]:
 
     A token keeps the space before it, so `"".join(tokens)` is the text again.
     """
-    return _TOKEN.findall(" " + " ".join(text.lower().replace("’", "'").split()))
+    words = text.lower().replace("’", "'").split()
+    return _TOKEN.findall(" " + " ".join(words))
 
 
 class Vocabulary:
     """Numbers the tokens seen at least `min_count` times. Rarer ones share <unk>, which so gets trained too."""
 
     def __init__(self, sequences: Iterable[Iterable[str]], min_count: int = 1) -> None:
-        counts = Counter(token for sequence in sequences for token in sequence)
-        self.tokens = ["<pad>", "<unk>", "<bos>", "<eos>", *(token for token, n in counts.items() if n >= min_count)]
+        counts: Counter[str] = Counter()
+        for sequence in sequences:
+            counts.update(sequence)
+        frequent = [token for token, count in counts.items() if count >= min_count]
+        self.tokens = ["<pad>", "<unk>", "<bos>", "<eos>", *frequent]
         self.numbers = {token: number for number, token in enumerate(self.tokens)}
 
     def __len__(self) -> int:
@@ -43,4 +47,8 @@ class Vocabulary:
 def pad(rows: Sequence[Sequence[int]]) -> mg.Tensor:
     """Lists of numbers as one tensor of shape (longest, batch), filled up with PAD."""
     longest = max(map(len, rows))
-    return mg.tensor([[*row, *[PAD] * (longest - len(row))] for row in rows]).T
+    padded = []
+    for row in rows:
+        padding = [PAD] * (longest - len(row))
+        padded.append(list(row) + padding)
+    return mg.tensor(padded).T

@@ -26,11 +26,30 @@ def hold_out(
     distinct = list(dict.fromkeys(keys))
     if len(distinct) < 10:
         raise SystemExit(f"{len(distinct)} different examples are too few to train and test on: give at least 10")
-    held = set(random.Random(0).sample(distinct, round(share * len(distinct))))  # the same split for every --seed
-    return (
-        [example for example, k in zip(examples, keys, strict=True) if k not in held],
-        [example for example, k in zip(examples, keys, strict=True) if k in held],
-    )
+    held_count = round(share * len(distinct))
+    held_keys = set(random.Random(0).sample(distinct, held_count))  # the same split for every --seed
+    train = []
+    held_out = []
+    for example, example_key in zip(examples, keys, strict=True):
+        if example_key in held_keys:
+            held_out.append(example)
+        else:
+            train.append(example)
+    return train, held_out
+
+
+def quick_sample(examples: list[Item], budget: int, size: Callable[[Item], int]) -> list[Item]:
+    """For --quick: as many examples as keep their total size near the budget, in their own order.
+
+    They are drawn at random, since a file may be sorted by label or by length.
+    """
+    total = sum(map(size, examples))
+    if total <= budget:
+        return examples
+    count = max(len(examples) * budget // total, min(len(examples), 20))
+    print(f"--quick takes {count:,} of these {len(examples):,}, at random")
+    chosen = random.Random(0).sample(range(len(examples)), count)
+    return [examples[i] for i in sorted(chosen)]
 
 
 def chunks(items: list[Item], size: int) -> list[list[Item]]:
@@ -47,8 +66,11 @@ def batches(
     """Every batch of a training run. With `length`, examples of like length go together, which saves padding."""
     result = []
     for _ in range(epochs):
-        pools = chunks(shuffled(examples), 20 * size)
-        epoch = [batch for pool in pools for batch in chunks(sorted(pool, key=length) if length else pool, size)]
+        epoch = []
+        for pool in chunks(shuffled(examples), 20 * size):
+            if length:
+                pool.sort(key=length)
+            epoch += chunks(pool, size)
         result += shuffled(epoch)
     return result
 
@@ -82,7 +104,10 @@ def fit(
     """One update per batch, by Adam, at a rate that falls from `lr` to 0 over the last half."""
     optimizer = optim.Adam(model.parameters(), lr=lr)
     model.train()
-    for done, batch in enumerate(bar := progress(batches, title)):
-        optimizer.param_groups[0]["lr"] = lr * min(1, 2 * (1 - done / len(batches)))
-        show_loss(bar, update(model, optimizer, loss_of(model, batch)))
+    bar = progress(batches, title)
+    for done, batch in enumerate(bar):
+        share_left = 1 - done / len(batches)
+        optimizer.param_groups[0]["lr"] = lr * min(1, 2 * share_left)
+        loss = update(model, optimizer, loss_of(model, batch))
+        show_loss(bar, loss)
     return model.eval()
