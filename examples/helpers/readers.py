@@ -96,9 +96,10 @@ def _review_columns(path: FilePath, cells: pd.DataFrame) -> pd.DataFrame:
 
     holds_labels = table.apply(_is_label).mean() > 0.5
     label_columns = table.columns[holds_labels].tolist()
-    text_columns = table.columns[~holds_labels].tolist()
+    holds_categories = (4 * table.nunique() < len(table)) & is_header
+    text_columns = table.columns[~holds_labels & ~holds_categories].tolist()
     named_text = find_name(table.columns, _TEXT)
-    if named_text in text_columns:
+    if named_text and named_text not in label_columns:
         text_columns = [named_text]
     if len(label_columns) == 1 and len(text_columns) == 1:
         return table[text_columns + label_columns]
@@ -110,7 +111,7 @@ def _review_columns(path: FilePath, cells: pd.DataFrame) -> pd.DataFrame:
     elif len(label_columns) > 1:
         problem = "starts a table in which several columns could be the label"
     else:
-        problem = "starts a table in which several columns could be the text"
+        problem = "starts a table in which no column, or more than one, could be the text"
     raise first_row_refusal(path, cells, f"{problem}. {_advice('text', 'label')}")
 
 

@@ -138,8 +138,10 @@ def _best_split(path: FilePath, text: str) -> tuple[str, Rows]:
 
 
 def _split(path: FilePath, lines: list[str], separator: str, is_quoted: bool) -> Rows:
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    if is_quoted:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    else:
+        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
     rows = {}
     done = 0
     try:

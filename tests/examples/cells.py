@@ -21,3 +21,9 @@ def sources_of(script):
 def cells_of(script):
     """The same, compiled. Lines keep their numbers, since pictures read names from the source."""
     return {line: compile("\n" * (line - 1) + cell, script, "exec") for line, cell in sources_of(script).items()}
+
+
+def code_in(number, exercise):
+    """What an exercise has in backticks."""
+    exercises = script_of(number).read_text("utf-8").split("## Things to try")[1]
+    return re.findall(r"`(.+?)`", re.split(r"\n# \d\. ", exercises)[exercise])

@@ -1,7 +1,5 @@
 """Tutorials 13 and 14, which write an engine and a backward pass by hand: their results, claims and exercises."""
 
-# ruff: noqa: F811 (a test names the fixtures that it takes)
-
 import ast
 import itertools
 import re
@@ -13,28 +11,18 @@ from pytest import approx
 
 import minigrad as mg
 from tests.draw.reading import SVG
-from tests.examples.cells import EXAMPLES, script_of, sources_of
-from tests.examples.test_exercises import code_in
-from tests.examples.test_tutorials import every_cell_twice  # noqa: F401
+from tests.examples.cells import EXAMPLES, code_in, script_of, sources_of
 
 
 @pytest.fixture
-def twice(every_cell_twice, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr("sys.argv", ["tutorial", "--quick", "--out", str(tmp_path)])
-    return lambda number: every_cell_twice(script_of(number))
-
-
-@pytest.fixture
-def edited(tmp_path, monkeypatch):
+def edited(command_line, tmp_path, monkeypatch):
     """Runs a tutorial, short of any training, with one edit. From a file, since minigrad reads names in the source."""
-    monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr("sys.argv", ["tutorial", "--out", str(tmp_path)])
+    command_line()
     files = (tmp_path / f"edit{n}.py" for n in itertools.count())
 
-    def edited(number, old="", new=""):
+    def edited(number, old="", new="", *, saves_pictures=False):
+        if not saves_pictures:
+            monkeypatch.setattr("helpers.lesson.show", lambda *_: None)
         source = "".join(cell for cell in sources_of(script_of(number)).values() if "for update in" not in cell)
         assert old in source
         file, names = next(files), {}
@@ -48,8 +36,8 @@ def edited(tmp_path, monkeypatch):
 # 13. The engine from scratch
 
 
-def test_the_small_engine_is_right_and_learns(twice):
-    names = twice(13)
+def test_the_small_engine_is_right_and_learns(every_cell_twice):
+    names = every_cell_twice(13)
     assert (names["u"].grad, names["v"].grad) == (13, 39)
     assert max(names["neuron_gap"], names["lstm_gap"], *names["op_gaps"].values()) < 1e-8 < 1 < names["forgetful_gap"]
     assert names["minigrad_gap"] < 1e-14 < 0.01 < np.abs(names["theirs"]).max()
@@ -73,7 +61,7 @@ def test_it_has_about_a_hundred_lines():
 def test_its_picture_is_as_the_text_says_with_only_the_bundled_graphviz(edited, tmp_path, monkeypatch):
     pytest.importorskip("pygraphviz")
     monkeypatch.setenv("PATH", "")
-    names = edited(13)
+    names = edited(13, saves_pictures=True)
     svg = ElementTree.parse(tmp_path / "lstm.svg")
     groups = list(svg.iter(f"{SVG}g"))
     boxes = {g[0].text: [text.text for text in g.iter(f"{SVG}text")] for g in groups if g.get("class") == "node"}
@@ -153,8 +141,8 @@ def test_a_gru_needs_no_new_rule(edited):
 # 14. BPTT by hand
 
 
-def test_compare_finds_each_planted_slip(twice):
-    marks = twice(14)["marks"]
+def test_compare_finds_each_planted_slip(every_cell_twice):
+    marks = every_cell_twice(14)["marks"]
     assert [name for name, mark in marks.items() if mark] == ["RNN", "LSTM"]
     said = {
         "first": r"∂h .*step 4.*transposed",

@@ -1,38 +1,12 @@
 """The exercises that give code or promise an outcome, done as a learner would: edit, run the cells, type the rest."""
 
-import re
 import sys
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from pytest import approx
 
-from tests.examples.cells import EXAMPLES, script_of, sources_of
-
-
-@pytest.fixture
-def notebook(tmp_path, monkeypatch):
-    """Runs a tutorial, with one edit and without saving its pictures. Returns its variables."""
-    monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setattr("helpers.lesson.show", lambda *_: None)
-
-    def notebook(number, *arguments, edit=("", "")):
-        monkeypatch.setattr(sys, "argv", ["tutorial", "--quick", "--out", str(tmp_path), *arguments])
-        source, names = "".join(sources_of(script_of(number)).values()), {}
-        assert edit[0] in source
-        exec(source.replace(*edit), names)
-        return names
-
-    yield notebook
-    pytest.importorskip("matplotlib.pyplot").close("all")
-
-
-def code_in(number, exercise):
-    """What an exercise has in backticks."""
-    exercises = script_of(number).read_text("utf-8").split("## Things to try")[1]
-    return re.findall(r"`(.+?)`", re.split(r"\n# \d\. ", exercises)[exercise])
+from tests.examples.cells import code_in
 
 
 def test_a_second_backward_doubles_the_gradient(notebook):
@@ -49,7 +23,8 @@ def test_the_reverse_direction_ends_at_the_first_step(notebook):
 
 
 def test_a_larger_weight_strengthens_the_first_link_and_weakens_the_product(notebook):
-    before, after = notebook(3)["jacobians"], notebook(3, edit=("tensor(0.8,", "tensor(2.0,"))["jacobians"]
+    before = notebook(3, until="jacobians")["jacobians"]
+    after = notebook(3, edit=("tensor(0.8,", "tensor(2.0,"), until="jacobians")["jacobians"]
     assert after[2, 1] > before[2, 1]
     assert after[3, 1] < before[3, 1]
 
@@ -64,7 +39,7 @@ def test_a_notebook_shows_the_page_and_saves_none(notebook, monkeypatch, tmp_pat
 
 def test_clipping_each_element_turns_the_gradient(notebook):
     edit = ("nn.utils.clip_grad_norm_(wild.parameters(), max_norm=1.0)", *code_in(4, 3))
-    assert notebook(4, edit=edit)["cosine"] < 0.9
+    assert notebook(4, edit=edit, until="cosine")["cosine"] < 0.9
 
 
 def test_a_bias_opens_the_forget_gate(notebook):
@@ -84,17 +59,8 @@ def test_the_contest_takes_a_fifth_cell(notebook):
 
 
 def test_the_window_can_change_between_two_trainings(notebook):
-    names = notebook(7, "--updates", "1")
+    names = notebook(7, until="held_out_loss")
     names["WINDOW"] = 4
     last_five = names["train"][-5:]
     assert names["loss_on"](names["model"], last_five, [0]).item() > 0
     assert names["held_out_loss"](names["model"]) == approx(np.log(len(names["characters"])), abs=0.3)
-
-
-def test_leaving_out_the_deciding_not_flips_the_answer(notebook):
-    names = notebook(8)
-    names["review"] = "the film was not so awful but the ending was not really lovely, I think."
-    encode, leave_out = code_in(8, 4)[0].split("; ")
-    exec(encode, names)
-    positive = (eval(leave_out, names) > 0.5).tolist()
-    assert [positive[3], positive[10]] == [False, True]  # without the first "not", and without the second

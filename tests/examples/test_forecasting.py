@@ -3,7 +3,7 @@
 import numpy as np
 from pytest import approx
 
-from tests.examples.test_exercises import code_in, notebook  # noqa: F401
+from tests.examples.cells import code_in
 
 
 def table_of(values, folder):
@@ -12,7 +12,7 @@ def table_of(values, folder):
     return str(path)
 
 
-def test_a_trend_defeats_the_levels_and_not_the_remedy(notebook, tmp_path):  # noqa: F811
+def test_a_trend_defeats_the_levels_and_not_the_remedy(notebook, tmp_path):
     t = np.arange(144)
     values = (100 + 2 * t) * (1 + 0.25 * np.sin(t * np.pi / 6)) * np.random.default_rng(0).normal(1, 0.02, len(t))
     names = notebook(12, "--data", table_of(values, tmp_path), "--epochs", "15")
@@ -22,7 +22,7 @@ def test_a_trend_defeats_the_levels_and_not_the_remedy(notebook, tmp_path):  # n
     assert names["score"](names["sales"], {"": on_changes.forecast})[""] > names["sales_scores"]["LSTM"]
 
 
-def test_the_network_learns_on_a_trend_what_no_weighted_sum_can(notebook, tmp_path, capsys):  # noqa: F811
+def test_the_network_learns_on_a_trend_what_no_weighted_sum_can(notebook, tmp_path, capsys):
     """Each rise is the logistic map of the one before. The unit is tiny, and the errors must still show."""
     rises = [0.3]
     for _ in range(399):

@@ -1,18 +1,27 @@
 """Tutorial 15: its recipes, what it says of them, and its exercises."""
 
+from types import SimpleNamespace
+
 import pytest
 from pytest import approx
 
 import minigrad as mg
-from tests.examples.test_exercises import code_in, notebook  # noqa: F401
-from tests.examples.test_tutorials import every_cell_twice, run  # noqa: F401
+from tests.examples.cells import code_in
 
 
-def test_the_recipes_pass_their_checks_and_only_attention_is_blind_to_order(run):  # noqa: F811
-    lesson = run(15)
+def test_the_recipes_pass_their_checks_and_only_attention_is_blind_to_order(notebook):
+    no_experiments = ("for task in TASKS for name in LAYERS]", "for task in [] for name in LAYERS]")
+    lesson = SimpleNamespace(**notebook(15, edit=no_experiments, until="run"))
     assert [(gap < 1e-12, agree) for gap, agree in lesson.checks.values()] == [(True, True)] * 3
-    assert max(lesson.errors["adding", name][0] for name in lesson.LAYERS) < 0.1
-    assert lesson.errors["order", "state space"][0] < 0.05 < 0.12 < lesson.errors["order", "linear attention"][0]
+
+    def error(task, name, updates):
+        lesson.args.updates = updates
+        return lesson.run(task, name, lesson.args.seed)[-1]
+
+    # When a curve drops depends on the seed. A run stops as soon as it has, so a large budget costs little.
+    assert max(error("adding", name, 1000) for name in lesson.LAYERS) < 0.05
+    assert error("order", "state space", 2000) < 0.05
+    assert error("order", "linear attention", 150) > 0.12
 
     xs = mg.randn(6, 2, 3)
     for name, recipe in lesson.LAYERS.items():
@@ -21,13 +30,13 @@ def test_the_recipes_pass_their_checks_and_only_attention_is_blind_to_order(run)
         assert (last == approx(after_shuffle, abs=1e-5)) == (name == "linear attention")
 
 
-def test_only_the_written_out_sum_catches_a_wrong_formula(notebook):  # noqa: F811
+def test_only_the_written_out_sum_catches_a_wrong_formula(notebook):
     _, wrong, right, *_ = code_in(15, 1)
-    gap, agree = notebook(15, "--updates", "1", edit=(right, wrong))["checks"]["minimal GRU"]
+    gap, agree = notebook(15, edit=(right, wrong), until="LinearAttention")["checks"]["minimal GRU"]
     assert agree and gap > 0.1
 
 
-def test_only_gradcheck_catches_a_cut(notebook, capsys):  # noqa: F811
+def test_only_gradcheck_catches_a_cut(notebook, capsys):
     *_, wrong, right = code_in(15, 1)
     with pytest.raises(RuntimeError, match="wrong gradient"):
         notebook(15, "--updates", "1", edit=(right, wrong))

@@ -12,7 +12,6 @@ from examples.helpers import lesson, readers
 from examples.helpers.series import read_series
 from examples.helpers.tables import DataError, read_text
 from examples.helpers.tagged import read_tagged
-from tests.examples.cells import EXAMPLES, cells_of, script_of
 
 
 @pytest.fixture
@@ -321,14 +320,9 @@ def test_an_unknown_encoding_is_named(saved, monkeypatch, capsys):
     assert "'ansi-ish' is not a known encoding" in capsys.readouterr().err
 
 
-def test_a_quick_run_on_reviews_sorted_by_label_trains_on_both(saved, tmp_path, monkeypatch):
+def test_a_quick_run_on_reviews_sorted_by_label_trains_on_both(saved, notebook):
     path = saved("".join(f"영화 {n}\t{n // 5000}\n" for n in range(10_000)).encode("cp949"))
-    monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setattr(sys, "argv", ["08", "--quick", f"--out={tmp_path}", f"--data={path}", "--encoding=cp949"])
-    names = {}
-    for cell in cells_of(script_of(8)).values():
-        if "train" not in names:
-            exec(cell, names)
+    names = notebook(8, f"--data={path}", "--encoding=cp949", until="train")
     assert len(names["train"]) < 8000
     assert 0.4 < statistics.mean(label for _, label in names["train"]) < 0.6
 
@@ -378,6 +372,7 @@ def test_a_column_is_chosen_by_name_in_any_case(saved):
         (readers.read_pairs, "Old line,New line\nGo.,Va !\nHi.,Salut.\n", "may be a header.*--columns"),
         (readers.read_reviews, "text,label\nfine,1\nmeh,0\nbad,-1\n", "line 3: '0' is a third label"),
         (readers.read_reviews, "text,fun,sad\nfine,1,0\nbad,0,1\n", "could be the label.*--columns"),
+        (readers.read_reviews, "shop,label\n" + "north,1\nnorth,0\n" * 4, "could be the text.*--columns"),
         (readers.read_reviews, "who,what,fun\nBo,fine,1\nAl,bad,0\n", "could be the text.*--columns"),
         (read_series, "Site,Year,n\nA,1990,1\nB,1990,2\nA,1991,3\nB,1991,4\n", 'column .Site.*--where "Site=A"'),
         (read_series, "Month,n\nFeb-69,1\nNov-68,2\nJan-69,3\n", "line 3: 'Nov-68' is not in order"),

@@ -1,74 +1,30 @@
 """Each tutorial runs at reduced size, and its results are checked against the course's numbers or a baseline."""
 
 import re
-import runpy
-import sys
-from pathlib import Path
+from types import SimpleNamespace
 
-import matplotlib
 import numpy as np
 import pytest
 from pytest import approx
 
 import minigrad as mg
-from tests.examples.cells import EXAMPLES, cells_of, script_of
-
-
-def plain(value):
-    """The numbers and words in a value, in a form that can be compared."""
-    if isinstance(value, mg.Tensor):
-        return value.detach().numpy().tobytes(), plain(value.grad) if value.is_leaf else None
-    if isinstance(value, mg.nn.Module):
-        return plain(list(value.parameters()))
-    if isinstance(value, np.ndarray):
-        return plain(value.tolist()) if value.dtype == object else value.tobytes()
-    if isinstance(value, dict):
-        return [(plain(key), plain(item)) for key, item in value.items()]
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return value if isinstance(value, str | int | float | np.number) else None
+from tests.examples.cells import code_in
 
 
 @pytest.fixture
-def every_cell_twice(tmp_path, monkeypatch, capsys):
-    """Runs a script as a learner runs a notebook. A cell's second run must print, draw and leave what its first did."""
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")
-    monkeypatch.setitem(matplotlib.rcParams, "svg.hashsalt", "the same ids in every figure")
-
-    def outcome(cell, names):
-        exec(cell, names)
-        timed = ("times", "ratio")  # tutorial 5 reads the clock
-        return {
-            "printed": re.sub(r"[\d.]+ × its time.*", "", capsys.readouterr().out),
-            "pictures": {path.name: path.read_bytes() for path in tmp_path.glob("*.svg")},
-            "random state": plain(mg.get_rng_state()),
-            **{name: plain(value) for name, value in names.items() if name[0] != "_" and name not in timed},
-        }
-
-    def run_path(script):
-        names = {"__name__": "__main__"}
-        for line, cell in cells_of(Path(script)).items():
-            first, second = outcome(cell, names), outcome(cell, names)
-            assert [key for key in first if first[key] != second[key]] == [], f"the cell at line {line}"
-        return names
-
-    return run_path
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, every_cell_twice):
-    """With arguments a tutorial runs as a script, and without any as a notebook."""
-    monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-
+def run(every_cell_twice, tmp_path):
     def run(number, *arguments):
-        script = script_of(number)
-        monkeypatch.setattr(sys, "argv", [script.name, "--quick", "--out", str(tmp_path), *map(str, arguments)])
-        names = (runpy.run_path if arguments else every_cell_twice)(str(script))
+        names = every_cell_twice(number, *arguments)
         assert any('id="n0"' in path.read_text("utf-8") for path in tmp_path.glob("*.svg")), "it drew no graph"
-        return type("Results", (), {name: staticmethod(value) for name, value in names.items() if name[0] != "_"})
+        return SimpleNamespace(**names)
 
     return run
+
+
+@pytest.fixture
+def trained(notebook):
+    """A tutorial's variables after its whole --quick training. What is asserted of them must hold for any seed."""
+    return lambda number, **options: SimpleNamespace(**notebook(number, **options))
 
 
 def test_autograd(run):
@@ -120,60 +76,108 @@ def test_lstm_and_gru(run):
     assert lesson.own_scan.backend != "loop"
 
 
-def test_long_memory(run):
-    lesson = run(6)
+@pytest.mark.parametrize(
+    ("number", "budget"),
+    [
+        (6, "--updates=1"),
+        (8, "--epochs=1"),
+        (9, "--epochs=1"),
+        (10, "--epochs=1"),
+        (11, "--epochs=1"),
+        (12, "--epochs=1"),
+        (15, "--updates=2"),
+    ],
+)
+def test_a_tutorial_that_trains_draws_its_graph_and_repeats_itself(run, monkeypatch, number, budget):
+    """Two updates show that as well as a whole training does."""
+    from helpers import training
+
+    whole_schedule = training.batches
+    monkeypatch.setattr(training, "batches", lambda *arguments, **options: whole_schedule(*arguments, **options)[:2])
+    run(number, budget)
+
+
+def test_long_memory(trained):
+    lesson = trained(6, until="TASKS", edit=("in (bar := progress(settings,", "in (bar := progress([],"))
     assert lesson.reach["RNN"] < 1e-10 < 1e-4 < lesson.reach["GRU"]
-    assert lesson.errors["adding", "GRU", 30][0] < 0.05 < 0.12 < lesson.errors["adding", "RNN", 30][0]
-    assert lesson.errors["agreement", "GRU", 4] == [0]
+    assert lesson.run("adding", "GRU", 30, lesson.args.seed) < 0.05
+    assert lesson.run("adding", "RNN", 30, lesson.args.seed) > 0.12
+    assert lesson.run("agreement", "GRU", 4, lesson.args.seed) < 0.05
 
 
-def test_character_model(run, tmp_path):
-    lesson = run(7)
-    assert lesson.cheat_loss < lesson.lstm_loss < lesson.bigram_loss - 0.2
-    assert lesson.rnn_loss < lesson.bigram_loss
+def test_character_model(trained):
+    lesson = trained(7, until="cheat_loss")
+    assert lesson.cheat_loss + 1 < lesson.lstm_loss < lesson.bigram_loss - 0.2
+    assert lesson.rnn_loss < lesson.bigram_loss - 0.1
     assert lesson.far_back["LSTM"] > 10 * lesson.far_back["RNN"]
+
+
+def test_a_character_model_resumes_to_the_last_bit(run, notebook, tmp_path):
+    lesson = run(7, "--updates", 2)
     assert lesson.resumed == lesson.uninterrupted
-    again = run(7, "--updates", 5, "--resume", tmp_path / "checkpoint.safetensors")
-    assert again.losses == lesson.uninterrupted[:5]
+    again = notebook(7, "--updates", 5, "--resume", tmp_path / "checkpoint.safetensors", until="losses")
+    assert again["losses"] == lesson.uninterrupted[:5]
 
 
-def test_sentiment(run):
-    lesson = run(8)
-    assert lesson.scores["GRU"] > 0.9 > lesson.scores["naive Bayes"]
-    assert min(lesson.scores["RNN"], lesson.scores["LSTM"]) > lesson.scores["naive Bayes"]
-    assert lesson.with_lengths == approx(lesson.alone, abs=1e-4)
-    assert lesson.without_lengths != approx(lesson.alone, abs=1e-2)
+def test_sentiment(trained):
+    lesson = trained(8, until="rivals")
+    assert min(lesson.scores["GRU"], lesson.scores["LSTM"]) > 0.9
+    assert lesson.scores["RNN"] > lesson.scores["naive Bayes"] + 0.05
+    assert lesson.with_lengths == approx(lesson.alone, abs=1e-3)
+    ragged = [*lesson.rows[:20], lesson.rows[-1]]
+    assert (lesson.model(ragged, use_lengths=False) - lesson.model(ragged)).abs().max().item() > 0.1
+
+    review = "the film was not so awful but the ending was not really lovely, I think."
+    names = {"review": review, "encode": lesson.encode, "lstm": lesson.rivals["LSTM"]}
+    encode, leave_out = code_in(8, 4)[0].split("; ")
+    exec(encode, names)
+    positive = eval(leave_out, names).tolist()
+    assert positive[3] < 0.5 < positive[10]  # without the first "not", and without the second, which decides
 
 
-def test_named_entities(run):
-    lesson = run(9)
+def test_named_entities(trained):
+    lesson = trained(9, until="models")
     assert lesson.spans(["B-PER", "I-PER", "B-PER", "O", "I-LOC"]) == {(0, 2, "PER"), (2, 3, "PER"), (4, 5, "LOC")}
     assert lesson.scores["two directions"] > 0.9 > 0.7 > lesson.scores["one direction"] > lesson.scores["word lookup"]
 
 
-def test_weather_sentences(run):
-    scores = run(10).scores
+def test_weather_sentences(trained):
+    scores = trained(10, until="scores").scores
     assert scores["GRU"][0] > 0.8 > 0.5 > scores["one fixed sentence"][0]
 
 
-def test_translation(run):
-    lesson = run(11)
-    assert lesson.scores["attention"] > lesson.scores["no attention"] > lesson.scores["copy the source"] + 30
+def test_translation(trained):
+    lesson = trained(11, until="attention")
+    assert lesson.scores["attention"] > lesson.scores["no attention"] + 10 > lesson.scores["copy the source"] + 40
     assert lesson.attention.sum(axis=1) == approx(1, abs=1e-5)
 
 
-def test_forecasting(run):
-    scores = run(12).scores
+def test_forecasting(trained):
+    scores = trained(12, until="scores").scores
     assert scores["LSTM"] < scores["persistence"] == approx(3.06, abs=0.01)
 
 
-def test_forecasting_takes_a_users_file(run, tmp_path):
-    (tmp_path / "wave.csv").write_text(
-        "year;level\n" + "".join(f"{1700 + t};{np.sin(t / 2):.4f}\n" for t in range(300))
-    )
-    scores = run(12, "--data", tmp_path / "wave.csv", "--epochs", 20).scores
+def test_forecasting_takes_a_users_file(notebook, tmp_path):
+    rows = "".join(f"{1700 + t};{np.sin(t / 2):.4f}\n" for t in range(300))
+    (tmp_path / "wave.csv").write_text("year;level\n" + rows)
+    scores = notebook(12, "--data", tmp_path / "wave.csv", "--epochs", 2)["scores"]
     assert scores["persistence"] == approx(2**0.5 * np.sin(0.25), abs=0.01)
     assert scores["LSTM"] < scores["persistence"] / 2
+
+
+@pytest.mark.parametrize(
+    ("number", "header", "row"),
+    [
+        (9, "", "Ann B-PER\nsang O\n{} O\n"),
+        (10, "mr,ref\n", "day[{0}],It is day {0}."),
+        (11, "", "Day {0}.\tJour {0}."),
+        (12, "step,value\n", "{0},{0}"),
+    ],
+)
+def test_a_quick_run_takes_a_part_of_a_large_file(notebook, tmp_path, number, header, row):
+    (tmp_path / "large").write_text(header + "\n".join(map(row.format, range(8000))))
+    name = "series" if number == 12 else "train"
+    assert 1000 < len(notebook(number, "--data", tmp_path / "large", until=name)[name]) < 4000
 
 
 def test_perplexity_tool_learns_a_text_that_repeats(tmp_path, capsys):
