@@ -55,7 +55,7 @@ def test_a_bias_opens_the_forget_gate(notebook):
 
 def test_the_contest_takes_a_fifth_cell(notebook):
     edit = ('"LSTM": 0.01}', '"LSTM": 0.01, "Mine": 0.01}\nnn = type("nn", (), {**vars(nn), "Mine": nn.GRU})')
-    assert ("adding", "Mine", 30) in notebook(6, "--updates", "1", edit=edit)["errors"]
+    assert ("adding", "Mine", 30) in notebook(6, "--updates", "1", edit=edit, until="errors")["errors"]
 
 
 def test_the_window_can_change_between_two_trainings(notebook):
