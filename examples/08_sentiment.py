@@ -52,9 +52,9 @@ if args.test:
     train, held_out = reviews, read_reviews(args.test, args.encoding, args.columns)
 else:
     train, held_out = hold_out(reviews, key=lambda review: review[0])
-if args.quick:
-    train = quick_sample(train, 20_000, size=lambda review: len(tokenize(review[0])))
-    held_out = quick_sample(held_out, 20_000, size=lambda review: len(tokenize(review[0])))
+if args.quick and args.data:
+    train = quick_sample(train, 10_000, size=lambda review: len(tokenize(review[0])))
+    held_out = quick_sample(held_out, 10_000, size=lambda review: len(tokenize(review[0])))
 vocabulary = Vocabulary((tokenize(text) for text, _ in train), min_count=2)
 print(f"{len(train):,} reviews to train on, {len(held_out):,} held out, {len(vocabulary):,} tokens")
 

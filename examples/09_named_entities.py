@@ -46,9 +46,9 @@ if len(documents) < 5:  # the file does not mark its documents
     documents = [[sentence] for document in documents for sentence in document]
 train = [sentence for i, document in enumerate(documents) if i % 5 for sentence in document]
 held_out = [sentence for document in documents[::5] for sentence in document]
-if args.quick:
-    train = quick_sample(train, 6000, size=len)
-    held_out = quick_sample(held_out, 6000, size=len)
+if args.quick and args.data:
+    train = quick_sample(train, 4000, size=len)
+    held_out = quick_sample(held_out, 4000, size=len)
 
 vocabulary = Vocabulary(([word.lower() for word, _ in sentence] for sentence in train), min_count=2)
 tags = sorted({tag for sentence in train for _, tag in sentence})

@@ -43,8 +43,8 @@ args = start(
 
 # %%
 rows = read_descriptions(args.data, args.encoding, args.columns) if args.data else practice.weather_reports()
-if args.quick:
-    rows = quick_sample(rows, 20_000, size=lambda row: len(tokenize(row[1])))
+if args.quick and args.data:
+    rows = quick_sample(rows, 15_000, size=lambda row: len(tokenize(row[1])))
 train, held_out = hold_out(rows, key=lambda row: frozenset(row[0].items()))
 conditions = list({frozenset(condition.items()): condition for condition, _ in held_out}.values())
 facts = sorted({fact for condition, _ in train for fact in condition.items()})

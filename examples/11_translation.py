@@ -44,8 +44,8 @@ if args.data:
     pairs = read_pairs(args.data, args.encoding, args.columns)
 else:
     pairs = practice.translations(1500 if args.quick else 3000)
-if args.quick:
-    pairs = quick_sample(pairs, 20_000, size=lambda pair: max(10, len(tokenize(pair[1]))))
+if args.quick and args.data:
+    pairs = quick_sample(pairs, 8000, size=lambda pair: max(10, len(tokenize(pair[1]))))
 train, held_out = hold_out(pairs, share=0.1, key=lambda pair: tuple(tokenize(pair[0])))
 references = defaultdict(list)
 for source, target in held_out:

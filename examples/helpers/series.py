@@ -177,7 +177,8 @@ def _counter_column(path: FilePath, table: pd.DataFrame) -> list[str]:
 def _joined(parts: pd.DataFrame) -> pd.Series:
     """One string for each row's time. With no parts, that is the row's number."""
     if parts.columns.empty:
-        return pd.Series(range(1, len(parts) + 1), parts.index, name="row number").astype(str)
+        row_numbers = parts.index - parts.index[0] + 1  # an empty line so shows as a gap
+        return pd.Series(row_numbers, parts.index, name="row number").astype(str)
     joined = parts.iloc[:, 0]
     for name in parts.columns[1:]:
         unit = name.lower()

@@ -178,7 +178,7 @@ def test_forecasting_takes_a_users_file(notebook, tmp_path):
 def test_a_quick_run_takes_a_part_of_a_large_file(notebook, tmp_path, number, header, row):
     (tmp_path / "large").write_text(header + "\n".join(map(row.format, range(8000))))
     name = "series" if number == 12 else "train"
-    assert 1000 < len(notebook(number, "--data", tmp_path / "large", until=name)[name]) < 4000
+    assert 500 < len(notebook(number, "--data", tmp_path / "large", until=name)[name]) < 4000
 
 
 def test_perplexity_tool_learns_a_text_that_repeats(tmp_path, capsys):
