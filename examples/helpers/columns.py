@@ -146,7 +146,7 @@ def _dates(days: pd.Series) -> Readings:
 
 def _fields(day: str) -> list[str]:
     spaced = re.sub(_COMPACT, r"\1 \2 \3", day)
-    return re.findall(r"q[1-4]|[a-z]+|\d+", spaced)
+    return re.findall(r"q[1-4]|[a-z]+|[\d:]+", spaced)  # 09:30 is one field, and so no date
 
 
 def _assembled(fields: pd.DataFrame) -> pd.Series:

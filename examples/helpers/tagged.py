@@ -34,6 +34,8 @@ def read_tagged(path: FilePath, encoding: str = "utf-8", columns: str | None = N
 
     cells = _usual_rows(path, rows, lines[~starts_document & ~is_empty])
     table = _with_header(cells)
+    if table.empty:
+        raise DataError(path, "there are no rows below the header")
     if columns:
         chosen = chosen_columns(path, cells, columns)
         word_column, tag_column = chosen.columns
@@ -137,7 +139,7 @@ def _word_and_tag_columns(path: FilePath, table: pd.DataFrame) -> tuple[str | in
     holds_phrases = sample.isin(["B-NP", "I-NP"]).any()  # CoNLL-2003 tags noun phrases too
     is_id = sample.apply(lambda column: column.str.fullmatch(r"[\d.-]*")) | (sample == sample.shift())
     advice = "Choose those of the words and the tags with --columns, as in --columns 1,2."
-    if table.empty or tag_shares.max() == 0:
+    if tag_shares.max() == 0:
         raise DataError(path, f"no column holds tags such as O, B-PER and I-PER. {advice}")
     tag_column = tag_shares.mask(holds_phrases, tag_shares / 2).idxmax()
 

@@ -375,6 +375,8 @@ def test_a_column_is_chosen_by_name_in_any_case(saved):
         (readers.read_reviews, "shop,label\n" + "north,1\nnorth,0\n" * 4, "could be the text.*--columns"),
         (readers.read_reviews, "who,what,fun\nBo,fine,1\nAl,bad,0\n", "could be the text.*--columns"),
         (read_series, "Site,Year,n\nA,1990,1\nB,1990,2\nA,1991,3\nB,1991,4\n", 'column .Site.*--where "Site=A"'),
+        (read_tagged, "Word,Tag\n", "no rows below the header"),
+        (read_series, "time,n\n09:00,1\n09:30,2\n", "line 2: '09:00' is not a year or a date"),
         (read_series, "Month,n\nFeb-69,1\nNov-68,2\nJan-69,3\n", "line 3: 'Nov-68' is not in order"),
         (read_series, "date,n\n1999.52,1\n2000.9,2\n2000.10,3\n", "line 4: '2000.10' is not in order"),
         (read_series, "sold,n\n1990,1\n1850,2\n2010,3\n", "'sold' may hold times or values.*--time"),
