@@ -112,7 +112,11 @@ def test_character_model(trained):
     assert lesson.far_back["LSTM"] > 10 * lesson.far_back["RNN"]
 
 
-def test_a_character_model_resumes_to_the_last_bit(run, notebook, tmp_path):
+def test_a_character_model_resumes_to_the_last_bit(run, notebook, tmp_path, monkeypatch):
+    from helpers import training
+
+    whole_bar = training.progress
+    monkeypatch.setattr(training, "progress", lambda updates, title: whole_bar(updates[:10], title))
     lesson = run(7, "--updates", 2)
     assert lesson.resumed == lesson.uninterrupted
     again = notebook(7, "--updates", 5, "--resume", tmp_path / "checkpoint.safetensors", until="losses")
