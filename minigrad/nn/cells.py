@@ -80,11 +80,11 @@ class _Cell(Configured, KeepsSteps):
         super()._configure(settings | {"state_size": (size, size) if isinstance(self, LSTMCell) else size})
         add_weights(self, "", self._gates * size, self.input_size, size, self.bias, device, dtype)
         activation(settings.get("nonlinearity", "tanh"))  # checks it
-        _Cell.reset_parameters(self)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw the cell's weights and biases anew, uniform in ±1/√hidden_size."""
-        reset_uniformly(self, self.hidden_size)
+        reset_uniformly(self.parameters(), self.hidden_size)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """One time step: the next state, from x (batch, input_size) and the state `hx`, which defaults to zeros.

@@ -32,7 +32,9 @@ class _List(Module):
         if not isinstance(index, slice):
             return self._attributes(self._kind)[index][1]
         part = type(self)()
-        vars(part).update(self._attributes(self._kind)[index])  # not by setattr: the items keep their names
+        for position, (name, item) in enumerate(self._attributes(self._kind)[index]):
+            key = name if isinstance(self, Sequential) else str(position)
+            vars(part)[key] = item  # not by setattr: the items keep their names in pictures
         return part
 
     def __setitem__(self, index: int, item: Any) -> None:

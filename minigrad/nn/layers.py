@@ -1,13 +1,14 @@
 """Feed-forward layers: those with no recurrent state."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
-from minigrad.api import Device, Tensor, ones, randn, require_tensor, shape_of, zeros
+from minigrad.api import Device, Tensor, ones, require_tensor, shape_of, zeros
 from minigrad.engine import no_grad, shape_error
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.module import Module, Parameter
+from minigrad.nn.module import Module, Parameter, UninitializedParameter
 from minigrad.nn.settings import REQUIRED, Configured, Wrapper
 
 
@@ -19,12 +20,13 @@ class Linear(Module):
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
         self.weight = Parameter(zeros(out_features, in_features, device=device, dtype=dtype))
-        self.bias = Parameter(zeros(out_features, dtype=dtype)) if bias else None
-        Linear.reset_parameters(self)
+        self.bias: Parameter | None
+        self.register_parameter("bias", Parameter(zeros(out_features, dtype=dtype)) if bias else None)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw W and b anew, uniform in ±1/√in_features."""
-        reset_uniformly(self, self.in_features)
+        reset_uniformly([self.weight, self.bias], self.weight.size(-1))
 
     def forward(self, input: Tensor) -> Tensor:
         """x Wᵀ + b, from (..., in_features) to (..., out_features)."""
@@ -38,36 +40,71 @@ class Linear(Module):
 class LazyLinear(Linear):
     """A `Linear` that takes in_features from its first input. An optimizer made before that still trains it."""
 
-    _is_lazy = True
-
     def __init__(self, out_features: int, bias: bool = True, device: Device = None, dtype: Any = None) -> None:
-        super().__init__(0, out_features, bias, device, dtype)
+        self.in_features = 0
+        self.out_features = out_features
+        self.weight = UninitializedParameter(zeros(out_features, 0, device=device, dtype=dtype))
+        self.register_parameter("bias", UninitializedParameter(zeros(0, dtype=dtype)) if bias else None)
 
-    def __call__(self, input: Tensor) -> Any:
-        return Module.__call__(self._size_for(input), input)  # sized first, so that every call is a Linear's
+    def has_uninitialized_params(self) -> bool:
+        """Whether W or b still has no size."""
+        return any(isinstance(parameter, UninitializedParameter) for parameter in (self.weight, self.bias))
+
+    def reset_parameters(self) -> None:
+        """Draw W and b anew, once they have their sizes."""
+        if self.in_features and not self.has_uninitialized_params():
+            Linear.reset_parameters(self)
+
+    def __call__(self, input: Tensor, *args: Any, **kwargs: Any) -> Any:
+        self._size_for(input)  # first, so that every call is a Linear's
+        return Module.__call__(self, input, *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
         """Make W as wide as the input, and then compute x Wᵀ + b."""
-        return Linear.forward(self._size_for(input), input)
+        self._size_for(input)
+        return Linear.forward(self, input)
 
-    def _fits(self, weight: Tensor) -> bool:
-        return weight.shape[:-1] == (self.out_features,)
-
-    def _size_for(self, input: Tensor) -> Linear:
-        if self._is_lazy:
-            self.in_features, self._is_lazy = require_tensor(input).size(-1), False
-            self.weight.data = self.weight.new_zeros(self.out_features, self.in_features)
+    def _size_for(self, input: Tensor) -> None:
+        """Draw the parameters that have no value yet. One that was assigned or loaded is kept."""
+        if self.in_features:
+            return
+        unset = [p for p in (self.weight, self.bias) if isinstance(p, UninitializedParameter)]
+        is_all_unset = len(unset) == (1 if self.bias is None else 2)
+        sized = input if isinstance(self.weight, UninitializedParameter) else self.weight
+        self.in_features = require_tensor(sized).size(-1)
+        for parameter in unset:
+            shape = (self.out_features, self.in_features) if parameter is self.weight else (self.out_features,)
+            parameter.data = zeros(shape, dtype=parameter.dtype)
+        if is_all_unset:
             self.reset_parameters()
-            if type(self) is LazyLinear:
-                self.__class__ = Linear  # type: ignore[assignment]
-        return self
+        else:
+            reset_uniformly(unset, self.in_features)
+        if type(self) is LazyLinear:
+            self.__class__ = Linear  # type: ignore[assignment]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Release be6ff30 saved a layer that had no size with plain parameters: an empty weight, and a bias of zeros.
+        if type(self.weight) is Parameter and not self.weight.numel():
+            self.weight.__class__ = UninitializedParameter
+            if type(self.bias) is Parameter and not self.bias.any():
+                self.bias.data = self.bias.new_zeros(0)
+                self.bias.__class__ = UninitializedParameter
 
 
-def reset_uniformly(module: Module, size: int) -> None:
+def reset_uniformly(parameters: Iterable[Parameter | None], size: int) -> None:
     """PyTorch's initialization of linear and recurrent layers: uniform in ±1/√size."""
     bound = 1 / math.sqrt(size) if size else 0
-    for parameter in module.parameters(recurse=False):
-        init.uniform_(parameter, -bound, bound)
+    for parameter in parameters:
+        if parameter is not None:
+            init.uniform_(parameter, -bound, bound)
+
+
+def _reset_to_identity(scale: Parameter | None, shift: Parameter | None) -> None:
+    if scale is not None:
+        init.ones_(scale)
+    if shift is not None:
+        init.zeros_(shift)
 
 
 class Embedding(
@@ -76,15 +113,27 @@ class Embedding(
 ):  # fmt: skip
     """A table of vectors, from indices (...) to (..., embedding_dim). The row `padding_idx` starts at 0 and stays."""
 
+    max_norm = None
+    norm_type = 2.0
+    scale_grad_by_freq = False
+    sparse = False
+
     def _configure(self, settings: dict[str, Any]) -> None:
         if settings["max_norm"] is not None or settings["scale_grad_by_freq"] or settings["sparse"]:
             raise NotImplementedError("Embedding does not support max_norm, scale_grad_by_freq or sparse: leave it out")
         self.num_embeddings, self.embedding_dim = shape = settings["num_embeddings"], settings["embedding_dim"]
-        self.weight = Parameter(randn(*shape, device=settings["device"], dtype=settings["dtype"]))
+        self.weight = Parameter(zeros(*shape, device=settings["device"], dtype=settings["dtype"]))
         padding_idx = settings["padding_idx"]
+        if padding_idx is not None and not -self.num_embeddings <= padding_idx < self.num_embeddings:
+            raise IndexError(f"padding_idx is {padding_idx}, but the table has {self.num_embeddings} rows")
         self.padding_idx = None if padding_idx is None else padding_idx % self.num_embeddings
-        if padding_idx is not None:
-            self.weight.data[padding_idx] = 0
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw the table anew from the standard normal distribution, with zeros in the row `padding_idx`."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.data[self.padding_idx] = 0
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None) -> Self:
@@ -111,8 +160,19 @@ class LayerNorm(
     def _configure(self, settings: dict[str, Any]) -> None:
         self.normalized_shape, self.eps = shape_of([settings["normalized_shape"]]), settings["eps"]
         scale = ones(self.normalized_shape, device=settings["device"], dtype=settings["dtype"])
-        self.weight = Parameter(scale) if settings["elementwise_affine"] else None
-        self.bias = Parameter(scale * 0) if settings["elementwise_affine"] and settings["bias"] else None
+        has_bias = settings["elementwise_affine"] and settings["bias"]
+        self.register_parameter("weight", Parameter(scale) if settings["elementwise_affine"] else None)
+        self.register_parameter("bias", Parameter(scale * 0) if has_bias else None)
+        self.reset_parameters()
+
+    @property
+    def elementwise_affine(self) -> bool:
+        """Whether the layer has a weight."""
+        return self.weight is not None
+
+    def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0."""
+        _reset_to_identity(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         """(x − mean) / √(variance + eps) · weight + bias, over the axes of `normalized_shape`."""
@@ -132,11 +192,24 @@ class BatchNorm1d(
     def _configure(self, settings: dict[str, Any]) -> None:
         one = ones(settings["num_features"], device=settings.pop("device"), dtype=settings.pop("dtype"))
         vars(self).update(settings)
-        self.weight = Parameter(one.clone()) if self.affine else None
-        self.bias = Parameter(one * 0) if self.affine else None
+        self.register_parameter("weight", Parameter(one.clone()) if self.affine else None)
+        self.register_parameter("bias", Parameter(one * 0) if self.affine else None)
         statistics = {"running_mean": one * 0, "running_var": one, "num_batches_tracked": zeros(()).long()}
         for name, start in statistics.items():
             self.register_buffer(name, start if self.track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches seen so far."""
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0, and forget the batches seen so far."""
+        self.reset_running_stats()
+        _reset_to_identity(self.weight, self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
         """Normalize by the batch's statistics while training, and by their running means after `eval()`."""

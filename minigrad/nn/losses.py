@@ -225,8 +225,6 @@ def _class_loss(
 
 
 class _Loss(Wrapper):
-    weight: Tensor | None = None
-
     def _configure(self, settings: dict[str, Any]) -> None:
         flags = settings.pop("size_average", None), settings.pop("reduce", None)
         vars(self).update(settings, reduction=_chosen(*flags, settings["reduction"]))
@@ -263,14 +261,22 @@ class HuberLoss(_Loss, of=huber_loss):
 class NLLLoss(_Loss, of=nll_loss):
     """`F.nll_loss` as a module."""
 
+    weight: Tensor | None = None
+
 
 class CrossEntropyLoss(_Loss, of=cross_entropy):
     """`F.cross_entropy` as a module."""
+
+    weight: Tensor | None = None
 
 
 class BCELoss(_Loss, of=binary_cross_entropy):
     """`F.binary_cross_entropy` as a module."""
 
+    weight: Tensor | None = None
+
 
 class BCEWithLogitsLoss(_Loss, of=binary_cross_entropy_with_logits):
     """`F.binary_cross_entropy_with_logits` as a module."""
+
+    weight: Tensor | None = None

@@ -5,13 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from minigrad.api import Device, Tensor, dtypes
 from minigrad.api.missing import missing_name
 from minigrad.api.tensor import HookHandle, add_hook
 from minigrad.console import printable
-from minigrad.engine import SCOPE, current_scope, escape, no_grad
+from minigrad.engine import SCOPE, Shape, current_scope, escape, no_grad
 
 
 class Parameter(Tensor):
@@ -24,6 +24,35 @@ class Parameter(Tensor):
         self.data = data
         self._own_info().is_parameter = True
         self.requires_grad_(requires_grad)
+
+
+class UninitializedParameter(Parameter):
+    """A lazy layer's parameter, whose last axis has no size yet. It raises when it is used, until it has a value."""
+
+    __slots__ = ()
+    _ALLOWED = frozenset(
+        {"device", "dtype", "grad", "grad_fn", "is_cuda", "is_floating_point", "is_leaf", "name", "named"}
+        | {"requires_grad", "requires_grad_"}
+    )
+
+    def _refuse(self, *args: Any) -> NoReturn:
+        raise ValueError(f"{self.name} has no size yet: call its lazy layer once before you read or initialize it")
+
+    __getitem__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse
+
+    def __getattribute__(self, name: str) -> Any:
+        is_tensor_api = not name.startswith("_") and hasattr(Tensor, name)
+        if is_tensor_api and name not in self._ALLOWED:
+            self._refuse()
+        return super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "data" and value.numel():
+            self.__class__ = Parameter  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"
 
 
 class LoadedKeys(NamedTuple):
@@ -51,7 +80,9 @@ class Attributes(MutableMapping[str, Any]):
             self._owner.register_parameter(name, Parameter(item) if type(item) is Tensor else item)
 
     def __delitem__(self, name: str) -> None:
-        del vars(self._owner)[name]
+        if name not in vars(self._owner):
+            raise KeyError(name)
+        delattr(self._owner, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict(self._owner._attributes(self._kind)))
@@ -78,7 +109,7 @@ class Module:
     _path = ""  # where the outermost module holds this one, such as "encoder.rnn"
     _role = ""  # see Scope
     _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether it is saved
-    _is_lazy = False  # whether its weight has yet to learn its last size
+    _vacant: Mapping[str, type] = {}  # parameters and submodules that are None for now, and keep their place
     _forward_pre_hooks: dict[object, Callable[..., Any]] = {}  # noqa: RUF012 (a module with hooks has its own)
     _forward_hooks = _forward_pre_hooks
 
@@ -127,6 +158,13 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(vars(self).get(name), Parameter) and not (value is None or isinstance(value, Parameter)):
             raise TypeError(f"{name} is a parameter: assign nn.Parameter(...), or set its value with .data.copy_(...)")
+        kind = self._kind_of(name)
+        if value is None and kind in (Parameter, Module):
+            vars(self)["_vacant"] = {**self._vacant, name: kind}
+        elif isinstance(value, Parameter):
+            self._make_place(name, Parameter)
+        elif isinstance(value, Module):
+            self._make_place(name, Module)
         object.__setattr__(self, name, value)
         path = _join(self._path, name)
         if isinstance(value, Parameter):
@@ -136,6 +174,33 @@ class Module:
                 vars(module)["_path"] = inner_path
             for inner_path, parameter in value.named_parameters(path):
                 parameter.named(inner_path)
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        self._unregister(name)
+
+    def _kind_of(self, name: str) -> type | None:
+        """Parameter, Module, Tensor for a buffer, or None for a plain attribute."""
+        if name in self._buffers:
+            return Tensor
+        value = vars(self).get(name)
+        if isinstance(value, Parameter):
+            return Parameter
+        if isinstance(value, Module):
+            return Module
+        return self._vacant.get(name) if value is None else None
+
+    def _make_place(self, name: str, kind: type) -> None:
+        """As in PyTorch, an attribute keeps its place in the order only while it keeps its kind."""
+        if self._kind_of(name) is not kind:
+            vars(self).pop(name, None)
+            self._unregister(name)
+
+    def _unregister(self, name: str) -> None:
+        for registry in ("_buffers", "_vacant"):
+            entries = getattr(self, registry)
+            if name in entries:
+                vars(self)[registry] = {other: entry for other, entry in entries.items() if other != name}
 
     def add_module(self, name: str, module: Module) -> None:
         """Hold a submodule as the attribute `name`."""
@@ -147,12 +212,16 @@ class Module:
         """Hold a parameter, or None, as the attribute `name`."""
         if not (param is None or isinstance(param, Parameter)):
             raise TypeError(f"{name} must be an nn.Parameter or None, not {type(param).__name__}")
+        if param is None:
+            self._make_place(name, Parameter)
+            self._vacant = {**self._vacant, name: Parameter}
         setattr(self, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Hold a tensor that is saved and converted with the module, and is not trained."""
+        self._make_place(name, Tensor)
         self._buffers = {**self._buffers, name: persistent}
-        setattr(self, name, tensor)
+        object.__setattr__(self, name, tensor)  # even a Parameter is a buffer here
 
     # What it holds
 
@@ -172,7 +241,7 @@ class Module:
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """(dotted name, tensor) for each tensor from `register_buffer`."""
         modules = self._walk(prefix) if recurse else [(prefix, self)]
-        return _distinct([(_join(at, n), t) for at, m in modules for n, t in m._attributes(Tensor) if n in m._buffers])
+        return _distinct([(_join(path, name), t) for path, m in modules for name, t in m._attributes(Tensor)])
 
     def get_submodule(self, target: str) -> Module:
         """The module with a dotted name, such as "encoder.rnn"."""
@@ -197,7 +266,9 @@ class Module:
         return (tensor for _, tensor in self.named_buffers(recurse=recurse))
 
     def _attributes(self, kind: type) -> list[tuple[str, Any]]:
-        return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+        """The parameters, the submodules or, for Tensor, the buffers."""
+        held = [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
+        return [(name, value) for name, value in held if (name in self._buffers) == (kind is Tensor)]
 
     def _walk(self, path: str, ancestors: tuple[Module, ...] = ()) -> list[tuple[str, Module]]:
         """Every module under every name that it has. A child may point back to its parent."""
@@ -212,38 +283,41 @@ class Module:
     def _saved_tensors(self) -> dict[str, Tensor]:
         saved: dict[str, Tensor] = {}
         for path, module in self._walk(""):
-            buffers = [(name, tensor) for name, tensor in module._attributes(Tensor) if module._buffers.get(name)]
+            buffers = [(name, tensor) for name, tensor in module._attributes(Tensor) if module._buffers[name]]
             saved |= {_join(path, name): tensor for name, tensor in module._attributes(Parameter) + buffers}
         return saved
 
     def state_dict(self) -> OrderedDict[str, Tensor]:
         """Parameters and buffers by name. As in PyTorch they share the module's memory: deep-copy for a snapshot."""
-        return OrderedDict((name, tensor.detach()) for name, tensor in self._saved_tensors().items())
+        return OrderedDict((name, Tensor.detach(tensor)) for name, tensor in self._saved_tensors().items())
 
     def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> LoadedKeys:
         """Copy values in by name. If anything is wrong with them, nothing changes."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict needs a dict, not {type(state_dict).__name__}: use mg.load(path) first")
-        own = self._saved_tensors()
+        tensors = self._saved_tensors()
+        own = {key: Tensor.detach(tensor) for key, tensor in tensors.items()}
         keys = LoadedKeys([key for key in own if key not in state_dict], [key for key in state_dict if key not in own])
         problems = [f"{what}: {names}" for what, names in zip(keys._fields, keys, strict=True) if names and strict]
         if problems and (nested := [key for key, value in state_dict.items() if isinstance(value, Mapping)]):
             problems.append(f"this looks like a checkpoint: pass its part that holds the model, one of {nested}")
         shared = [key for key in own if key in state_dict]
-        lazy: dict[str, Any] = {_join(path, "weight"): module for path, module in self._walk("") if module._is_lazy}
+        lazy = {key for key in shared if isinstance(tensors[key], UninitializedParameter)}
         for key in shared:
             if not isinstance(state_dict[key], Tensor):
                 kind = type(state_dict[key])
                 problems.append(f"{key} is a {kind.__module__}.{kind.__name__}: convert it with mg.tensor(...)")
-            elif state_dict[key].shape != own[key].shape and not (key in lazy and lazy[key]._fits(state_dict[key])):
+            elif not _fits(state_dict[key].shape, own[key].shape, key in lazy):
                 problems.append(f"{key} has shape {state_dict[key].shape}, but the model's has {own[key].shape}")
         if problems:
             raise RuntimeError(f"cannot load this state_dict into {type(self).__name__}:\n  " + "\n  ".join(problems))
-        for key in lazy.keys() & shared:
-            lazy[key]._size_for(state_dict[key])
         with no_grad():
-            for key, value in [(key, state_dict[key].to(own[key].dtype).clone()) for key in shared]:
-                own[key].copy_(value)
+            values = {key: state_dict[key].to(own[key].dtype).clone() for key in shared}
+            for key, value in values.items():
+                if key in lazy:
+                    tensors[key].data = value
+                else:
+                    tensors[key].copy_(value)
         return keys
 
     # Modes and types
@@ -284,7 +358,7 @@ class Module:
             raise TypeError(f"a module converts only to a floating dtype, not {dtype}")
         for tensor in [*self.parameters(), *self.buffers()]:
             if dtype is not None and tensor.is_floating_point() and tensor.dtype != dtype:
-                tensor.data = tensor.data.to(dtype)
+                tensor.data = Tensor.detach(tensor).to(dtype)  # also a lazy layer's
                 tensor.grad = None if tensor.grad is None else tensor.grad.detach().to(dtype)
         return self
 
@@ -316,7 +390,16 @@ class Module:
 
 
 def clear_grad(tensor: Tensor, set_to_none: bool) -> None:
-    tensor.grad = None if set_to_none or tensor.grad is None else tensor.new_zeros(tensor.shape)
+    if set_to_none:
+        tensor.grad = None
+    elif tensor.grad is not None:
+        tensor.grad.detach_().zero_()  # in place, for whoever holds it
+
+
+def _fits(saved: Shape, own: Shape, is_lazy: bool) -> bool:
+    if is_lazy:
+        return len(saved) == len(own) and saved[:-1] == own[:-1]
+    return saved == own
 
 
 def _to_run(hooks: dict[object, Callable[..., Any]]) -> list[Callable[..., Any]]:

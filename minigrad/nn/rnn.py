@@ -36,11 +36,11 @@ class _BuiltIn(RecurrentBase, KeepsSteps):
                 if proj_size:
                     setattr(self, f"weight_hr{suffix}", Parameter(zeros(proj_size, hidden_size, dtype=dtype)))
         self._state_size = (output_size, hidden_size) if self._cell_type is LSTMCell else output_size
-        _BuiltIn.reset_parameters(self)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw every layer's weights and biases anew, uniform in ±1/√hidden_size."""
-        reset_uniformly(self, self.hidden_size)
+        reset_uniformly(self.parameters(), self.hidden_size)
 
     def flatten_parameters(self) -> None:
         """PyTorch programs call this to compact weights on a GPU. On the CPU it does nothing, there as here."""

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 from minigrad.nn.settings import REQUIRED, Configured
@@ -17,36 +18,57 @@ class LRScheduler:
     """The base class. A schedule of your own overrides `get_lr`, which may read `last_epoch` and `base_lrs`."""
 
     _step_count = 0
+    _is_initial = False  # true during the step that the constructor takes
+    _last_lr: list[float] | None = None  # None before any step, and in files of earlier releases
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if last_epoch != -1 and any("initial_lr" not in group for group in optimizer.param_groups):
             raise KeyError("to resume from last_epoch, load the optimizer's state_dict first: it holds initial_lr")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.optimizer = optimizer
+        self.last_epoch = last_epoch
         self.base_lrs = [group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups]
-        first_step = LRScheduler.step if isinstance(self, StepLR) else type(self).step  # StepLR skips an override
-        first_step(self)
+        self._is_initial = True
+        self.step()
+        self._is_initial = False
 
     def get_lr(self) -> list[float]:
         """The learning rate that each parameter group should have in epoch `last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr()")
 
-    def step(self) -> None:
-        """Count one epoch, and set its learning rate. Call it after the optimizer's `step()`."""
-        self.last_epoch, self._step_count = self.last_epoch + 1, self._step_count + 1
-        for group, lr in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+    def _get_closed_form_lr(self) -> list[float]:
+        """The rates in epoch `last_epoch`, from `base_lrs` alone."""
+        return self.get_lr()
+
+    def step(self, epoch: int | None = None) -> None:
+        """Count one epoch, or jump to `epoch`, and set its learning rate. Call it after the optimizer's `step()`."""
+        self._step_count += 1
+        if epoch is None:
+            self.last_epoch += 1
+            rates = self.get_lr()
+        else:
+            self.last_epoch = epoch
+            rates = self._get_closed_form_lr()
+        for group, lr in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = lr
+        self._last_lr = self._rates()
+
+    def _rates(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
 
     def get_last_lr(self) -> list[float]:
-        """The current learning rate of each parameter group."""
-        return [group["lr"] for group in self.optimizer.param_groups]
+        """The learning rate that this schedule last gave to each parameter group."""
+        return self._rates() if self._last_lr is None else self._last_lr
 
     def state_dict(self) -> dict[str, Any]:
         """The schedule's settings and its count of epochs, for a checkpoint."""
-        return {name: value for name, value in vars(self).items() if name not in ("optimizer", "lr_lambda")}
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore the schedule. The learning rate itself is in the optimizer's state dict."""
-        vars(self).update(state_dict, last_epoch=state_dict["last_epoch"])
+        if "last_epoch" not in state_dict:
+            raise KeyError(f"a scheduler's state_dict has 'last_epoch', but this one has {list(state_dict)}")
+        self._last_lr = None
+        vars(self).update(state_dict)
 
 
 _LRScheduler = LRScheduler  # PyTorch's older name, which many programs subclass
@@ -61,7 +83,7 @@ class _Schedule(Configured, LRScheduler):
         LRScheduler.__init__(self, self.optimizer, self.last_epoch)
 
     def _scaled(self, factor: float) -> list[float]:
-        return [lr * factor if self.last_epoch else lr for lr in self.get_last_lr()]
+        return [lr * factor for lr in self._rates()]
 
 
 class StepLR(_Schedule, optimizer=REQUIRED, step_size=REQUIRED, gamma=0.1, last_epoch=-1):
@@ -69,7 +91,11 @@ class StepLR(_Schedule, optimizer=REQUIRED, step_size=REQUIRED, gamma=0.1, last_
 
     def get_lr(self) -> list[float]:
         """lr · gamma if `step_size` divides t, and otherwise lr."""
-        return self._scaled(1 if self.last_epoch % self.step_size else self.gamma)
+        is_due = self.last_epoch != 0 and self.last_epoch % self.step_size == 0
+        return self._scaled(self.gamma if is_due else 1)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [base * self.gamma ** (self.last_epoch // self.step_size) for base in self.base_lrs]
 
 
 class ExponentialLR(_Schedule, optimizer=REQUIRED, gamma=REQUIRED, last_epoch=-1):
@@ -77,7 +103,10 @@ class ExponentialLR(_Schedule, optimizer=REQUIRED, gamma=REQUIRED, last_epoch=-1
 
     def get_lr(self) -> list[float]:
         """lr · gamma."""
-        return self._scaled(self.gamma)
+        return self._scaled(1 if self._is_initial else self.gamma)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [base * self.gamma**self.last_epoch for base in self.base_lrs]
 
 
 class MultiStepLR(_Schedule, optimizer=REQUIRED, milestones=REQUIRED, gamma=0.1, last_epoch=-1):
@@ -86,15 +115,40 @@ class MultiStepLR(_Schedule, optimizer=REQUIRED, milestones=REQUIRED, gamma=0.1,
     def get_lr(self) -> list[float]:
         """lr · gamma if t is a milestone, and otherwise lr."""
         self.milestones: dict[int, int] = dict(Counter(self.milestones))
-        return [lr * self.gamma ** self.milestones.get(self.last_epoch, 0) for lr in self.get_last_lr()]
+        return self._scaled(self.gamma ** self.milestones.get(self.last_epoch, 0))
+
+    def _get_closed_form_lr(self) -> list[float]:
+        passed = sum(count for epoch, count in self.milestones.items() if epoch <= self.last_epoch)
+        return [base * self.gamma**passed for base in self.base_lrs]
 
 
 class LambdaLR(_Schedule, optimizer=REQUIRED, lr_lambda=REQUIRED, last_epoch=-1):
     """Scale the first learning rate by a function of the epoch. Give one function, or one for each group."""
 
+    @property
+    def lr_lambdas(self) -> Any:
+        """The function of each parameter group."""
+        return _each(self.lr_lambda, self)
+
     def get_lr(self) -> list[float]:
         """The first lr · lr_lambda(t)."""
-        return [lr * f(self.last_epoch) for lr, f in zip(self.base_lrs, _each(self.lr_lambda, self), strict=True)]
+        return [lr * f(self.last_epoch) for lr, f in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The count of epochs, and the attributes of each callable object. Functions are not saved."""
+        state = super().state_dict()
+        del state["lr_lambda"]
+        state["lr_lambdas"] = [None if isinstance(f, FunctionType) else dict(vars(f)) for f in self.lr_lambdas]
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore the schedule, and the attributes of each callable object."""
+        state = dict(state_dict)
+        saved = state.pop("lr_lambdas", [])
+        super().load_state_dict(state)
+        for function, attributes in zip(self.lr_lambdas, saved, strict=False):
+            if attributes:
+                vars(function).update(attributes)
 
 
 class CosineAnnealingLR(_Schedule, optimizer=REQUIRED, T_max=REQUIRED, eta_min=0.0, last_epoch=-1):
@@ -102,13 +156,21 @@ class CosineAnnealingLR(_Schedule, optimizer=REQUIRED, T_max=REQUIRED, eta_min=0
 
     def get_lr(self) -> list[float]:
         """eta_min + (first lr − eta_min) (1 + cos(πt / T_max)) / 2, as a change to lr, so that schedules combine."""
-        t, floor, rates = self.last_epoch, self.eta_min, self.get_last_lr()
-        before, now = ((1 + math.cos(math.pi * epoch / self.T_max)) / 2 for epoch in (t - 1, t))
-        if self._step_count == 1:
-            return [floor + (base - floor) * now for base in self.base_lrs] if t else rates
+        rates = self._rates()
+        if self._is_initial:
+            return rates
+        floor = self.eta_min
+        before = self._height(self.last_epoch - 1)
+        now = self._height(self.last_epoch)
         if before == 0:
             return [lr + (base - floor) * now for lr, base in zip(rates, self.base_lrs, strict=True)]
         return [floor + (lr - floor) * now / before for lr in rates]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
+
+    def _height(self, epoch: int) -> float:
+        return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
 
 
 class ReduceLROnPlateau(
@@ -123,13 +185,30 @@ class ReduceLROnPlateau(
         if self.mode not in ("min", "max") or self.threshold_mode not in ("rel", "abs") or self.factor >= 1:
             raise ValueError("mode must be 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1")
         self.best = math.inf if self.mode == "min" else -math.inf
+        self._last_lr = self._rates()
 
-    def step(self, metrics: Any) -> None:  # type: ignore[override]
+    @property
+    def min_lrs(self) -> Any:
+        """The lowest learning rate of each parameter group."""
+        return _each(self.min_lr, self)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The schedule's settings, the best metric so far and the counts of epochs, for a checkpoint."""
+        return super().state_dict() | {"min_lrs": list(self.min_lrs)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restore the schedule. The learning rate itself is in the optimizer's state dict."""
+        state = dict(state_dict)
+        if "min_lrs" in state:  # PyTorch saves only this form
+            state.setdefault("min_lr", state.pop("min_lrs"))
+        super().load_state_dict(state)
+
+    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Count one epoch, which ended with this value of the metric, such as a validation loss."""
         sign, metric = -1 if self.mode == "min" else 1, float(metrics)
         margin = sign * self.threshold
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
-        self.last_epoch += 1
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
         if sign * metric > sign * bar:
             self.best, self.num_bad_epochs = metric, 0
@@ -137,9 +216,11 @@ class ReduceLROnPlateau(
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for group, floor in zip(self.optimizer.param_groups, _each(self.min_lr, self), strict=True):
-                if group["lr"] - (lower := max(group["lr"] * self.factor, floor)) > self.eps:
+            for group, floor in zip(self.optimizer.param_groups, self.min_lrs, strict=True):
+                lower = max(group["lr"] * self.factor, floor)
+                if group["lr"] - lower > self.eps:
                     group["lr"] = lower
+        self._last_lr = self._rates()
 
 
 def _each(setting: Any, schedule: LRScheduler) -> Any:

@@ -12,6 +12,7 @@ from minigrad.console import printable
 from minigrad.engine import Array, enable_grad
 from minigrad.engine.pieces import PIECE, pieces_of
 from minigrad.nn.module import clear_grad
+from minigrad.nn.utils.clipping import refuse_failed_clipping
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]]
 
@@ -69,6 +70,7 @@ class Optimizer:
         """Update every parameter that has a gradient. A `closure` that computes the loss is called first."""
         self._check_supported(self.param_groups)
         loss = None if closure is None else enable_grad()(closure)()
+        refuse_failed_clipping(self._parameters())
         with np.errstate(all="ignore"):
             for group in self.param_groups:
                 for parameter in group["params"]:

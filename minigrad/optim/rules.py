@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.api import Tensor, cat
 from minigrad.engine import Array, enable_grad, no_grad
 from minigrad.nn.settings import REQUIRED, Configured
+from minigrad.nn.utils.clipping import refuse_failed_clipping
 from minigrad.optim.optimizer import Optimizer
 
 _KERNELS = ("foreach", "fused", "capturable")  # these choose among PyTorch's kernels, and mean nothing here
@@ -138,6 +139,7 @@ class LBFGS(
         state, tolerance = self.state[params[0]], group["tolerance_change"]
         first = loss = closure()
         for count in range(1, group["max_iter"] + 1):
+            refuse_failed_clipping(params)
             g = cat([(p.new_zeros(p.shape) if p.grad is None else p.grad).flatten() for p in params])
             if g.abs().max() <= group["tolerance_grad"]:
                 break

@@ -1,6 +1,7 @@
 """Datasets, the order of their items, and batches."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -9,10 +10,11 @@ import numpy as np
 from minigrad.api import Tensor, randint, randperm, require_tensor, stack, to_tensor
 from minigrad.engine.errors import ShapeError
 from minigrad.nn.settings import REQUIRED, Configured
+from minigrad.utils.workers import Worker, get_worker_info, start_workers
 
 __all__ = [
     "BatchSampler", "DataLoader", "Dataset", "IterableDataset", "RandomSampler", "Sampler", "SequentialSampler",
-    "Subset", "SubsetRandomSampler", "TensorDataset", "default_collate", "random_split",
+    "Subset", "SubsetRandomSampler", "TensorDataset", "default_collate", "get_worker_info", "random_split",
 ]  # fmt: skip
 
 _Item = TypeVar("_Item", covariant=True)
@@ -135,8 +137,8 @@ class BatchSampler(Configured, Sampler[list[int]], sampler=REQUIRED, batch_size=
 # Batches
 
 
-def default_collate(batch: list[Any]) -> Any:
-    """Stack tensors, arrays and numbers; do so within tuples, lists and dicts; leave strings in a list."""
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Stack tensors, arrays and numbers; do so within tuples, lists and dicts; leave strings as they are."""
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
@@ -151,7 +153,7 @@ def default_collate(batch: list[Any]) -> Any:
         raise ShapeError("a batch's items differ in size: give the DataLoader a collate_fn that calls pad_sequence")
     if is_array:
         return stack([to_tensor(item) for item in batch])
-    fields = [default_collate(list(field)) for field in zip(*batch, strict=True)]
+    fields = [default_collate(field) for field in zip(*batch, strict=True)]
     return first._make(fields) if hasattr(first, "_make") else fields
 
 
@@ -162,14 +164,18 @@ class DataLoader(
 ):  # fmt: skip
     """Iterate over a dataset in batches. With `shuffle`, each pass has a new order, which follows `manual_seed`.
 
-    Batches are made in the calling process, as PyTorch makes them with `num_workers=0`, whatever is asked of workers.
+    As in PyTorch, each of `num_workers` has its own copy of the dataset, and its own random numbers. Here the workers
+    take turns in the calling process, so they make nothing faster.
 
     >>> pairs = mg.utils.data.TensorDataset(mg.arange(3), mg.ones(3, 2))
     >>> [x.tolist() for x, y in mg.utils.data.DataLoader(pairs, batch_size=2)]
     [[0, 1], [2]]
     """
 
-    batch_sampler = generator = None
+    batch_sampler = generator = worker_init_fn = None
+    num_workers = 0
+    persistent_workers = False
+    _workers: Sequence[Worker] = ()  # kept from pass to pass, if they are persistent
 
     def _configure(self, settings: dict[str, Any]) -> None:
         vars(self).update(settings, collate_fn=settings["collate_fn"] or default_collate)
@@ -178,6 +184,8 @@ class DataLoader(
             raise ValueError("shuffle, sampler, batch_sampler and an IterableDataset each set the order: give only one")
         if self.batch_sampler is not None and (self.batch_size != 1 or self.drop_last):
             raise ValueError("a batch_sampler makes the batches: leave out batch_size and drop_last")
+        if self.num_workers < 0:
+            raise ValueError(f"num_workers must be at least 0, not {self.num_workers}")
         self._batches()  # checks batch_size
 
     @property
@@ -202,5 +210,47 @@ class DataLoader(
 
     def __iter__(self) -> Iterator[Any]:
         is_stream = isinstance(self.dataset, IterableDataset)
-        for batch in self._batches():
-            yield self.collate_fn(batch if is_stream else [self.dataset[i] for i in batch])
+        runs_users_code = self.worker_init_fn or self.collate_fn is not default_collate or not _is_plain(self.dataset)
+        if self.num_workers and runs_users_code:
+            workers = self._workers or start_workers(self)
+            if self.persistent_workers:
+                self._workers = workers
+            return self._streamed_by(workers) if is_stream else self._fetched_by(workers)
+        if is_stream:
+            return (self.collate_fn(items) for items in self._batches())
+        return (self.collate_fn(_items(self.dataset, indices)) for indices in self._batches())
+
+    def _fetched_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
+        for worker, indices in zip(itertools.cycle(workers), self._batches()):
+            with worker.running():
+                batch = worker.collate_fn(_items(worker.dataset, indices))
+            yield batch
+
+    def _streamed_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
+        """Each worker reads its whole copy of the stream. They give a batch in turn, until each has run out."""
+        turns = deque((w, iter(BatchSampler(w.dataset, self.batch_size, self.drop_last))) for w in workers)
+        while turns:
+            worker, batches = turns.popleft()
+            with worker.running():
+                items = next(batches, None)
+                if items is None:
+                    continue
+                batch = worker.collate_fn(items)
+            turns.append((worker, batches))
+            yield batch
+
+
+def _items(dataset: Any, indices: Sequence[Any]) -> Any:
+    """The items of one batch. A dataset may fetch them all at once, by `__getitems__`."""
+    if type(dataset) is Subset:
+        return _items(dataset.dataset, [dataset.indices[i] for i in indices])
+    if getattr(dataset, "__getitems__", None):
+        return dataset.__getitems__(indices)
+    return [dataset[i] for i in indices]
+
+
+def _is_plain(dataset: Any) -> bool:
+    """Whether taking an item surely changes nothing, so that workers need no copy."""
+    if type(dataset) is Subset:
+        return _is_plain(dataset.dataset)
+    return type(dataset) in (TensorDataset, Tensor, np.ndarray, list, tuple, range)

@@ -1,6 +1,7 @@
 """Gradient clipping, the remedy for exploding gradients."""
 
 import math
+import weakref
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,13 +9,21 @@ import numpy as np
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array
 
+# For each gradient that clipping left non-finite, by its id: the parameters in which the NaN or inf began.
+_CULPRITS: dict[int, list[str]] = {}
+
 
 def clip_grad_norm_(
-    parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = True
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool | None = None,
+    foreach: bool | None = None,
 ) -> Tensor:
     """Scale all gradients alike, so that their joint norm is at most `max_norm`. Returns the norm before.
 
-    A NaN or inf raises, and leaves the gradients as they were.
+    If that norm is NaN or infinite, skip the batch: an optimizer's `step()` would raise, and name the parameter.
+    With `error_if_nonfinite=True` this call raises, and with False neither does. `foreach` has no effect.
 
     >>> w = mg.zeros(2, requires_grad=True)
     >>> w.grad = mg.tensor([3.0, 4.0])
@@ -27,8 +36,13 @@ def clip_grad_norm_(
     grads = _gradients(parameters)
     with np.errstate(all="ignore"):
         total = _norm(np.array([_norm(grad._read(), norm_type) for _, grad in grads]), norm_type)
-        if error_if_nonfinite and not math.isfinite(total):
-            _refuse([name for name, grad in grads if not np.isfinite(grad._read()).all()])
+        if not math.isfinite(total):
+            culprits = [name for name, grad in grads if not _is_finite(grad)]
+            if error_if_nonfinite:
+                raise _not_finite("clip", culprits)
+            if error_if_nonfinite is None:
+                for _, grad in grads:
+                    _mark(grad, culprits)
         scale = max_norm / (total + 1e-6)
         if not scale >= 1:
             for _, grad in grads:
@@ -36,15 +50,36 @@ def clip_grad_norm_(
         return leaf(np.array(total, np.result_type(np.float32, *(grad.dtype for _, grad in grads))))
 
 
-def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
-    """Limit each element of each gradient to ±`clip_value`. A NaN raises."""
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
+    """Limit each element of each gradient to ±`clip_value`. A NaN stays, and an optimizer's `step()` then raises."""
     if not clip_value >= 0:
         raise ValueError(f"clip_value must be at least 0, not {clip_value}")
-    grads = _gradients(parameters)
-    if faulty := [name for name, grad in grads if np.isnan(grad._read()).any()]:
-        _refuse(faulty)
-    for _, grad in grads:
+    for name, grad in _gradients(parameters):
         grad._replace(np.clip(grad._read(), -float(clip_value), float(clip_value)))
+        if np.isnan(grad._read()).any():
+            _mark(grad, [name])
+
+
+def refuse_failed_clipping(parameters: Iterable[Tensor]) -> None:
+    """Raise if clipping left the gradient of one of these parameters non-finite, and it still is."""
+    if not _CULPRITS:
+        return
+    for parameter in parameters:
+        grad = parameter.grad
+        if grad is None or id(grad) not in _CULPRITS:
+            continue
+        if not _is_finite(grad):
+            raise _not_finite("step", _CULPRITS[id(grad)])
+        del _CULPRITS[id(grad)]
+
+
+def _mark(grad: Tensor, culprits: list[str]) -> None:
+    _CULPRITS[id(grad)] = culprits
+    weakref.finalize(grad, _CULPRITS.pop, id(grad), None)
+
+
+def _is_finite(grad: Tensor) -> bool:
+    return bool(np.isfinite(grad._read()).all())
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[str, Tensor]]:
@@ -65,7 +100,9 @@ def _norm(array: Array, order: float) -> float:
     return norm
 
 
-def _refuse(names: list[str]) -> None:
-    fix = "Lower the learning rate, or find the op that made it with mg.autograd.detect_anomaly()."
+def _not_finite(action: str, names: list[str]) -> RuntimeError:
     culprits = ", ".join(names) or "the parameters together"
-    raise RuntimeError(f"cannot clip: the gradient of {culprits} is NaN or infinite. {fix}")
+    return RuntimeError(
+        f"cannot {action}: the gradient of {culprits} is NaN or infinite. Skip a batch whose norm is not finite, "
+        "lower the learning rate, or find the op that made it with mg.autograd.detect_anomaly()."
+    )
