@@ -12,6 +12,7 @@ import numpy as np
 from minigrad.api import Tensor, cat, draw, floating, leaf, require_tensor, sigmoid, tanh, where
 from minigrad.api.indexing import Sizes, check_positions, shape_of
 from minigrad.engine import Array, elementwise, ops, shape_error
+from minigrad.engine.views import record_take
 from minigrad.nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
 from minigrad.nn.losses import huber_loss, l1_loss, mse_loss, smooth_l1_loss
 
@@ -33,7 +34,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
     """The row of `weight` for each index. The row `padding_idx` gets no gradient."""
     check_positions("embedding", require_tensor(input), len(weight))
-    rows = ops.take(weight, (0,), input)
+    rows = record_take(weight, (0,), input)
     if padding_idx is None:
         return rows
     return embedding_padding(rows, (input == padding_idx % len(weight)).unsqueeze(-1))
@@ -103,6 +104,10 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode not in modes or (value and modes[mode]) or len(pad) % 2 or len(pad) > 2 * require_tensor(input).ndim:
         raise ValueError(f"pad takes at most a pair for each axis, a mode from {list(modes)}, and a value if constant")
     for axis, before, after in zip(range(input.ndim)[::-1], pad[::2], pad[1::2], strict=False):
+        if mode == "circular" and min(before, after) < 0:  # as in PyTorch, only what remains wraps around
+            start = max(-before, 0)
+            input = input.narrow(axis, start, input.shape[axis] - start + min(after, 0))
+            before, after = max(before, 0), max(after, 0)
         size, added = input.shape[axis], (max(before, 0), max(after, 0))
         if modes[mode]:
             input = input.index_select(axis, leaf(np.pad(np.arange(size), added, modes[mode])))
@@ -130,7 +135,7 @@ def _result(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and `alpha` · (eˣ − 1) elsewhere."""
-    return _result(input, where(input > 0, input, alpha * (input.clamp(max=0).exp() - 1)), inplace)
+    return _result(input, where(input > 0, input, alpha * input.clamp(max=0).expm1()), inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:

@@ -43,7 +43,8 @@ def smooth_l1_loss(
     if beta < 0:
         raise ValueError(f"beta, or a Huber loss's delta, must be at least 0, not {beta}")
     d = _difference("smooth_l1_loss", input, target).abs()
-    loss = where(d < beta, d * d / (2 * beta), d - beta / 2) if beta else d
+    near = d.clamp(max=beta)  # or the branch not taken gives an infinite d the gradient 0 · inf
+    loss = where(d < beta, near * near / (2 * beta), d - beta / 2) if beta else d
     return _reduce(loss, _chosen(size_average, reduce, reduction))
 
 

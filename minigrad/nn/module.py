@@ -38,7 +38,7 @@ class UninitializedParameter(Parameter):
     def _refuse(self, *args: Any) -> NoReturn:
         raise ValueError(f"{self.name} has no size yet: call its lazy layer once before you read or initialize it")
 
-    __getitem__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse
+    __getitem__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse  # type: ignore[assignment]
 
     def __getattribute__(self, name: str) -> Any:
         is_tensor_api = not name.startswith("_") and hasattr(Tensor, name)

@@ -197,7 +197,7 @@ class ReduceLROnPlateau(
         return super().state_dict() | {"min_lrs": list(self.min_lrs)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restore the schedule. The learning rate itself is in the optimizer's state dict."""
+        """Restore the schedule, with its best metric so far."""
         state = dict(state_dict)
         if "min_lrs" in state:  # PyTorch saves only this form
             state.setdefault("min_lr", state.pop("min_lrs"))

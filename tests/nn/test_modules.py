@@ -147,9 +147,11 @@ def with_gradient(values):
 @pytest.mark.parametrize("bad", [math.inf, math.nan])
 def test_clipping_a_non_finite_gradient_names_the_parameter(bad):
     layer = with_gradient([bad, 4])
+    before = layer.weight.tolist()
+    assert not nn.utils.clip_grad_norm_(layer.parameters(), 1).isfinite()
     with pytest.raises(RuntimeError, match="gradient of weight"):
-        nn.utils.clip_grad_norm_(layer.parameters(), 1)
-    np.testing.assert_equal(layer.weight.grad.tolist(), [[bad, 4]])
+        mg.optim.SGD(layer.parameters()).step()
+    assert layer.weight.tolist() == before
 
 
 @pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
@@ -178,7 +180,7 @@ def test_loader_shuffles_anew_and_drops_the_rest():
 
 def test_loader_collates_nested_items_and_explains_ragged_ones():
     (batch,) = DataLoader([{"x": np.ones(2), "pair": (i, "text")} for i in range(3)], 3)
-    assert (batch["x"].shape, batch["pair"][0].tolist(), batch["pair"][1]) == ((3, 2), [0, 1, 2], ["text"] * 3)
+    assert (batch["x"].shape, batch["pair"][0].tolist(), batch["pair"][1]) == ((3, 2), [0, 1, 2], ("text",) * 3)
     with pytest.raises(RuntimeError, match="pad_sequence"):
         list(DataLoader([mg.ones(1), mg.ones(2)], 2))
 

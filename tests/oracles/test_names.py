@@ -54,9 +54,9 @@ def test_layers_reset_keep_their_order_and_guard_lazy_weights(library):
         nn.init.zeros_(layer.weight)
         layer.reset_parameters()
         assert layer.weight.item() == 1
-    with pytest.raises(ValueError):  # noqa: PT011
+    with pytest.raises(ValueError):
         nn.init.zeros_(nn.LazyLinear(2).bias)
-    with pytest.raises(ValueError):  # noqa: PT011
+    with pytest.raises(ValueError):
         library.distributions.Categorical(library.zeros(2))
 
 
