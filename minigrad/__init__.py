@@ -20,7 +20,7 @@ from minigrad.api.einsum import einsum
 from minigrad.api.missing import explain_missing as _explain_missing
 from minigrad.api.functions import FROM_METHODS as _FROM_METHODS
 from minigrad.api.functions import cat, concat, hstack, is_tensor, meshgrid, sigmoid, stack, tanh, vstack
-from minigrad.api.random import Generator, manual_seed
+from minigrad.api.random import Generator, initial_seed, manual_seed
 from minigrad.api.settings import get_default_device, get_num_threads, set_default_device, set_num_threads
 from minigrad.api.settings import set_printoptions, use_deterministic_algorithms
 from minigrad.engine.scope import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
@@ -41,12 +41,12 @@ __all__ = [
     "cuda", "device", "distributions", "double", "draw", "dtype", "einsum", "empty", "empty_like", "enable_grad", "eye",
     "finfo", "float", "float16", "float32", "float64", "from_numpy", "full", "full_like", "get_default_device",
     "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck", "gradgradcheck", "half", "hstack", "iinfo",
-    "inf", "inference_mode", "int", "int32", "int64", "is_grad_enabled", "is_tensor", "last_scan", "linalg", "linspace",
-    "load", "long", "manual_seed", "meshgrid", "nan", "newaxis", "nn", "no_grad", "normal", "ones", "ones_like",
-    "optim", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "save", "scan", "scan_backend",
-    "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
-    "set_rng_state", "sigmoid", "stack", "step", "tanh", "tensor", "uint8", "unroll", "use_deterministic_algorithms",
-    "utils", "vstack", "where", "zeros", "zeros_like",
+    "inf", "inference_mode", "initial_seed", "int", "int32", "int64", "is_grad_enabled", "is_tensor", "last_scan",
+    "linalg", "linspace", "load", "long", "manual_seed", "meshgrid", "nan", "newaxis", "nn", "no_grad", "normal",
+    "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "save",
+    "scan", "scan_backend", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads",
+    "set_printoptions", "set_rng_state", "sigmoid", "stack", "step", "tanh", "tensor", "uint8", "unroll",
+    "use_deterministic_algorithms", "utils", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # `sum`, `matmul` and the other functions that are made from Tensor's methods.

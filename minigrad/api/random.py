@@ -12,13 +12,21 @@ from minigrad.engine import Array, Node, current_scope, escape, history
 class Generator:
     """A stream of random numbers of its own, to pass as `generator=`. Until it is seeded, it runs as with seed 0."""
 
+    _seed = 0
+
     def __init__(self, device: dtypes.Device = "cpu") -> None:
         self.device, self._source = dtypes.device(device or "cpu"), np.random.default_rng(0)
 
     def manual_seed(self, seed: int) -> "Generator":
         """Start this stream anew from the seed, and return it."""
-        generator(self).bit_generator.state = np.random.PCG64(int(seed) % 2**64).state
+        self._seed = int(seed) % 2**64
+        generator(self).bit_generator.state = np.random.PCG64(self._seed).state
         return self
+
+    def initial_seed(self) -> int:
+        """The seed that this stream last started from."""
+        escape("reads the seed")
+        return self._seed
 
 
 @functools.cache
@@ -45,3 +53,8 @@ def draw(sample: Any, dtype: dtypes.DType, given: Generator | None = None, *node
 def manual_seed(seed: int) -> Generator:
     """Make what follows repeatable, and return the default generator. The numbers differ from PyTorch's."""
     return _default().manual_seed(seed)
+
+
+def initial_seed() -> int:
+    """The seed that `manual_seed` last got, or the one that minigrad chose."""
+    return _default().initial_seed()

@@ -317,3 +317,10 @@ def test_multinomial_follows_its_weights():
     assert np.bincount(draws[0].numpy()) / 4000 == pytest.approx([0.25, 0, 0.75], abs=0.03)
     assert set(draws[1].tolist()) == {1}
     assert sorted(mg.multinomial(mg.tensor([1.0, 0, 99]), 2).tolist()) == [0, 2]
+
+
+def test_initial_seed_is_the_last_seed_whatever_was_drawn():
+    mg.manual_seed(-1)
+    mg.rand(2)
+    assert mg.initial_seed() == 2**64 - 1
+    assert mg.Generator().manual_seed(5).initial_seed() == 5
