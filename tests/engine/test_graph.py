@@ -277,3 +277,13 @@ def test_replay_shows_what_was_recorded_after_backward_and_an_update():
     assert replay.values[replay.roots[0]] == 36
     assert {float(node.value): float(grad) for node, grad in grads.items()} == {3: 24, 2: 36}
     assert w.grad.item() == 2400
+
+
+def test_held_grad_follows_zero_grad_and_the_next_backward():
+    w = leaf(3)
+    (w * w).backward()
+    held = w.grad
+    mg.optim.SGD([w], lr=1).zero_grad(set_to_none=False)
+    assert held.item() == 0
+    (5 * w).backward()
+    assert held.item() == 5
