@@ -47,6 +47,30 @@ class ModuleList(_List):
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(modules or ())
 
+    def insert(self, index: int, module: Module) -> Self:
+        """Put a module before position `index`, and return this list. The modules are numbered anew."""
+        if not isinstance(module, Module):
+            raise TypeError(f"{type(self).__name__} holds modules, not {type(module).__name__}")
+        modules = list(self)
+        if abs(index) > len(modules):
+            raise IndexError(f"cannot insert at {index}: there are {len(modules)} modules")
+        modules.insert(index, module)
+        self._renumber(modules)
+        return self
+
+    def pop(self, key: int | slice) -> Any:
+        """Remove the module at a position, or a slice of them, and return it. The rest are numbered anew."""
+        removed = self[key]
+        modules = list(self)
+        del modules[key]
+        self._renumber(modules)
+        return removed
+
+    def _renumber(self, modules: list[Module]) -> None:
+        for name, _ in self._attributes(Module):
+            delattr(self, name)
+        self.extend(modules)
+
 
 class ParameterList(_List):
     """A list of parameters that `parameters()` finds. A plain tensor put in it becomes a parameter."""

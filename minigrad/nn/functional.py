@@ -104,6 +104,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode not in modes or (value and modes[mode]) or len(pad) % 2 or len(pad) > 2 * require_tensor(input).ndim:
         raise ValueError(f"pad takes at most a pair for each axis, a mode from {list(modes)}, and a value if constant")
     for axis, before, after in zip(range(input.ndim)[::-1], pad[::2], pad[1::2], strict=False):
+        _check_padding(input.shape[axis], before, after, mode)
         if mode == "circular" and min(before, after) < 0:  # as in PyTorch, only what remains wraps around
             start = max(-before, 0)
             input = input.narrow(axis, start, input.shape[axis] - start + min(after, 0))
@@ -117,6 +118,18 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         if min(before, after) < 0:
             input = input.narrow(axis, max(-before, 0), size + before + after)
     return input
+
+
+def _check_padding(size: int, before: int, after: int, mode: str) -> None:
+    problem = f"cannot pad an axis of size {size} by ({before}, {after}) in mode {mode!r}"
+    remaining = size + min(before, 0) + min(after, 0)
+    if mode in ("constant", "circular") and remaining < 0:
+        raise RuntimeError(f"{problem}: that removes more than the axis has")
+    if mode in ("reflect", "replicate") and size + before + after < 1:
+        raise RuntimeError(f"{problem}: at least one element must remain")
+    limits = {"reflect": size - 1, "circular": remaining}
+    if mode in limits and max(before, after) > limits[mode]:
+        raise RuntimeError(f"{problem}: each amount must be at most {limits[mode]}")
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from minigrad.api import Device, Tensor, dtypes
@@ -12,6 +13,10 @@ from minigrad.api.missing import missing_name
 from minigrad.api.tensor import HookHandle, add_hook
 from minigrad.console import printable
 from minigrad.engine import SCOPE, Shape, current_scope, escape, no_grad
+
+_EXTRA_STATE = "_extra_state"
+# The modules whose `state_dict` is running. A child may point back to one of them.
+_BEING_SAVED: ContextVar[tuple[Module, ...]] = ContextVar("being_saved", default=())
 
 
 class Parameter(Tensor):
@@ -280,26 +285,64 @@ class Module:
 
     # Saving and loading
 
-    def _saved_tensors(self) -> dict[str, Tensor]:
-        saved: dict[str, Tensor] = {}
+    def _saved_tensors(self) -> list[tuple[str, Tensor]]:
+        buffers = [(name, tensor) for name, tensor in self._attributes(Tensor) if self._buffers[name]]
+        return self._attributes(Parameter) + buffers
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self._saved_tensors():
+            destination[prefix + name] = tensor if keep_vars else Tensor.detach(tensor)
+        if hasattr(type(self), "get_extra_state"):
+            destination[prefix + _EXTRA_STATE] = self.get_extra_state()  # type: ignore[attr-defined]
+
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
+        """Parameters and buffers by name. As in PyTorch they share the module's memory: deep-copy for a snapshot.
+
+        To save more, define `get_extra_state()` and `set_extra_state(state)`.
+        """
+        if destination is None:
+            destination = OrderedDict()
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        ancestors = (*_BEING_SAVED.get(), self)
+        token = _BEING_SAVED.set(ancestors)
+        try:
+            for name, child in self._attributes(Module):
+                if child not in ancestors:
+                    child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
+        finally:
+            _BEING_SAVED.reset(token)
+        return destination
+
+    def _load_targets(self) -> dict[str, Any]:
+        """For each key of a state dict, its tensor, or the module whose extra state it is."""
+        targets: dict[str, Any] = {}
         for path, module in self._walk(""):
-            buffers = [(name, tensor) for name, tensor in module._attributes(Tensor) if module._buffers[name]]
-            saved |= {_join(path, name): tensor for name, tensor in module._attributes(Parameter) + buffers}
-        return saved
+            if hasattr(module, "_load_from_state_dict"):
+                raise NotImplementedError(
+                    f"{type(module).__name__} defines _load_from_state_dict, which minigrad does not support: "
+                    "change the dict before load_state_dict, or define set_extra_state"
+                )
+            for name, tensor in module._saved_tensors():
+                targets[_join(path, name)] = tensor
+            if hasattr(type(module), "set_extra_state"):
+                targets[_join(path, _EXTRA_STATE)] = module
+        return targets
 
-    def state_dict(self) -> OrderedDict[str, Tensor]:
-        """Parameters and buffers by name. As in PyTorch they share the module's memory: deep-copy for a snapshot."""
-        return OrderedDict((name, Tensor.detach(tensor)) for name, tensor in self._saved_tensors().items())
-
-    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> LoadedKeys:
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> LoadedKeys:
         """Copy values in by name. If anything is wrong with them, nothing changes."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict needs a dict, not {type(state_dict).__name__}: use mg.load(path) first")
-        tensors = self._saved_tensors()
+        targets = self._load_targets()
+        tensors = {key: target for key, target in targets.items() if isinstance(target, Tensor)}
         own = {key: Tensor.detach(tensor) for key, tensor in tensors.items()}
-        keys = LoadedKeys([key for key in own if key not in state_dict], [key for key in state_dict if key not in own])
+        missing = [key for key in targets if key not in state_dict]
+        unexpected = [key for key in state_dict if key not in targets]
+        keys = LoadedKeys(missing, unexpected)
         problems = [f"{what}: {names}" for what, names in zip(keys._fields, keys, strict=True) if names and strict]
-        if problems and (nested := [key for key, value in state_dict.items() if isinstance(value, Mapping)]):
+        nested = [key for key in unexpected if isinstance(state_dict[key], Mapping)]
+        if problems and nested:
             problems.append(f"this looks like a checkpoint: pass its part that holds the model, one of {nested}")
         shared = [key for key in own if key in state_dict]
         lazy = {key for key in shared if isinstance(tensors[key], UninitializedParameter)}
@@ -318,6 +361,9 @@ class Module:
                     tensors[key].data = value
                 else:
                     tensors[key].copy_(value)
+        for key, target in targets.items():
+            if key in state_dict and key not in tensors:
+                target.set_extra_state(state_dict[key])
         return keys
 
     # Modes and types
