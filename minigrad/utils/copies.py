@@ -14,6 +14,7 @@ from minigrad.engine.recording import wrap
 
 _PROTOCOL = 5  # it hands over the memory of arrays apart from the pickle
 _ALIGNMENT = 64
+_ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 def copies_of(original: object, count: int) -> list[Any]:
@@ -22,12 +23,14 @@ def copies_of(original: object, count: int) -> list[Any]:
     buffers: list[pickle.PickleBuffer] = []
     pickler = _Pickler(stream, _PROTOCOL, buffer_callback=buffers.append)
     pickler.shared = []
+    pickler.flat_lists = {}
     pickler.dump(original)
     copies = []
     for private_buffers in _mapped_privately(buffers, count):
         stream.seek(0)
         unpickler = _Unpickler(stream, buffers=private_buffers)
         unpickler.shared = pickler.shared
+        unpickler.flat_lists = {key: items.copy() for key, items in pickler.flat_lists.items()}
         copies.append(unpickler.load())
     return copies
 
@@ -38,6 +41,16 @@ def _shared(index: int) -> Any:
 
 class _Pickler(pickle.Pickler):
     shared: list[object]
+    flat_lists: dict[int, list[object]]  # by id
+
+    def persistent_id(self, obj: Any) -> int | None:
+        """A list whose items cannot change stays out of the pickle: its copies share the items."""
+        if type(obj) is not list:
+            return None
+        if id(obj) in self.flat_lists or all(map(_is_immutable, obj)):
+            self.flat_lists[id(obj)] = obj
+            return id(obj)
+        return None
 
     def reducer_override(self, obj: Any) -> Any:
         if obj is _shared:
@@ -64,11 +77,21 @@ class _Pickler(pickle.Pickler):
 
 class _Unpickler(pickle.Unpickler):
     shared: list[object]
+    flat_lists: dict[int, list[object]]
+
+    def persistent_load(self, pid: int) -> list[object]:
+        return self.flat_lists[pid]
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == (__name__, _shared.__name__):
             return self.shared.__getitem__
         return super().find_class(module, name)
+
+
+def _is_immutable(obj: object) -> bool:
+    if type(obj) is tuple:
+        return all(map(_is_immutable, obj))
+    return type(obj) in _ATOMS
 
 
 def _needs_no_copy(obj: object) -> bool:

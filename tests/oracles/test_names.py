@@ -295,3 +295,20 @@ def test_workers_have_their_own_seeds_and_may_persist(persistent):
     assert random.getstate() == python_state
     assert np.random.get_state()[1].tolist() == numpy_state
     assert mg.initial_seed() == 0
+
+
+def test_workers_copy_a_list_once_however_many_names_it_has():
+    class Growing:
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            self.rows.append(index)
+            self.nested[0][1].append(index)
+            return len(self.alias) + len(self.nested[0][1])
+
+    data = Growing()
+    data.rows = data.alias = [(1, "a")]
+    data.nested = [(1, [])]
+    assert [batch.item() for batch in mg.utils.data.DataLoader(data, num_workers=2)] == [3, 3, 5, 5]
+    assert (data.rows, data.nested) == ([(1, "a")], [(1, [])])
