@@ -11,6 +11,7 @@ graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 """
 
+_MOST_SECONDS = 300
 _INSTALLERS = "apt install graphviz, brew install graphviz, or winget install graphviz"
 _ADVICE = f"Install Graphviz ({_INSTALLERS}), or save as .dot, which needs none."
 _NO_PROCESSES = "Python in a browser cannot start Graphviz: save as .dot or read .source, and render that elsewhere."
@@ -29,14 +30,14 @@ def run_graphviz(source: str, engine: str, format: str) -> bytes:
     for name, command in commands.items():
         try:
             return _output(command, source)
-        except (OSError, GraphvizError) as error:
+        except (OSError, subprocess.TimeoutExpired, GraphvizError) as error:
             failures.append(f"{name} failed ({error})")
     advice = _NO_PROCESSES if sys.platform in ("emscripten", "wasi") else _ADVICE
     raise GraphvizError(f"Graphviz could not make the {format.upper()}: {', and '.join(failures)}. {advice}")
 
 
 def _output(command: list[str], source: str) -> bytes:
-    result = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+    result = subprocess.run(command, input=source.encode(), capture_output=True, check=False, timeout=_MOST_SECONDS)
     if result.returncode == 0 and result.stdout:
         return result.stdout
     reason = result.stderr.decode(errors="replace").strip() or f"exit code {result.returncode}"

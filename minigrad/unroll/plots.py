@@ -1,10 +1,14 @@
 """The figures of `Unrolled.plot`. Only this module and text_plot.py need Matplotlib."""
 
+import io
+import os
 import textwrap
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad._files import write_file
 from minigrad.engine import Array, ops
 from minigrad.unroll.hooks import hook_note
 from minigrad.unroll.series import Series, Shares
@@ -35,6 +39,15 @@ class _ShownOnce(Figure):
     def _repr_mimebundle_(self, **_: object) -> None:
         if "inline" in pyplot.get_backend():  # elsewhere, closing would take the figure's window away
             pyplot.close(self)
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """Replace an old file only once the new one is complete."""
+        if not isinstance(fname, str | os.PathLike) or not Path(fname).suffix:
+            return super().savefig(fname, **options)
+        options["format"] = options.get("format") or Path(fname).suffix[1:]
+        file = io.BytesIO()
+        super().savefig(file, **options)
+        write_file(fname, file.getvalue())
 
 
 def figure(timeline: Timeline, kind: str, chosen: list[Any], labels: Any, ax: Any, unit: int | None) -> Figure:
