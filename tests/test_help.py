@@ -31,7 +31,7 @@ def members(cls):
     for base in filter(is_ours, cls.__mro__):
         for name, member in vars(base).items():
             function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-            is_operator = issubclass(mg.Tensor, base) and name.startswith("__")
+            is_operator = issubclass(mg.Tensor, base) and name.startswith("__") and "annotate" not in name
             if inspect.isfunction(function) and (is_operator or not name.startswith("_")):
                 yield f"{base.__name__}.{name}", function
 

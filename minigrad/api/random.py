@@ -1,5 +1,6 @@
 """Sources of random numbers: the default one, and those that users make."""
 
+import copy
 import functools
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from minigrad.api import dtypes
 from minigrad.engine import Array, Node, current_scope, escape, history
+from minigrad.engine.rehearsal import Protected
 
 
 class Generator:
     """A stream of random numbers of its own, to pass as `generator=`. Until it is seeded, it runs as with seed 0."""
 
     _seed = 0
+    _source: "Protected[np.random.Generator]" = Protected(copy.deepcopy)
 
     def __init__(self, device: dtypes.Device = "cpu") -> None:
         self.device, self._source = dtypes.device(device or "cpu"), np.random.default_rng(0)
@@ -32,7 +35,9 @@ class Generator:
 @functools.cache
 def _default() -> Generator:
     """Made on first use: importing numpy.random takes a while."""
-    return Generator().manual_seed(np.random.default_rng().bit_generator.random_raw())
+    default = Generator()
+    vars(default)["_source"] = np.random.default_rng()  # directly, in case this first use is in a rehearsal
+    return default
 
 
 def generator(given: Generator | None = None) -> "np.random.Generator":

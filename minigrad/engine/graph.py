@@ -12,6 +12,7 @@ import numpy as np
 from minigrad.engine import ops
 from minigrad.engine.errors import released_error
 from minigrad.engine.op import Axes, Op, Shape
+from minigrad.engine.rehearsal import Protected
 from minigrad.engine.scope import Scope
 from minigrad.engine.total import add_up, dense
 
@@ -25,8 +26,10 @@ _next_serial = itertools.count().__next__
 class TensorInfo:
     """A tensor's .grad, name and hooks, kept apart so that nodes need not point to the tensor."""
 
+    grad: Protected[Any] = Protected(lambda grad: None if grad is None else grad.detach().clone())
+
     def __init__(self) -> None:
-        self.grad: Any = None
+        self.grad = None
         self.keeps_grad = False
         self.hooks: dict[object, Callable[[Any], Any]] = {}
         # For tools.

@@ -1,5 +1,6 @@
 """Run a recorded graph again from its inputs, keeping every value. Training pays nothing for pictures this way."""
 
+import dataclasses
 import functools
 import weakref
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.api import Tensor
-from minigrad.engine import SCOPE, Fused, Node, Observer, escape, history, ops, scoped, wrap
+from minigrad.engine import PRIMITIVES, SCOPE, Fused, Node, Observer, Op, escape, history, ops, scoped, wrap
+from minigrad.engine.rehearsal import rehearsal
 
 
 class Replay(Observer):
@@ -58,9 +60,16 @@ class Replay(Observer):
             if node.op is None:
                 result = wrap(node.value, Node(None, (), node.value, node.dtype.kind == "f", node.scope))
             else:
-                result = Tensor._record(node.op, operands)
+                result = Tensor._record(_harmless(node.op), operands)
             copy = result._current_node()
             copy.scope, copy.info = node.scope, node.info
         copy.name, copy.role = node.name or copy.name, node.role or copy.role
         self.copies[node.serial] = copy
         return result
+
+
+def _harmless(op: Op) -> Op:
+    """A user's `Function` may do anything in its backward, such as run another `backward()` or draw at random."""
+    if PRIMITIVES.get(op.name) is op or op.joint_rule is None:
+        return op
+    return dataclasses.replace(op, joint_rule=rehearsal()(op.joint_rule))

@@ -69,3 +69,17 @@ def test_paths_lead_to_the_recurrent_weight_whatever_it_is_called(u):
     for x in mg.randn(4, 1, 3):
         h = mg.tanh(x @ first + h @ second)
     assert mg.unroll(h.sum()).plot("paths").axes[0].get_title() == "Paths to W"
+
+
+def test_a_plot_that_fails_to_save_leaves_the_old_file(u, tmp_path, monkeypatch):
+    def full_disk(file, data):
+        raise OSError("No space left on device")
+
+    figure, path = u.plot("gradients"), tmp_path / "plot.svg"
+    figure.savefig(path)
+    old = path.read_bytes()
+    assert b"</svg>" in old
+    monkeypatch.setattr("minigrad._files.write_all", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        figure.savefig(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
