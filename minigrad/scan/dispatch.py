@@ -3,15 +3,15 @@
 import functools
 import importlib
 import os
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from minigrad.api import Tensor
-from minigrad.console import printable
 from minigrad.engine import Block, Loop, current_scope, escape, ops
+from minigrad.scan.forking import no_fork
 from minigrad.scan.loop import Pure, ScanStep, iterate, length_of, own_state, tree_map
+from minigrad.scan.report import ScanReport
 
 State = TypeVar("State")
 
@@ -20,31 +20,8 @@ _BACKENDS = ("auto", "loop", "numpy", "c")
 _STEPS_FOR_NUMPY, _CALLS_FOR_ONE_NODE, _STEPS_FOR_C = 6, 6, 16
 
 
-class ScanReport:
-    """How a scan ran: its `backend` ("loop", "numpy" or "c"), the `reason` for that, and the generated `source`.
-
-    If the backward pass has had to use a slower back end, the report names that one.
-    """
-
-    def __init__(self, backend: str, reason: str, sources: Sequence[str] = ()) -> None:
-        self.backend, self.reason, self._sources = backend, reason, sources
-
-    @property
-    def source(self) -> str:
-        """Empty for the loop. The backward pass is written when it first runs."""
-        return "\n".join(self._sources)
-
-    def __repr__(self) -> str:
-        return printable(f"ScanReport(backend={self.backend!r}, reason={self.reason!r})")
-
-
 _forced: ContextVar[str | None] = ContextVar("scan_backend", default=None)
 _last: ContextVar[ScanReport | None] = ContextVar("last_scan", default=None)
-
-# A fork waits for this lock. In the middle of an import, or of starting a program, it would leave the child hanging.
-no_fork = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release)
 
 
 def scan(

@@ -14,8 +14,8 @@ from minigrad.engine.backward import recorded_chain_rule
 from minigrad.scan.compiler.effects import Surroundings
 from minigrad.scan.compiler.plan import cached, plan_for
 from minigrad.scan.compiler.trace import Trace, Tracer, Untraceable, layout_of
-from minigrad.scan.dispatch import ScanReport
 from minigrad.scan.loop import Pure, ScanStep, iterate, leaves, refill, tree_map
+from minigrad.scan.report import ScanReport
 
 SAVED = -1  # where, among the node's outputs, the values for its backward pass are kept
 _traced: dict[Any, tuple[Trace, Any]] = {}

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.scan.dispatch import no_fork
+from minigrad.scan.forking import no_fork
 
 with contextlib.suppress(ImportError):  # an optional part of Python, without which there is no C to run
     import ctypes
