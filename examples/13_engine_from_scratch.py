@@ -420,7 +420,7 @@ for update in range(1, 301 if args.quick else 1001):
 # | `tanh`, `concat`, `pick` | `engine/ops/basic.py` | `tanh`, `concat`, `index` | `@` for vectors and batches |
 # | `chain_rule`, `unbroadcast` | `engine/graph.py` | `chain_rule`, `unbroadcast` | skips inputs that need no share |
 # | `history`, `backward` | `engine/graph.py` | `backpropagate` | youngest first by a queue, with no sorting pass |
-# | `x.grad += share` | `engine/total.py` | `add_up`, `Patch` | a slice's share needs no array of zeros |
+# | `x.grad += share` | `engine/support/total.py` | `add_up`, `Patch` | a slice's share needs no array of zeros |
 # | `.grad` | `engine/backward.py` | `backward` | hooks; `.grad` adds up over calls, so you must zero it |
 # | `check` | `autograd/checks.py` | `gradcheck` | names the op whose rule is wrong |
 # | `draw` | `draw/drawing.py` | `draw` | finds the steps and the names by itself |

@@ -12,7 +12,7 @@ from typing import Any
 
 from minigrad import serialization
 from minigrad._version import Version
-from minigrad.engine.blocks import Block
+from minigrad.engine.support.blocks import Block
 from minigrad.serialization.unpickling import NeedsTrust
 
 _PYTORCH_VERSION = Version("2.13.0+minigrad")  # the one that the tests compare with; scripts branch on it

@@ -16,7 +16,7 @@ from minigrad.autograd.checks import Call, _compare, _gradient_of, _in_float64
 from minigrad.engine.graph import Node, history
 from minigrad.engine.op import PRIMITIVES
 from minigrad.engine.scope import scoped
-from minigrad.engine.tools import Observer
+from minigrad.engine.support.tools import Observer
 from tests.cases import CELLS, OPS, OUR_OPS, cell_problem
 
 

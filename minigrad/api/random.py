@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.api import dtypes
 from minigrad.engine import Array, Node, current_scope, escape, history
-from minigrad.engine.rehearsal import Protected
+from minigrad.engine.support.rehearsal import Protected
 
 
 class Generator:

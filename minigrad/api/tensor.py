@@ -25,7 +25,7 @@ from minigrad.console import printable
 from minigrad.engine import Array, Key, Op, Shape, current_scope, escape, ops, shape_error, views
 from minigrad.engine.backward import backward
 from minigrad.engine.recording import TensorBase, wrap
-from minigrad.engine.views import record_take, record_view
+from minigrad.engine.support.views import record_take, record_view
 
 Operand: TypeAlias = "Tensor | float | Array | np.generic"
 Flag: TypeAlias = bool | None

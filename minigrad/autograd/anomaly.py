@@ -7,8 +7,8 @@ import numpy as np
 
 from minigrad.api import Tensor
 from minigrad.engine import SCOPE, Node, Observer, Scope, Shares, escape, ops
-from minigrad.engine.blocks import Block, Switch
-from minigrad.engine.total import dense
+from minigrad.engine.support.blocks import Block, Switch
+from minigrad.engine.support.total import dense
 
 
 class set_detect_anomaly(Switch):

@@ -16,10 +16,11 @@ The rest of minigrad imports what it commonly needs from here.
 """
 
 from minigrad.engine import ops
-from minigrad.engine.blocks import Block
+from minigrad.engine.support.blocks import Block
 from minigrad.engine.errors import shape_error
 from minigrad.engine.graph import Node, Role, Shares, TensorInfo, backpropagate, chain_rule, history, reachable
 from minigrad.engine.op import PRIMITIVES, Array, Axes, Key, Op, Shape, elementwise, primitive
 from minigrad.engine.recording import wrap
 from minigrad.engine.scope import SCOPE, Loop, Scope, current_scope, enable_grad, no_grad, scoped
-from minigrad.engine.tools import Fused, Observer, confined_to, escape, gradients_at
+from minigrad.engine.support.tools import Fused, Observer, confined_to, escape, gradients_at
+from minigrad.engine.support import layouts, tools, views

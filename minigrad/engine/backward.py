@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine import ops, shortcut, tools, views
-from minigrad.engine.allocator import forget_samples, keep_freed_memory
+from minigrad.engine import ops
 from minigrad.engine.errors import shape_error
 from minigrad.engine.graph import Node, Shares, TensorInfo, backpropagate, chain_rule, history
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import current_scope, scoped
+from minigrad.engine.support import shortcut, tools, views
+from minigrad.engine.support.allocator import forget_samples, keep_freed_memory
 
 _adding_to_grad = threading.RLock()  # threads walk back at the same time, and take turns to add
 

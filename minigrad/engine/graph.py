@@ -12,9 +12,9 @@ import numpy as np
 from minigrad.engine import ops
 from minigrad.engine.errors import released_error
 from minigrad.engine.op import Axes, Op, Shape
-from minigrad.engine.rehearsal import Protected
 from minigrad.engine.scope import Scope
-from minigrad.engine.total import add_up, dense
+from minigrad.engine.support.rehearsal import Protected
+from minigrad.engine.support.total import add_up, dense
 
 T = TypeVar("T")
 Shares: TypeAlias = Iterable[tuple["Node", Any]]  # some nodes, each with a part of its gradient

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minigrad.engine import tools
 from minigrad.engine.errors import explained
 from minigrad.engine.graph import Node, TensorInfo
 from minigrad.engine.op import Array, Op
 from minigrad.engine.scope import OUTERMOST, current_scope
+from minigrad.engine.support import tools
 
 _new = object.__new__
 

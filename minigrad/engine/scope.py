@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from minigrad.engine.blocks import Block, Switch
+from minigrad.engine.support.blocks import Block, Switch
 
 
 @dataclass(eq=False, slots=True)

@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.api import Tensor, cat, draw, floating, leaf, require_tensor, sigmoid, tanh, where
 from minigrad.api.indexing import Sizes, check_positions, shape_of
 from minigrad.engine import Array, elementwise, ops, shape_error
-from minigrad.engine.views import record_take
+from minigrad.engine.support.views import record_take
 from minigrad.nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
 from minigrad.nn.losses import huber_loss, l1_loss, mse_loss, smooth_l1_loss
 

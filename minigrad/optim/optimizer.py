@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.api import Tensor, leaf
 from minigrad.console import printable
 from minigrad.engine import Array, enable_grad
-from minigrad.engine.pieces import PIECE, pieces_of
+from minigrad.engine.support.pieces import PIECE, pieces_of
 from minigrad.nn.module import clear_grad
 from minigrad.nn.utils.clipping import refuse_failed_clipping
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.api import Tensor
 from minigrad.engine import PRIMITIVES, SCOPE, Fused, Node, Observer, Op, escape, history, ops, scoped, wrap
-from minigrad.engine.rehearsal import rehearsal
+from minigrad.engine.support.rehearsal import rehearsal
 
 
 class Replay(Observer):

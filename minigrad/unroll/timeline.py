@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Node, TensorInfo, backpropagate, chain_rule, confined_to, gradients_at, reachable
-from minigrad.engine.total import dense as dense
+from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
 from minigrad.unroll.cells import recognise
 from minigrad.unroll.finding import find_rows

@@ -11,7 +11,7 @@ import minigrad as mg
 from minigrad.engine.graph import history
 from minigrad.engine.op import PRIMITIVES
 from minigrad.engine.scope import scoped
-from minigrad.engine.tools import Observer
+from minigrad.engine.support.tools import Observer
 from tests.cases import CELLS, OPS, OUR_OPS, cell_problem
 from tools import gradient_errors
 

@@ -7,7 +7,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.engine import storage
+from minigrad.engine.support import storage
 
 
 def borrowed(values):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
-from minigrad.engine.total import deferred, pairwise_sum, product, repeated
+from minigrad.engine.support.total import deferred, pairwise_sum, product, repeated
 
 # Results such as 1 / 0 = inf are answers, not accidents. `detect_anomaly` finds the unwanted ones.
 quiet = np.errstate(all="ignore")

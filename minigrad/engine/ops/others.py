@@ -11,8 +11,8 @@ import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
 from minigrad.engine.ops.basic import cast, quiet, reshape, sigmoid, sum_
-from minigrad.engine.pieces import by_rows
-from minigrad.engine.total import deferred, pairwise_sum, widened
+from minigrad.engine.support.pieces import by_rows
+from minigrad.engine.support.total import deferred, pairwise_sum, widened
 
 # Where PyTorch's result is contiguous ours is too, so that `reshape` gives a view of it in both.
 _in_order = functools.partial(np.asarray, order="C")

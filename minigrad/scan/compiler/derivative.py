@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.engine import SCOPE, Array, Block, Node, Observer, Op, Scope, backpropagate, ops, reachable, wrap
 from minigrad.engine.backward import recorded_chain_rule
-from minigrad.engine.total import deferred
+from minigrad.engine.support.total import deferred
 from minigrad.scan.compiler.program import ZEROS, Program, Source, Value, ancestry
 
 

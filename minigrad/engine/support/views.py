@@ -14,8 +14,8 @@ from minigrad.engine.graph import Node, TensorInfo
 from minigrad.engine.op import Array, Axes, Op, Shape
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import current_scope, scoped
-from minigrad.engine.storage import Path, Storage, follow, positions_in
-from minigrad.engine.tools import escape, wants_every_op
+from minigrad.engine.support.storage import Path, Storage, follow, positions_in
+from minigrad.engine.support.tools import escape, wants_every_op
 
 
 class View:

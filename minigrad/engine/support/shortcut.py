@@ -2,7 +2,7 @@
 
 from minigrad.engine import ops
 from minigrad.engine.graph import Shares
-from minigrad.engine.total import Patch
+from minigrad.engine.support.total import Patch
 
 
 def past_transposes(shares: Shares) -> Shares:

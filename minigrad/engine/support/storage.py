@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.engine.blocks import Block
 from minigrad.engine.op import Array, Op
+from minigrad.engine.support.blocks import Block
 
 # The ops that lead from a storage's array to a view, as a linked list: (the last op, its argument, the path before it).
 Path: TypeAlias = "tuple[Op, Any, Path] | None"

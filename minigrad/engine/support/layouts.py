@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine import views
 from minigrad.engine.op import Array
 from minigrad.engine.recording import TensorBase
-from minigrad.engine.storage import Storage
+from minigrad.engine.support import views
+from minigrad.engine.support.storage import Storage
 
 
 class Layout(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.allocator import sample
 from minigrad.engine.graph import Node, Shares, backpropagate, chain_rule
 from minigrad.engine.op import Op
 from minigrad.engine.scope import Scope, current_scope
+from minigrad.engine.support.allocator import sample
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _is_ours = functools.cache(lambda filename: filename.startswith(_PACKAGE))

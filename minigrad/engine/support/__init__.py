@@ -1,0 +1,1 @@
+"""What makes the engine fast, or serves views and tools. Backpropagation can be understood without it."""
