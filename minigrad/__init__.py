@@ -6,7 +6,10 @@ from math import inf, nan, pi
 
 from numpy import dtype, iinfo, newaxis
 
-from minigrad import _moved, accelerator, autograd, backends, cuda, distributions, linalg, nn, optim, utils  # noqa: F401
+from minigrad import autograd, distributions, nn, optim, utils
+from minigrad.api import linalg
+from minigrad.cli.notebook import load_ipython_extension  # noqa: F401
+from minigrad.compat import absent as _absent, accelerator, backends, cuda, moved as _moved
 from minigrad.autograd import gradcheck, gradgradcheck
 from minigrad.draw import Drawing, draw
 from minigrad.api.creation import (
@@ -17,7 +20,7 @@ from minigrad.api.creation import (
 from minigrad.api.dtypes import bool_ as bool, get_default_dtype, set_default_dtype
 from minigrad.api.dtypes import device, finfo, float16, float32, float64, int32, int64, uint8
 from minigrad.api.einsum import einsum
-from minigrad.api.missing import explain_missing as _explain_missing
+from minigrad.compat.missing import explain_missing as _explain_missing
 from minigrad.api.functions import FROM_METHODS as _FROM_METHODS
 from minigrad.api.functions import cat, concat, hstack, is_tensor, meshgrid, sigmoid, stack, tanh, vstack
 from minigrad.api.random import Generator, initial_seed, manual_seed
@@ -57,11 +60,6 @@ if _typing.TYPE_CHECKING:
     def __getattr__(name: str) -> _typing.Any: ...
 
 
-def load_ipython_extension(ipython: object) -> None:
-    """`%load_ext minigrad`: from then on, `import torch` gives minigrad."""
-    from minigrad._swap import swap
-
-    swap()
-
-
-_explain_missing(_sys.modules[__name__])
+_absent.add_layers_to(nn)
+_moved.register_modules()
+_explain_missing(_sys.modules[__name__], __name__)

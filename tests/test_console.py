@@ -9,7 +9,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.console import use_stand_ins
+from minigrad.support.console import use_stand_ins
 from tests import processes
 
 

@@ -7,8 +7,9 @@ import unicodedata
 import numpy as np
 import pytest
 
-from minigrad import demo, optim
-from minigrad.__main__ import main
+from minigrad import optim
+from minigrad.cli import demo
+from minigrad.cli.arguments import main
 from tests import processes
 
 WORDS = ["기울기는", "시간을", "거슬러", "흐른다", "gradients", "flow", "<back>"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import minigrad as mg
-from minigrad import _files
+from minigrad.support import files
 from tests import processes
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes, links and signals")
@@ -25,7 +25,7 @@ def path(request, tmp_path):
 @pytest.fixture(params=["unnamed", "named"])
 def either_temporary_file(request, monkeypatch):
     if request.param == "named":
-        monkeypatch.setattr(_files, "_open_unnamed", lambda folder: None)
+        monkeypatch.setattr(files, "_open_unnamed", lambda folder: None)
 
 
 def write(path):
@@ -52,7 +52,7 @@ def test_failed_write_leaves_the_old_file_and_nothing_else(error, path, either_t
 
 
 def test_killed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    unnamed = _files._open_unnamed(tmp_path)
+    unnamed = files._open_unnamed(tmp_path)
     if unnamed is None:
         pytest.skip("this system has no unnamed files")
     unnamed.close()

@@ -9,10 +9,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. `__init__` is the package's own namespace, as in `import minigrad as mg`.
 LAYERS = [
-    "_files", "_version",
-    "console", "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "unroll", "draw",
-    "cuda", "accelerator", "backends", "distributions", "linalg",
-    "_moved", "_swap", "_run", "__init__", "demo", "__main__",
+    "support", "compat.missing", "compat.version",
+    "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "unroll", "draw",
+    "distributions", "compat", "cli.notebook", "__init__", "cli", "__main__",
 ]  # fmt: skip
 PEERS = {"torch", "jax", "onnx", "onnxruntime", "autograd"}
 COMPILER = "minigrad.scan.compiler"
@@ -28,7 +27,7 @@ def imports(file, source):
         if isinstance(node, ast.Import):
             yield from ((alias.name, node) for alias in node.names)
             if any(alias.name.startswith("minigrad.") and not alias.asname for alias in node.names):
-                yield "minigrad", node  # `import minigrad.console` binds the whole package
+                yield "minigrad", node  # `import minigrad.support` binds the whole package
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from ((f"{module}.{alias.name}", node) for alias in node.names)
@@ -40,8 +39,11 @@ def imports(file, source):
 
 
 def layer_of(name):
-    second = [*name.split("."), ""][1]
-    return LAYERS.index(second if second in LAYERS else "__init__")
+    parts = name.split(".")
+    for layer in (".".join(parts[1:3]), ".".join(parts[1:2])):
+        if layer in LAYERS:
+            return LAYERS.index(layer)
+    return LAYERS.index("__init__")
 
 
 def forbidden(file, source):
@@ -61,7 +63,7 @@ def forbidden(file, source):
 
 
 def test_every_top_level_module_has_a_place_in_the_order():
-    assert {Path(file).parts[1].removesuffix(".py") for file in FILES} == set(LAYERS)
+    assert {Path(file).parts[1].removesuffix(".py") for file in FILES} == {name.split(".")[0] for name in LAYERS}
 
 
 def test_imports_run_downward_and_never_to_the_compiler_or_a_peer_library():
@@ -72,16 +74,16 @@ def test_imports_run_downward_and_never_to_the_compiler_or_a_peer_library():
     ("file", "planted"),
     [
         ("engine/graph.py", "from minigrad import draw"),
-        ("engine/graph.py", "from minigrad import console, nn as layers"),
+        ("engine/graph.py", "from minigrad import support, nn as layers"),
         ("engine/graph.py", "from minigrad import Tensor"),
         ("engine/graph.py", "from minigrad import *"),
         ("engine/graph.py", "from minigrad.api.tensor import Tensor"),
         ("engine/graph.py", "import minigrad as mg"),
-        ("engine/graph.py", "import minigrad.console"),
+        ("engine/graph.py", "import minigrad.support"),
         ("engine/graph.py", "import os, minigrad.draw.text as text"),
         ("engine/graph.py", "from .. import draw"),
         ("engine/__init__.py", "from ..nn import Module"),
-        ("draw/page/__init__.py", "from ... import demo"),
+        ("draw/page/__init__.py", "from ... import cli"),
         ("engine/graph.py", "def late():\n    from minigrad import unroll"),
         ("engine/graph.py", "if TYPE_CHECKING:\n    from minigrad.api import tensor"),
         ("engine/graph.py", "importlib.import_module('minigrad.draw')"),
@@ -89,8 +91,8 @@ def test_imports_run_downward_and_never_to_the_compiler_or_a_peer_library():
         ("engine/graph.py", "import_module(name='.draw', package='minigrad')"),
         ("engine/graph.py", "from importlib import import_module as fetch\nfetch('minigrad.draw')"),
         ("engine/graph.py", "__import__('minigrad.draw')"),
-        ("console.py", "from . import engine"),
-        ("demo.py", "import os, torch.nn"),
+        ("support/console.py", "from .. import engine"),
+        ("cli/demo.py", "import os, torch.nn"),
         ("scan/loop.py", "from . import compiler"),
         ("scan/loop.py", "importlib.import_module('minigrad.scan.compiler')"),
         ("scan/__init__.py", "from .compiler.plan import Plan"),

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 import minigrad as mg
-from minigrad.console import use_stand_ins
+from minigrad.support.console import use_stand_ins
 
 IN_NOTEBOOK = "ipykernel" in sys.modules
 _KOREAN_FONTS = {"Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "AppleGothic", "NanumGothic"}

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.api.missing import is_from_pytorch, refuse_pytorch
+from minigrad.compat.missing import is_from_pytorch, refuse_pytorch
 from minigrad.engine import Array, current_scope, escape
 
 DType: TypeAlias = np.dtype[Any]

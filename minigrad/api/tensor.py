@@ -18,14 +18,14 @@ import numpy as np
 from minigrad.api import dtypes, indexing, random
 from minigrad.api.dtypes import Device, DType, as_dtype, common_dtype, get_default_dtype, to_array
 from minigrad.api.indexing import Dims, P, R, Sizes, also_by_axis, axes_of, axis_of, grid_around, parse_key, shape_of
-from minigrad.api.missing import is_from_pytorch, missing_name, refuse_pytorch
 from minigrad.api.random import Generator
 from minigrad.api.settings import PRINT_OPTIONS
-from minigrad.console import printable
+from minigrad.compat.missing import is_from_pytorch, missing_name, refuse_pytorch
 from minigrad.engine import Array, Key, Op, Shape, current_scope, escape, ops, shape_error, views
 from minigrad.engine.backward import backward
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.support.views import record_take, record_view
+from minigrad.support.console import printable
 
 Operand: TypeAlias = "Tensor | float | Array | np.generic"
 Flag: TypeAlias = bool | None

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from minigrad._files import write_file
 from minigrad.api import Tensor
+from minigrad.support.files import write_file
 from minigrad.unroll.timeline import Roots, Timeline
 
 if TYPE_CHECKING:

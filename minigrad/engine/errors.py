@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.console import printable
 from minigrad.engine.op import Op
 from minigrad.engine.scope import Scope, current_scope
+from minigrad.support.console import printable
 
 
 class ShapeError(RuntimeError, ValueError):

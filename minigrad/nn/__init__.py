@@ -1,7 +1,6 @@
 """Modules: layers, cells, recurrent layers and losses."""
 
 from minigrad.nn import functional, init, utils
-from minigrad.nn.absent import *  # noqa: F403
 from minigrad.nn.cells import GRUCell, LSTMCell, RNNCell
 from minigrad.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from minigrad.nn.layers import BatchNorm1d, Dropout, Embedding, Flatten, Identity, LayerNorm, LazyLinear, Linear, Tanh

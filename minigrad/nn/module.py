@@ -9,10 +9,10 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from minigrad.api import Device, Tensor, dtypes
-from minigrad.api.missing import missing_name
 from minigrad.api.tensor import HookHandle, add_hook
-from minigrad.console import printable
+from minigrad.compat.missing import missing_name
 from minigrad.engine import SCOPE, Shape, current_scope, escape, no_grad
+from minigrad.support.console import printable
 
 _EXTRA_STATE = "_extra_state"
 # The modules whose `state_dict` is running. A child may point back to one of them.

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.api import Tensor, leaf
-from minigrad.console import printable
 from minigrad.engine import Array, enable_grad
 from minigrad.engine.support.pieces import PIECE, pieces_of
 from minigrad.nn.module import clear_grad
 from minigrad.nn.utils.clipping import refuse_failed_clipping
+from minigrad.support.console import printable
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from minigrad.console import printable
+from minigrad.support.console import printable
 
 
 class ScanReport:

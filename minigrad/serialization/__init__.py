@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from minigrad._files import numbered, require_writable, write_all, write_file
+from minigrad.support.files import numbered, require_writable, write_all, write_file
 from minigrad.api import Tensor, dtypes, generator, leaf, require_tensor
 from minigrad.engine import escape
 from minigrad.serialization import flat, safetensors_format

@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad._version import Version
 from minigrad.api import Tensor, dtypes
+from minigrad.compat.version import Version
 from minigrad.engine import Array, layouts
 from minigrad.nn import Parameter
 

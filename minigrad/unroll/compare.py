@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.console import printable
 from minigrad.engine import Array
+from minigrad.support.console import printable
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.slips import TRANSPOSED, slips_in_the_result, slips_in_the_walk
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad._files import write_file
 from minigrad.engine import Array, ops
+from minigrad.support.files import write_file
 from minigrad.unroll.hooks import hook_note
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.steps import Row

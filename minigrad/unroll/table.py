@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from minigrad.console import printable
 from minigrad.engine import Node, TensorInfo
+from minigrad.support.console import printable
 from minigrad.unroll.series import Series
 from minigrad.unroll.steps import Row, Step
 from minigrad.unroll.timeline import Timeline, magnitude

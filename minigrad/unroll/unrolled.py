@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 import numpy as np
 
 from minigrad.api import Tensor, require_tensor
-from minigrad.console import printable
 from minigrad.engine import Array, Shape
+from minigrad.support.console import printable
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.series import Series, Shares

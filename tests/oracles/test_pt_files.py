@@ -15,7 +15,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad._version import Version
+from minigrad.compat.version import Version
 from tests.nests import Nests, described
 
 torch = pytest.importorskip("torch")

@@ -79,7 +79,7 @@ def test_a_plot_that_fails_to_save_leaves_the_old_file(u, tmp_path, monkeypatch)
     figure.savefig(path)
     old = path.read_bytes()
     assert b"</svg>" in old
-    monkeypatch.setattr("minigrad._files.write_all", full_disk)
+    monkeypatch.setattr("minigrad.support.files.write_all", full_disk)
     with pytest.raises(OSError, match="No space"):
         figure.savefig(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]

@@ -14,7 +14,7 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "minigrad"}
 _WHOLE_MODULES = "abc cmath collections.abc copy dataclasses enum fractions functools itertools math numbers operator"
 
 # Where one of these has an effect, such as a backward pass or a new seed, it tells the tracer.
-_PARTS_OF_MINIGRAD = "engine api autograd scan nn distributions linalg cuda accelerator backends _swap"
+_PARTS_OF_MINIGRAD = "engine api autograd scan nn distributions compat"
 
 _PARTS_OF_MODULES = {
     "argparse": "Namespace _AttributeHolder",

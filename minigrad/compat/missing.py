@@ -17,16 +17,17 @@ def missing_name(owner: str, name: str, known: Iterable[str]) -> AttributeError:
     return AttributeError(f"{owner} has no attribute {name!r}{nearest}. {fix}")
 
 
-def explain_missing(module: ModuleType) -> None:
+def explain_missing(module: ModuleType, public_name: str) -> None:
     """Make a public module, and those that it exports, say so when asked for a name that they lack."""
 
     def __getattr__(name: str) -> Any:
-        raise missing_name(module.__name__, name, module.__all__)
+        raise missing_name(public_name, name, module.__all__)
 
     vars(module).setdefault("__getattr__", __getattr__)
     for name in module.__all__:
-        if isinstance(inner := getattr(module, name), ModuleType):
-            explain_missing(inner)
+        member = getattr(module, name)
+        if isinstance(member, ModuleType):
+            explain_missing(member, f"{public_name}.{name}")
 
 
 def is_from_pytorch(value: object) -> bool:

@@ -11,12 +11,12 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
-from minigrad._files import numbered, write_file
-from minigrad._swap import NeedsPyTorch, swap
 from minigrad.api import Tensor
-from minigrad.console import printable
+from minigrad.compat.swap import NeedsPyTorch, swap
 from minigrad.draw import draw
 from minigrad.engine import enable_grad
+from minigrad.support.console import printable
+from minigrad.support.files import numbered, write_file
 from minigrad.unroll import unroll
 
 

@@ -1,6 +1,6 @@
 """Enough of `torch.accelerator` for a script to find that there is none."""
 
-from minigrad.cuda import device_count, is_available
+from minigrad.compat.cuda import device_count, is_available
 
 __all__ = ["current_accelerator", "device_count", "is_available"]
 

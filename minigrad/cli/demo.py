@@ -19,8 +19,6 @@ from minigrad import Tensor, nn, optim
 from minigrad.draw.render import GraphvizError
 from minigrad.engine import Array
 
-__all__: list[str] = []  # it is used through the command line
-
 LAYERS = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
 EMBEDDING, HIDDEN, BATCH, WINDOW = 32, 128, 32, 64
 FEWEST_CHARACTERS, MOST_BYTES = 1_000, 100_000_000

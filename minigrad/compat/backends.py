@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from minigrad.cuda import is_available
+from minigrad.compat.cuda import is_available
 
 __all__ = ["cuda", "cudnn", "mps"]
 

@@ -1,4 +1,4 @@
-"""Drawing the next token, or an action, and the log-probability of what was drawn."""
+"""The distribution over a finite set of classes."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from minigrad.api import Tensor, require_tensor
-
-__all__ = ["Categorical"]
 
 
 class Categorical:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from minigrad import serialization
-from minigrad._version import Version
+from minigrad.compat.version import Version
 from minigrad.engine.support.blocks import Block
 from minigrad.serialization.unpickling import NeedsTrust
 

@@ -1,0 +1,1 @@
+"""The commands: `minigrad run`, `minigrad demo` and `%load_ext minigrad`."""

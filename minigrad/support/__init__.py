@@ -1,0 +1,1 @@
+"""Printing and writing files safely. It knows nothing of tensors."""
