@@ -42,7 +42,7 @@ FUNCTIONS = {path: thing for path, thing in PUBLIC.items() if inspect.isfunction
 
 
 def test_the_walk_reaches_submodules_operators_properties_and_inherited_methods():
-    assert {"minigrad.nn.utils.rnn.pad_sequence", "Tensor.__mul__", "Tensor.T", "_Cell.forward"} <= PUBLIC.keys()
+    assert {"minigrad.nn.utils.rnn.pad_sequence", "Tensor.__mul__", "Shapes.T", "_Cell.forward"} <= PUBLIC.keys()
 
 
 def test_everything_has_a_docstring():

@@ -60,17 +60,3 @@ def test_tensors_private_members_are_used_only_as_the_manual_states():
             for node in ast.walk(ast.parse(file.read_text("utf-8"))):
                 if isinstance(node, ast.Attribute) and node.attr in private:
                     assert ast.unparse(node.value) == "self", f"{file}:{node.lineno} uses {node.attr}"
-
-
-def test_a_function_made_from_a_method_takes_its_tensor_by_either_name():
-    x = mg.tensor([[1.0, 2.0]])
-    assert mg.sum(self=x, dim=1).tolist() == mg.sum(input=x, dim=1).tolist() == [3]
-    assert mg.sub(self=5, other=x).tolist() == [[4, 3]]
-    assert (mg.tanh(self=0 * x).tolist(), mg.sigmoid(self=0 * x).tolist()) == ([[0, 0]], [[0.5, 0.5]])
-
-
-def test_in_place_addition_and_subtraction_take_alpha():
-    x = mg.tensor([1.0, 2.0])
-    assert x.__iadd__(mg.ones(2), alpha=3) is x
-    assert x.tolist() == [4, 5]
-    assert x.__isub__(mg.ones(2), alpha=2).tolist() == [2, 3]

@@ -5,4 +5,5 @@ from minigrad.api.dtypes import Device, DType, common_dtype
 from minigrad.api.functions import cat, concat, sigmoid, stack, tanh
 from minigrad.api.indexing import Dims, axes_of, check_positions, shape_of
 from minigrad.api.random import Generator, draw, generator
-from minigrad.api.tensor import Tensor, floating, leaf, promoted, require_same_dtype, require_tensor, to_tensor, where
+from minigrad.api.operands import floating, leaf, promoted, require_same_dtype, require_tensor, to_tensor, where
+from minigrad.api.tensor import Tensor

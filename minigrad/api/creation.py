@@ -11,8 +11,9 @@ import numpy as np
 from minigrad.api import dtypes, random
 from minigrad.api.dtypes import Device, DType, as_dtype, common_dtype, get_default_dtype, to_array
 from minigrad.api.indexing import Sizes, shape_of
+from minigrad.api.operands import Operand, from_data_or_shape, leaf, require_tensor, shared_or_copied
 from minigrad.api.random import Generator
-from minigrad.api.tensor import Operand, Tensor, from_data_or_shape, leaf, require_tensor, shared_or_copied
+from minigrad.api.tensor import Tensor
 from minigrad.engine import Array, Shape
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.api.tensor import Tensor, promoted, require_tensor
+from minigrad.api.operands import promoted, require_tensor
+from minigrad.api.tensor import Tensor
 from minigrad.engine import shape_error
 
 

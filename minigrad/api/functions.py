@@ -11,7 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from minigrad.api.indexing import also_by_axis, axis_of
-from minigrad.api.tensor import Tensor, floating, promoted, require_tensor
+from minigrad.api.operands import floating, promoted, require_tensor
+from minigrad.api.tensor import Tensor
 from minigrad.engine import Observer, Op, current_scope, ops, scoped, wrap
 
 # A concat of constants up to this many elements remembers its parts, at the price of keeping them alive.
@@ -103,7 +104,7 @@ def _alike(op: Op, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 # These two run at every time step, so they are written out: `_function` would nearly double their cost.
 
 
-def tanh(input: Any = None, *, self: Any = None) -> Tensor:
+def tanh(input: Tensor) -> Tensor:
     """y = tanh(x) = (eˣ − e⁻ˣ) / (eˣ + e⁻ˣ), elementwise: squash into (−1, 1).
 
     Derivative: dy/dx = 1 − y². It is near 0 for large |x|, which is one cause of vanishing gradients.
@@ -113,10 +114,10 @@ def tanh(input: Any = None, *, self: Any = None) -> Tensor:
     >>> x.grad
     tensor([1.    , 0.0099])
     """
-    return ops.tanh(floating(self if input is None else input))
+    return ops.tanh(floating(input))
 
 
-def sigmoid(input: Any = None, *, self: Any = None) -> Tensor:
+def sigmoid(input: Tensor) -> Tensor:
     """y = σ(x) = 1 / (1 + e⁻ˣ), elementwise: squash into (0, 1), as a gate does.
 
     Derivative: dy/dx = y (1 − y), which is at most 1/4.
@@ -126,7 +127,7 @@ def sigmoid(input: Any = None, *, self: Any = None) -> Tensor:
     >>> x.grad
     tensor([0.25  , 0.0452])
     """
-    return ops.sigmoid(floating(self if input is None else input))
+    return ops.sigmoid(floating(input))
 
 
 def is_tensor(value: object) -> bool:
@@ -150,21 +151,25 @@ _OF_A_TENSOR = [
 
 def _function(name: str) -> Callable[..., Any]:
     """`x.method(...)` as `mg.method(x, ...)`, with the method's docstring, and `input` in place of `self`."""
-    method, tensor_first = getattr(Tensor, name), name in _OF_A_TENSOR
+    method = getattr(Tensor, name)
+    needs_a_tensor = name in _OF_A_TENSOR
 
     @functools.wraps(method)
-    def function(input: Any = None, *args: Any, self: Any = None, **kwargs: Any) -> Any:
-        input = self if input is None else input  # released programs may pass it under either name
-        return method(require_tensor(input) if tensor_first else input, *args, **kwargs)
+    def function(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if needs_a_tensor:
+            require_tensor(input)
+        return method(input, *args, **kwargs)
 
     signature = inspect.signature(method)
     first, *rest = signature.parameters.values()
-    vars(function)["__signature__"] = signature.replace(parameters=[first.replace(name="input"), *rest])
-    function.__module__, function.__qualname__ = __name__, method.__name__  # where pickle looks for it
+    parameters = [first.replace(name="input"), *rest]
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+
+    # Pickle finds a function by these two names.
+    function.__module__ = __name__
+    function.__qualname__ = name
     return function
 
 
 FROM_METHODS = {name: _function(name) for name in _OF_OPERANDS + _OF_A_TENSOR}
 globals().update(FROM_METHODS)
-# Like those, they take `self=` and do not show it.
-vars(tanh)["__signature__"] = vars(sigmoid)["__signature__"] = inspect.signature(FROM_METHODS["exp"])

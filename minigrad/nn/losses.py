@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.api import Tensor, check_positions, common_dtype, floating, promoted, require_tensor, where
-from minigrad.api.tensor import Flag, widened
+from minigrad.api.operands import Flag, widened
 from minigrad.engine import Array, current_scope, elementwise, ops, shape_error
 from minigrad.nn.settings import Wrapper
 

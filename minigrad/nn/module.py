@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 from minigrad.api import Device, Tensor, dtypes
-from minigrad.api.tensor import HookHandle, add_hook
+from minigrad.api.methods.gradients import HookHandle, add_hook
 from minigrad.compat.missing import missing_name
 from minigrad.engine import SCOPE, Shape, current_scope, escape, no_grad
 from minigrad.support.console import printable
@@ -43,7 +43,7 @@ class UninitializedParameter(Parameter):
     def _refuse(self, *args: Any) -> NoReturn:
         raise ValueError(f"{self.name} has no size yet: call its lazy layer once before you read or initialize it")
 
-    __getitem__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse  # type: ignore[assignment]
+    __getitem__ = __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse
 
     def __getattribute__(self, name: str) -> Any:
         is_tensor_api = not name.startswith("_") and hasattr(Tensor, name)

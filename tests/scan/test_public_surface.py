@@ -64,7 +64,8 @@ CALLS = {
 
 def public_callables():
     found = {f"{owner}.{name}": getattr(module, name) for owner, module in OWNERS.items() for name in module.__all__}
-    for name, member in vars(mg.Tensor).items():
+    topics = [base for base in mg.Tensor.__mro__ if base.__module__.startswith("minigrad.api")]
+    for name, member in [item for topic in topics for item in vars(topic).items()]:
         if not name.startswith("_") or (name.startswith("__") and callable(member)):
             found[f"Tensor.{name}"] = member if callable(member) else lambda x, name=name: getattr(x, name)
             if isinstance(member, property) and member.fset:
