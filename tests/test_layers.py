@@ -1,6 +1,8 @@
-"""Imports run one way, however they are spelled."""
+"""Imports run one way and form no cycle, however they are spelled."""
 
 import ast
+import functools
+import graphlib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -18,24 +20,36 @@ COMPILER = "minigrad.scan.compiler"
 FILES = sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("minigrad/**/*.py"))
 
 
-def imports(file, source):
-    """The full name of everything that the source imports, with the statement or call that does it."""
-    package, nodes = ".".join(Path(file).parent.parts), list(ast.walk(ast.parse(source)))
+def imports(file, tree):
+    """The full name of everything that the code imports, with the statement or call that does it."""
+    package = ".".join(Path(file).parent.parts)
     importers = {"import_module", "__import__"}
-    importers |= {node.asname for node in nodes if isinstance(node, ast.alias) and node.name in importers} - {None}
-    for node in nodes:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias) and node.name in importers and node.asname:
+            importers.add(node.asname)
+
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((alias.name, node) for alias in node.names)
-            if any(alias.name.startswith("minigrad.") and not alias.asname for alias in node.names):
-                yield "minigrad", node  # `import minigrad.support` binds the whole package
+            for alias in node.names:
+                yield alias.name, node
+                if alias.name.startswith("minigrad.") and not alias.asname:
+                    yield "minigrad", node  # `import minigrad.support` binds the whole package
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            yield from ((f"{module}.{alias.name}", node) for alias in node.names)
+            for alias in node.names:
+                yield f"{module}.{alias.name}", node
         elif isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in importers:
-            given = dict(zip(["name", "package"], node.args, strict=False)) | {k.arg: k.value for k in node.keywords}
-            literal = {key: value.value for key, value in given.items() if isinstance(value, ast.Constant)}
-            if "name" in literal:
-                yield resolve_name(literal["name"], literal.get("package", package)), node
+            given = literal_arguments(node)
+            if "name" in given:
+                yield resolve_name(given["name"], given.get("package", package)), node
+
+
+def literal_arguments(call):
+    """The arguments of `import_module(name, package)` that are written as literals."""
+    arguments = dict(zip(["name", "package"], call.args, strict=False))
+    for keyword in call.keywords:
+        arguments[keyword.arg] = keyword.value
+    return {key: value.value for key, value in arguments.items() if isinstance(value, ast.Constant)}
 
 
 def layer_of(name):
@@ -48,9 +62,10 @@ def layer_of(name):
 
 def forbidden(file, source):
     """The names that this file imports and may not."""
-    module, found = file.removesuffix(".py").replace("/", "."), []
+    module = file.removesuffix(".py").replace("/", ".")
+    found = []
     is_lazy_import_left = module == "minigrad.scan.dispatch"
-    for name, node in imports(file, source):
+    for name, node in imports(file, ast.parse(source)):
         library = name.split(".")[0]
         if library in PEERS or (library == "minigrad" and layer_of(name) > layer_of(module)):
             found.append(name)
@@ -62,12 +77,85 @@ def forbidden(file, source):
     return found
 
 
+def module_of(file):
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+class WithoutTypeChecking(ast.NodeTransformer):
+    """An import that serves only annotations never runs, so it closes no cycle. The layers still apply to it."""
+
+    def visit_If(self, node):
+        if ast.unparse(node.test).split(".")[-1] == "TYPE_CHECKING":
+            node.body = [ast.Pass()]
+        return self.generic_visit(node)
+
+
+@functools.cache
+def dependencies(file, source):
+    """The modules of the package that this file uses: those it imports from, and the packages that it enters."""
+    own_packages = [".".join(folder.parts) for folder in Path(file).parents]
+    tree = WithoutTypeChecking().visit(ast.parse(source))
+    found = set()
+    for name, _ in imports(file, tree):
+        on_the_way = [module for module in MODULES if f"{name}.".startswith(f"{module}.")]
+        if on_the_way:
+            found.add(max(on_the_way, key=len))
+            found.update(module for module in on_the_way if module not in own_packages)
+    return found - {module_of(file)}
+
+
+def find_cycle(sources):
+    """The modules on one import cycle, or an empty list."""
+    graph = {module_of(file): dependencies(file, source) for file, source in sources.items()}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1][::-1]  # each imports the next
+    return []
+
+
+SOURCES = {file: (ROOT / file).read_text("utf-8") for file in FILES}
+MODULES = [module_of(file) for file in FILES]
+
+
 def test_every_top_level_module_has_a_place_in_the_order():
     assert {Path(file).parts[1].removesuffix(".py") for file in FILES} == {name.split(".")[0] for name in LAYERS}
 
 
 def test_imports_run_downward_and_never_to_the_compiler_or_a_peer_library():
-    assert {file: names for file in FILES if (names := forbidden(file, (ROOT / file).read_text("utf-8")))} == {}
+    for file, source in SOURCES.items():
+        assert forbidden(file, source) == [], file
+
+
+def test_no_module_imports_itself_through_others():
+    assert find_cycle(SOURCES) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "planted"),
+    [
+        ("nn/module.py", "from minigrad.nn.layers import Linear"),
+        ("nn/module.py", "from minigrad.nn import layers"),
+        ("nn/module.py", "from minigrad.nn import Linear"),
+        ("nn/module.py", "from . import rnn"),
+        ("nn/module.py", "import minigrad.nn.rnn as rnn"),
+        ("nn/module.py", "def late():\n    from .layers import Linear"),
+        ("nn/module.py", "def late():\n    importlib.import_module('minigrad.nn.layers')"),
+        ("nn/module.py", "import_module('.layers', __package__)"),
+        ("nn/module.py", "if TYPE_CHECKING:\n    pass\nelse:\n    from . import layers"),
+        ("scan/compiler/plan.py", "from minigrad.scan.dispatch import scan"),
+    ],
+)
+def test_planted_cycle_is_found(file, planted):
+    file = f"minigrad/{file}"
+    sources = SOURCES | {file: f"{SOURCES[file]}\n{planted}\n"}
+    assert module_of(file) in find_cycle(sources)
+
+
+def test_import_for_annotations_closes_no_cycle():
+    file = "minigrad/nn/module.py"
+    planted = "if TYPE_CHECKING:\n    from minigrad.nn.layers import Linear"
+    assert find_cycle(SOURCES | {file: f"{SOURCES[file]}\n{planted}\n"}) == []
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_killed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     unnamed.close()
     (tmp_path / "a.pt").write_bytes(b"old")
     code = "import os, sys, minigrad; os.fsync = lambda _: os.kill(os.getpid(), 9); minigrad.save({}, sys.argv[1])"
-    result = processes.run([sys.executable, "-c", code, tmp_path / "a.pt"], cwd=Path(__file__).parents[1])
+    result = processes.run([sys.executable, "-c", code, tmp_path / "a.pt"], cwd=Path(__file__).parents[2])
     assert (result.returncode, contents(tmp_path)) == (-signal.SIGKILL, {"a.pt": b"old"})
 
 

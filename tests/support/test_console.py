@@ -45,4 +45,4 @@ def test_a_program_may_print_anything():
 def test_importing_leaves_standard_output_alone():
     code = "import sys; s = sys.stdout; was = s, s.encoding, s.errors; import minigrad.__main__; "
     code += "assert was == (sys.stdout, s.encoding, s.errors)"
-    processes.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)
+    processes.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)

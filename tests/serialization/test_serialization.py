@@ -71,7 +71,7 @@ def test_training_resumes_bit_for_bit(kind, tmp_path):
 
 def test_format_1_checkpoint_still_opens():
     """Saved after one Adam step at lr 0.1, from weight [[1, 2]] with gradient [[3, -4]], and after manual_seed(7)."""
-    checkpoint = mg.load(Path(__file__).parent / "fixtures" / "checkpoint-1.safetensors")
+    checkpoint = mg.load(Path(__file__).parents[1] / "fixtures" / "checkpoint-1.safetensors")
     model = nn.Linear(2, 1, bias=False)
     optimizer = optim.Adam(model.parameters())
     model.load_state_dict(checkpoint["model"])
@@ -238,14 +238,14 @@ def test_only_a_flat_dict_gets_format_1(obj, version, tmp_path):
 
 def test_format_2_module_still_opens():
     """A Linear with weight [[1, 2]] and bias [3], twice in a list, beside a set."""
-    loaded = mg.load(Path(__file__).parent / "fixtures" / "objects-2.safetensors", trusted=True)
+    loaded = mg.load(Path(__file__).parents[1] / "fixtures" / "objects-2.safetensors", trusted=True)
     first, second = loaded["layers"]
     assert first is second
     assert (first(mg.tensor([10.0, 100.0])).tolist(), loaded["letters"]) == ([213], {"a"})
 
 
 def test_format_2_needs_trust_and_its_checksum():
-    data = (Path(__file__).parent / "fixtures" / "objects-2.safetensors").read_bytes()
+    data = (Path(__file__).parents[1] / "fixtures" / "objects-2.safetensors").read_bytes()
     with pytest.raises(ValueError, match="trusted=True"):
         mg.load(io.BytesIO(data))
     with pytest.raises(ValueError, match="damaged"):
@@ -255,7 +255,7 @@ def test_format_2_needs_trust_and_its_checksum():
 @pytest.mark.parametrize("name", ["tensors-1.safetensors", "checkpoint-3.safetensors", "checkpoint.pt"])
 def test_files_that_keep_ties_still_open(name):
     """A Parameter [[1, 2], [3, 4]] named w, under two keys, and its second column. Checkpoints also have an array."""
-    loaded = mg.load(Path(__file__).parent / "fixtures" / name)
+    loaded = mg.load(Path(__file__).parents[1] / "fixtures" / name)
     w = loaded["w"]
     assert (type(w), w.name, w.requires_grad, w.tolist()) == (nn.Parameter, "w", True, [[1, 2], [3, 4]])
     assert loaded["again"] is w
@@ -267,7 +267,7 @@ def test_files_that_keep_ties_still_open(name):
 
 def test_format_3_module_still_opens():
     """A Linear with weight [[1, 2]] and bias [3], after a backward pass at [10, 100]."""
-    layer = mg.load(Path(__file__).parent / "fixtures" / "objects-3.safetensors", trusted=True)
+    layer = mg.load(Path(__file__).parents[1] / "fixtures" / "objects-3.safetensors", trusted=True)
     assert (layer(mg.tensor([10.0, 100.0])).tolist(), layer.weight.grad.tolist()) == ([213], [[10, 100]])
 
 

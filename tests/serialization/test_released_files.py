@@ -9,7 +9,7 @@ import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn, optim
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEXT_LOSSES = [1.940963, 1.919021, 1.896669]
 
 

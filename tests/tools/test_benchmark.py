@@ -14,7 +14,7 @@ from tools import whole_programs
 def test_every_contestant_runs_and_agrees():
     for peer in ("torch", "jax", "autograd"):
         pytest.importorskip(peer)
-    script = Path(__file__).parents[1] / "tools" / "benchmark.py"
+    script = Path(__file__).parents[2] / "tools" / "benchmark.py"
     names = ["NumPy", "eager", "PyTorch", "PyTorch loop", "JAX", "autograd"]  # tests/scan checks the C back end
     command = [sys.executable, script, "layers", "--sizes", "tiny", "--seconds", "0", "--only", *names]
     tables = processes.output(command, timeout=300)

@@ -13,7 +13,7 @@ import pytest
 
 from tests import processes
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PATIENCE = 90  # seconds, for a busy machine
 
 SETTINGS = {

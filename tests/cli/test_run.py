@@ -15,7 +15,7 @@ import safetensors.numpy
 import minigrad as mg
 from tests import processes
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TRAIN = """
 import torch
 rnn = torch.nn.RNN(2, 3)
