@@ -39,7 +39,8 @@ def test_links_lead_somewhere(page):
 def test_readme_lists_every_page_and_both_syllabuses_every_tutorial():
     assert all(f"docs/{page.name}" in (ROOT / "README.md").read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     for syllabus in ("README.ko.md", "examples/README.md"):
-        listed = re.findall(r"(\d\d_\w+\.py)\)", (ROOT / syllabus).read_text("utf-8"))
+        text = (ROOT / syllabus).read_text("utf-8")
+        listed = re.findall(r"^\| \[.*?(\d\d_\w+\.py)\)", text, re.M)  # the links that begin a table's rows
         assert listed == sorted(script.name for script in ROOT.glob("examples/[0-9]*.py"))
 
 
