@@ -23,6 +23,8 @@ from minigrad.serialization.unpickling import NeedsTrust, Reader, Refused
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
+_FIELD_SIZE = 16  # bytes, for each of the four numbers in the random generator's state
+
 
 def save(obj: Any, f: File, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True) -> None:
     """Write a `state_dict`, or a checkpoint: tensors, arrays, numbers, strings and None in dicts, lists and tuples.
@@ -32,11 +34,13 @@ def save(obj: Any, f: File, *, pickle_protocol: int = 2, _use_new_zipfile_serial
     complete. PyTorch's two options are accepted, and change nothing.
 
     >>> import io
-    >>> mg.save({"model": nn.Linear(2, 1).state_dict(), "step": 7}, file := io.BytesIO())
+    >>> file = io.BytesIO()
+    >>> mg.save({"model": nn.Linear(2, 1).state_dict(), "step": 7}, file)
     >>> mg.load(io.BytesIO(file.getvalue()))["step"]
     7
     """
-    write(obj, f, for_pytorch=name_of(f).lower().endswith((".pt", ".pth")))
+    for_pytorch = name_of(f).lower().endswith((".pt", ".pth"))
+    write(obj, f, for_pytorch)
 
 
 def load(
@@ -53,15 +57,18 @@ def load(
     file run any code. Tensors come to the CPU: `map_location` may name it, or be a function or a dict, which is unused.
     The whole file is read, whatever `mmap` says.
     """
-    return decode(read(f, map_location), name_of(f), trusted, allowed={})
+    data = read(f, map_location)
+    return decode(data, name_of(f), trusted, allowed={})
 
 
 def name_of(f: File) -> str:
-    return os.fspath(f) if isinstance(f, str | os.PathLike) else str(getattr(f, "name", "the file"))
+    if isinstance(f, str | os.PathLike):
+        return os.fspath(f)
+    return str(getattr(f, "name", "the file"))
 
 
 def write(obj: Any, f: File, for_pytorch: bool) -> bytes:
-    """Returns what it wrote."""
+    """Save the object, and return the bytes of the file."""
     from minigrad.serialization import zip_format  # zipfile is slow to import
 
     escape("saves a file")
@@ -79,8 +86,10 @@ def write(obj: Any, f: File, for_pytorch: bool) -> bytes:
 def read(f: File, map_location: Any) -> bytes:
     escape("loads a file")
     if isinstance(map_location, str):
-        dtypes.device(map_location or "cpu")
-    return Path(f).read_bytes() if isinstance(f, str | os.PathLike) else f.read()
+        dtypes.device(map_location or "cpu")  # raises an error for any other device
+    if isinstance(f, str | os.PathLike):
+        return Path(f).read_bytes()
+    return f.read()
 
 
 def decode(data: bytes, name: str, trusted: bool, allowed: Mapping[str, Any]) -> Any:
@@ -88,8 +97,9 @@ def decode(data: bytes, name: str, trusted: bool, allowed: Mapping[str, Any]) ->
     from minigrad.serialization import zip_format
 
     try:
-        if data.startswith(b"PK\x03\x04"):
-            return Reader(zip_format.read(data), trusted, allowed, for_pytorch=True).value()
+        if data.startswith(zip_format.SIGNATURE):
+            records = zip_format.read(data)
+            return Reader(records, trusted, allowed, for_pytorch=True).value()
         return safetensors_format.read(data, trusted)
     except NeedsTrust as error:
         raise NeedsTrust(f"cannot load {name}: {error}") from None
@@ -118,6 +128,7 @@ def _encode(obj: Any, for_pytorch: bool, replaces_pytorchs: bool) -> tuple[bytes
 
 
 def _write_and_keep_old(path: Path, data: bytes) -> None:
+    """The new file replaces one that PyTorch could read, and PyTorch cannot read it. So keep a copy of the old one."""
     require_writable(path)
     names = numbered(path.with_stem(f"{path.stem}.pytorch"))
     kept = next(name for name in names if not os.path.lexists(name))
@@ -134,14 +145,25 @@ def _write_and_keep_old(path: Path, data: bytes) -> None:
 def get_rng_state() -> Tensor:
     """The random generator's state. Save it in a checkpoint, and training resumes bit for bit."""
     state = generator().bit_generator.state
-    numbers = state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]
-    return leaf(np.frombuffer(b"".join(number.to_bytes(16, "little") for number in numbers), np.uint8))
+    counter = state["state"]
+    numbers = [counter["state"], counter["inc"], state["has_uint32"], state["uinteger"]]
+    data = b"".join(number.to_bytes(_FIELD_SIZE, "little") for number in numbers)
+    return leaf(np.frombuffer(data, np.uint8))
 
 
 def set_rng_state(new_state: Tensor) -> None:
     """Go back to a state from `get_rng_state`."""
-    if len(data := require_tensor(new_state)._read().tobytes()) != 64:
+    data = require_tensor(new_state)._read().tobytes()
+    if len(data) != 4 * _FIELD_SIZE:
         raise ValueError("this is not a random state from mg.get_rng_state(); PyTorch's generator is a different one")
-    state, inc, has_uint32, uinteger = (int.from_bytes(data[i : i + 16], "little") for i in range(0, 64, 16))
-    numbers = {"state": {"state": state, "inc": inc}, "has_uint32": has_uint32, "uinteger": uinteger}
-    generator().bit_generator.state = {"bit_generator": "PCG64"} | numbers
+    numbers = []
+    for start in range(0, len(data), _FIELD_SIZE):
+        field = data[start : start + _FIELD_SIZE]
+        numbers.append(int.from_bytes(field, "little"))
+    state, inc, has_uint32, uinteger = numbers
+    generator().bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": inc},
+        "has_uint32": has_uint32,
+        "uinteger": uinteger,
+    }

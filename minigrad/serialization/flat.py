@@ -1,4 +1,7 @@
-"""A flat dict of tensors, as arrays under its own keys, and a description in JSON of what arrays do not say."""
+"""A flat dict of tensors, such as a `state_dict`, is saved as plain arrays that any safetensors reader opens.
+
+A description in JSON holds the rest: names, `requires_grad`, and which tensors share memory.
+"""
 
 from collections import OrderedDict, defaultdict
 from typing import Any
@@ -14,9 +17,12 @@ from minigrad.serialization.pickling import is_plain_tensor
 def is_flat(value: Any) -> bool:
     if type(value) not in (dict, OrderedDict):
         return False
-    has_attributes = getattr(value, "__dict__", {}).keys() - {"_metadata"}  # which PyTorch gives every state_dict
+    attributes = set(getattr(value, "__dict__", {}))
+    attributes.discard("_metadata")  # PyTorch gives it to every state_dict
+    if attributes:
+        return False
     has_plain_keys = all(type(key) is str and key != "__metadata__" for key in value)
-    return has_plain_keys and not has_attributes and all(map(is_plain_tensor, value.values()))
+    return has_plain_keys and all(map(is_plain_tensor, value.values()))
 
 
 def describe(tensors: dict[str, Tensor]) -> dict[str, Any]:
@@ -39,7 +45,11 @@ def describe(tensors: dict[str, Tensor]) -> dict[str, Any]:
             entry["offset"] = layout.offset
             entry["strides"] = layout.strides
         entries[key] = entry
-    return {"ordered": type(tensors) is OrderedDict, "metadata": getattr(tensors, "_metadata", None), "keys": entries}
+    return {
+        "ordered": type(tensors) is OrderedDict,
+        "metadata": getattr(tensors, "_metadata", None),
+        "keys": entries,
+    }
 
 
 def rebuild(arrays: dict[str, Array], description: dict[str, Any]) -> dict[str, Tensor]:
@@ -52,10 +62,8 @@ def rebuild(arrays: dict[str, Array], description: dict[str, Any]) -> dict[str, 
         if "same_as" in entry:
             tensors[key] = tensors[entry["same_as"]]
             continue
-        tensor = Parameter(leaf(array), requires_grad=False) if entry["parameter"] else leaf(array)
-        tensors[key] = tensor.requires_grad_(entry["requires_grad"])
-        if entry["name"] is not None:
-            tensor.named(entry["name"])
+        tensor = _tensor_of(array, entry)
+        tensors[key] = tensor
         if "storage" in entry:
             layout = layouts.Layout(entry["offset"], array.shape, tuple(entry["strides"]))
             sharing[entry["storage"]].append((tensor, layout))
@@ -64,9 +72,21 @@ def rebuild(arrays: dict[str, Array], description: dict[str, Any]) -> dict[str, 
     return tensors
 
 
+def _tensor_of(array: Array, entry: dict[str, Any]) -> Tensor:
+    tensor = leaf(array)
+    if entry["parameter"]:
+        tensor = Parameter(tensor, requires_grad=False)
+    tensor.requires_grad_(entry["requires_grad"])
+    if entry["name"] is not None:
+        tensor.named(entry["name"])
+    return tensor
+
+
 def _storage_of(members: list[tuple[Tensor, layouts.Layout]]) -> Array:
-    """Each key has a copy of its values. Put them back where they lay."""
-    storage = np.zeros(max(layout.end for _, layout in members), members[0][0].dtype)
+    """The file holds each tensor's values separately. Rebuild the one array that the tensors were views of."""
+    size = max(layout.end for _, layout in members)
+    first_tensor, _ = members[0]
+    storage = np.zeros(size, first_tensor.dtype)
     for tensor, layout in members:
         layouts.window(storage, layout)[...] = tensor._read()
     return storage

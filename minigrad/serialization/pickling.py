@@ -22,7 +22,8 @@ from minigrad.nn import Parameter
 
 Records: TypeAlias = dict[str, bytes | memoryview]
 
-STORAGE_TYPES = {np.dtype(code): kind for kind, code in (dtypes.CODES | {"Char": "i1", "Short": "i2"}).items()}
+_CODES = dtypes.CODES | {"Char": "i1", "Short": "i2"}
+STORAGE_TYPES = {np.dtype(code): kind for kind, code in _CODES.items()}
 DTYPES = [*STORAGE_TYPES, np.dtype("u2"), np.dtype("u4"), np.dtype("u8")]
 NUMPY_SCALARS = {np.dtype(code).type for code in "?bBhHiIlLqQefdU"}
 FACTORIES = (list, dict, int, float)  # of a defaultdict
@@ -89,13 +90,15 @@ class _Survey(pickle.Pickler):
 
 
 def _reduce_dict_subclass(value: Any) -> Any:
-    """The pickles of `collections` call a subclass's constructor with guessed arguments, and may drop attributes."""
-    kind: Any = type(value)
+    """Pickle a subclass of OrderedDict, Counter or defaultdict as an ordinary object with items.
+
+    Their own `__reduce__` calls the subclass's constructor with guessed arguments, and may drop attributes.
+    """
+    kind = type(value)
     is_subclass = isinstance(value, _DICTS) and kind not in _DICTS
     if not is_subclass and not _is_counter_with_attributes(value):
         return NotImplemented
-    has_own_reduce = kind.__reduce__ not in [base.__reduce__ for base in _DICTS]
-    if has_own_reduce or kind.__reduce_ex__ is not object.__reduce_ex__ or hasattr(kind, "__setstate__"):
+    if _pickles_itself(kind):
         return NotImplemented
     state = value.__getstate__()
     if isinstance(value, defaultdict):
@@ -104,28 +107,46 @@ def _reduce_dict_subclass(value: Any) -> Any:
     return copyreg.__newobj__, (kind,), state, None, iter(value.items())  # type: ignore[attr-defined]
 
 
+def _pickles_itself(kind: Any) -> bool:
+    inherited = [base.__reduce__ for base in _DICTS]
+    has_own_reduce = kind.__reduce__ not in inherited
+    has_own_reduce_ex = kind.__reduce_ex__ is not object.__reduce_ex__
+    return has_own_reduce or has_own_reduce_ex or hasattr(kind, "__setstate__")
+
+
 def _is_counter_with_attributes(value: Any) -> bool:
     return type(value) is Counter and bool(vars(value))
 
 
 def _content_of(value: Any) -> Content:
-    """Of the value itself, whatever is inside it."""
+    """Classify the value itself. The survey visits its items separately."""
     kind = type(value)
     if _is_counter_with_attributes(value):
         return Content.OBJECTS
     if kind is int and value.bit_length() > _LONGEST_INTEGER:
         return Content.DATA
-    if kind in _PORTABLE_TYPES or (kind is type and value in _PORTABLE_CLASSES):
+    if kind in _PORTABLE_TYPES:
         return Content.PORTABLE
-    if kind in (defaultdict, frozenset) or (kind is type and value in (defaultdict, *FACTORIES)):
+    if kind in (defaultdict, frozenset):
         return Content.DATA
-    return Content.MINIGRAD_OBJECTS if comes_from("minigrad", value) else Content.OBJECTS
+    is_class = kind is type
+    if is_class and value in _PORTABLE_CLASSES:
+        return Content.PORTABLE
+    if is_class and value in (defaultdict, *FACTORIES):
+        return Content.DATA
+    if comes_from("minigrad", value):
+        return Content.MINIGRAD_OBJECTS
+    return Content.OBJECTS
 
 
 def comes_from(package: str, value: Any) -> bool:
     """Whether a function, a class or one of its bases is defined in the package."""
     origins = value.__mro__ if isinstance(value, type) else [value]
-    return any(str(getattr(origin, "__module__", "")).partition(".")[0] == package for origin in origins)
+    for origin in origins:
+        module = str(getattr(origin, "__module__", ""))
+        if module.partition(".")[0] == package:
+            return True
+    return False
 
 
 @dataclass
@@ -145,11 +166,12 @@ class _Storage:
 
 
 class _Writer(pickle._Pickler):
-    """The pickler that is written in Python. The one in C imports every name that it writes."""
+    """It extends the pickler that is written in Python. The one in C would import torch to check each name."""
 
     def __init__(self, survey: _Survey) -> None:
         self.file = io.BytesIO()
-        super().__init__(self.file, protocol=2 if survey.content is Content.PORTABLE else 4)
+        protocol = 2 if survey.content is Content.PORTABLE else 4  # weights_only=True reads protocol 2
+        super().__init__(self.file, protocol)
         self.holds_objects = survey.content >= Content.OBJECTS
         self.shared = layouts.shared_places(survey.tensors)
         self.storages: list[Array] = []
@@ -163,8 +185,7 @@ class _Writer(pickle._Pickler):
         pickles = self.file.getvalue()
         records: Records = {"minigrad.pkl": pickles[end:], "data.pkl": pickles[:end]}
         for key, storage in enumerate(self.storages):
-            little_endian = storage.astype(storage.dtype.newbyteorder("<"), copy=False)
-            records[f"data/{key}"] = np.ascontiguousarray(little_endian).view(np.uint8).data
+            records[f"data/{key}"] = _little_endian_bytes(storage)
         return records
 
     def save(self: Any, value: Any, save_persistent_id: bool = True) -> None:
@@ -199,15 +220,21 @@ class _Writer(pickle._Pickler):
             return codecs.encode, ("", "latin1")
         # NumPy's own pickles set an object's state, which `load` could not allow without trust.
         if _is_plain_array(value):
-            return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
+            data = bytearray(value.tobytes())
+            return np.ndarray, (value.shape, value.dtype.str, data)
         if type(value) in NUMPY_SCALARS:
             return _Global("numpy", type(value).__name__), (value.item(),)
         return _reduce_dict_subclass(value)
 
     def _reduce_tensor(self, tensor: Tensor) -> Any:
-        # Objects keep their gradients, and what a model has computed comes back detached.
-        grad = tensor.grad if self.holds_objects and tensor.is_leaf else None
-        requires_grad = tensor.requires_grad and (tensor.is_leaf or not self.holds_objects)
+        # In a file of objects, such as a whole model, a leaf keeps its gradient, and a computed tensor is detached.
+        grad = None
+        requires_grad = tensor.requires_grad
+        if self.holds_objects:
+            if tensor.is_leaf:
+                grad = tensor.grad
+            else:
+                requires_grad = False
         if tensor.name is not None or grad is not None:
             self.extras.append((tensor, tensor.name, grad))
         place = self.shared.get(id(tensor)) or layouts.place_alone(tensor)
@@ -219,7 +246,7 @@ class _Writer(pickle._Pickler):
 
 @dataclass
 class _Call:
-    """It is unpickled as the function's result."""
+    """A call that the pickle makes when it is loaded. The result takes the place of this object."""
 
     function: _Global
     arguments: tuple[Any, ...]
@@ -228,7 +255,13 @@ class _Call:
         return self.function, self.arguments
 
 
+def _little_endian_bytes(storage: Array) -> memoryview:
+    dtype = storage.dtype.newbyteorder("<")
+    return np.ascontiguousarray(storage, dtype).view(np.uint8).data
+
+
 def _rebuilding(place: layouts.Place, requires_grad: bool) -> tuple[_Global, tuple[Any, ...]]:
+    """PyTorch's function that makes a tensor from its place in a storage, and the arguments for it."""
     hooks: OrderedDict[int, Any] = OrderedDict()
     arguments = (_Storage(place.storage), *place.layout, requires_grad, hooks)
     if place.storage.dtype in STORAGE_TYPES:

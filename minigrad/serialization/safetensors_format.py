@@ -41,24 +41,27 @@ def read(data: bytes, trusted: bool) -> Any:
         entries = dict(_safetensors().deserialize(data))
     except _safetensors().SafetensorError as error:
         raise Refused(_diagnosis(data)) from error
-    header = json.loads(data[8 : _header_end(data)])
+    header = _header(data)
     metadata = header.pop("__metadata__", None) or {}
-    version = metadata.get(_VERSION, "1")
-    if version == "3" or _CHECKSUM in metadata or _DESCRIPTION in metadata:
-        _verify(data, metadata.get(_CHECKSUM))
-    if version not in ("1", "2", "3"):
-        raise Refused(f"it has format {version}, from a later minigrad. Upgrade to read it.")
+    version = _checked_version(data, metadata)
     if version == "3":
         records = {name: entry["data"] for name, entry in entries.items()}
         return Reader(records, trusted, allowed={}, for_pytorch=False).value()
     if version == "2" or _PICKLE_CHECKSUM in metadata:
         return _read_format_2(entries["pickle"]["data"], metadata.get(_PICKLE_CHECKSUM), trusted)
-    arrays = {key: _array(key, **entries[key]) for key in header}
-    if _DESCRIPTION in metadata:
-        return flat.rebuild(arrays, json.loads(metadata[_DESCRIPTION]))
-    if _STRUCTURE in metadata:
-        return _decode(json.loads(metadata[_STRUCTURE]), arrays)
-    return {key: leaf(array) for key, array in arrays.items()}
+    arrays = {key: _array(key, **entries[key]) for key in header}  # in the order in which they were saved
+    return _read_format_1(arrays, metadata)
+
+
+def _checked_version(data: bytes, metadata: dict[str, str]) -> str:
+    """The checksum comes first, so that a damaged version number is not taken for a later format."""
+    version = metadata.get(_VERSION, "1")
+    must_have_checksum = version == "3" or _DESCRIPTION in metadata
+    if must_have_checksum or _CHECKSUM in metadata:
+        _verify(data, metadata.get(_CHECKSUM))
+    if version not in ("1", "2", "3"):
+        raise Refused(f"it has format {version}, from a later minigrad. Upgrade to read it.")
+    return version
 
 
 def _safetensors() -> Any:
@@ -71,29 +74,55 @@ def _safetensors() -> Any:
 
 def _serialized(arrays: dict[str, Array], metadata: dict[str, str]) -> bytes:
     """safetensors sorts the keys and shuffles the metadata, so its header is written again in our order."""
-    # It also copies an array's memory as it lies, so a transposed one must be put in order first.
-    data = _safetensors().numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()})
-    entries = json.loads(data[8 : _header_end(data)])
-    in_order = {key: entries[key] for key in arrays}
-    header = json.dumps({"__metadata__": {_CHECKSUM: _BLANK} | metadata} | in_order).encode()
-    header += b" " * (-len(header) % 8)  # so that the numbers stay aligned
-    head = len(header).to_bytes(8, "little") + header
+    # safetensors copies an array's memory without looking at its strides, so it needs row-major arrays.
+    row_major = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    data = _safetensors().numpy.save(row_major)
+    entries = _header(data)
     body = memoryview(data)[_header_end(data) :]
-    return head.replace(_BLANK.encode(), _checksum(head, body).encode(), 1) + body
+
+    header = {"__metadata__": {_CHECKSUM: _BLANK} | metadata}
+    for key in arrays:
+        header[key] = entries[key]
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)  # so that the numbers stay aligned
+    head = len(text).to_bytes(8, "little") + text
+
+    checksum = _checksum(head, body)
+    return head.replace(_BLANK.encode(), checksum.encode(), 1) + body
 
 
 def _checksum(head: bytes, body: memoryview) -> str:
-    return f"{zlib.crc32(body, zlib.crc32(head)):08x}"
+    crc = zlib.crc32(head)
+    crc = zlib.crc32(body, crc)
+    return f"{crc:08x}"
 
 
 def _verify(data: bytes, stated: str | None) -> None:
-    head = data[: _header_end(data)].replace(str(stated).encode(), _BLANK.encode(), 1)
-    if stated != _checksum(head, memoryview(data)[_header_end(data) :]):
+    if stated is None:
+        raise Refused(_DAMAGED)
+    end = _header_end(data)
+    head = data[:end].replace(stated.encode(), _BLANK.encode(), 1)
+    body = memoryview(data)[end:]
+    if stated != _checksum(head, body):
         raise Refused(_DAMAGED)
 
 
+def _header(data: bytes) -> Any:
+    return json.loads(data[8 : _header_end(data)])
+
+
 def _header_end(data: bytes) -> int:
+    """A file starts with the length of its header, in 8 bytes. The header follows, in JSON, and then the numbers."""
     return 8 + int.from_bytes(data[:8], "little")
+
+
+def _read_format_1(arrays: dict[str, Array], metadata: dict[str, str]) -> Any:
+    """A safetensors file from another program is read in the same way."""
+    if _DESCRIPTION in metadata:
+        return flat.rebuild(arrays, json.loads(metadata[_DESCRIPTION]))
+    if _STRUCTURE in metadata:
+        return _decode(json.loads(metadata[_STRUCTURE]), arrays)
+    return {key: leaf(array) for key, array in arrays.items()}
 
 
 def _read_format_2(pickled: bytes, checksum: str | None, trusted: bool) -> Any:

@@ -3,6 +3,7 @@
 A pickle is a program for a stack machine, and can call only what `find_class` hands it.
 """
 
+import functools
 import io
 import pickle
 from collections import Counter, OrderedDict, defaultdict
@@ -30,6 +31,10 @@ def from_bfloat16(bits: Array) -> Array:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
+def _is_built_on_a_framework(value: Any) -> bool:
+    return comes_from("torch", value) or comes_from("minigrad", value)
+
+
 def _array(shape: tuple[int, ...], dtype: str, data: bytearray) -> Array:
     if np.dtype(dtype).kind not in "biuf":
         raise ValueError(f"it holds an array of {dtype}")
@@ -37,7 +42,7 @@ def _array(shape: tuple[int, ...], dtype: str, data: bytearray) -> Array:
 
 
 def _bytearray(data: bytes | str = b"", encoding: str = "latin1") -> bytearray:
-    """Unlike `bytearray`, it takes no size."""
+    """Like `bytearray`, but it refuses a number, with which a file could ask for any amount of memory."""
     return bytearray(data.encode("latin1") if isinstance(data, str) else memoryview(data))
 
 
@@ -62,36 +67,43 @@ _HARMLESS: dict[str, Any] = {
     **{f"builtins.{kind.__name__}": kind for kind in (set, frozenset, complex, *FACTORIES)},
     **{f"collections.{kind.__name__}": kind for kind in (OrderedDict, Counter, defaultdict)},
 }
-# These allocate on trust, go around find_class, or make calls that plain data never needs.
+# These instructions allocate any size that the file states, avoid find_class, or make calls that data never needs.
 _UNSAFE = pickle.BYTEARRAY8 + pickle.EXT1 + pickle.EXT2 + pickle.EXT4 + pickle.NEWOBJ_EX + pickle.OBJ + pickle.INST
 _CALLS = pickle.REDUCE + pickle.NEWOBJ
 _MAKES_TUPLE = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3 + _CALLS
+_CONTAINERS = (list, tuple, dict, set, frozenset, bytes, bytearray)
 _DEEPEST_TUPLE = 1000
 
 
 class _Extent(NamedTuple):
-    """Of a tuple, with the tuples inside it. Hashing it visits them all, by recursion in C."""
+    """The size and depth of a nested tuple. Hashing it visits every part by recursion, so both need a limit."""
 
-    value: tuple[Any, ...]  # kept, so that its id stays its own
+    value: tuple[Any, ...]  # kept alive, so that no other object gets its id
     size: int
     depth: int
 
 
 class Reader(pickle._Unpickler):
-    """The unpickler that is written in Python, whose instructions can be checked one by one."""
+    """It extends the unpickler that is written in Python, whose instructions can be checked one by one."""
+
+    stack: list[Any]  # the pickle machine's, set by the base class
 
     def __init__(self, records: Records, trusted: bool, allowed: Mapping[str, Any], for_pytorch: bool) -> None:
-        super().__init__(io.BytesIO(b"".join([records["data.pkl"], records.get("minigrad.pkl", b"")])))
+        pickles = b"".join([records["data.pkl"], records.get("minigrad.pkl", b"")])
+        super().__init__(io.BytesIO(pickles))
         self.records = records
         self.trusted = trusted
         self.allowed = allowed
         self.for_pytorch = for_pytorch
+        self.is_big_endian = records.get("byteorder") == b"big"
         self.storages: dict[tuple[Any, ...], Array] = {}
         self.places: dict[int, tuple[Tensor, layouts.Place]] = {}  # by the tensor's id
         self.extents: dict[int, _Extent] = {}
-        self.room = 10**6 + 16 * sum(map(len, records.values()))  # how many values the file may expand to
+        file_size = sum(map(len, records.values()))
+        self.room = 10**6 + 16 * file_size  # how many values the file may expand to
         if not trusted:
-            vars(self)["dispatch"] = {code: lambda reader, code=code: reader._run(code) for code in range(256)}
+            # The unpickler looks up each instruction in this table.
+            vars(self)["dispatch"] = {code: functools.partial(Reader._run, code=code) for code in range(256)}
 
     def value(self) -> Any:
         value = self.load()
@@ -100,13 +112,17 @@ class Reader(pickle._Unpickler):
             tensor.grad = grad
             if name is not None:
                 tensor.named(name)
+        self._share_storages()
+        return value
+
+    def _share_storages(self) -> None:
+        """Tensors that were views of one storage share their memory again."""
         members = defaultdict(list)
         for tensor, place in self.places.values():
             members[id(place.storage)].append((tensor, place.layout))
         for storage in self.storages.values():
             if id(storage) in members:
                 layouts.share(storage, members[id(storage)])
-        return value
 
     def find_class(self, module: str, name: str) -> Any:
         """What stands for a name in the pickle. PyTorch's objects are always refused: ours differ inside."""
@@ -123,6 +139,7 @@ class Reader(pickle._Unpickler):
             return _PYTORCH[path]
         if module.partition(".")[0] == "torch":
             raise Refused(needs_pytorch)
+
         if path in self.allowed:
             found = self.allowed[path]
         elif self.trusted:
@@ -131,7 +148,9 @@ class Reader(pickle._Unpickler):
             return _HARMLESS[path]
         else:
             raise NeedsTrust(f"it holds a {path}, which can run code. If you trust the file, pass trusted=True")
-        if self.for_pytorch and (comes_from("torch", found) or comes_from("minigrad", found)):
+
+        # A user's subclass of nn.Module that PyTorch saved has PyTorch's attributes, whatever `torch` means now.
+        if self.for_pytorch and _is_built_on_a_framework(found):
             raise Refused(needs_pytorch)
         return found
 
@@ -139,7 +158,7 @@ class Reader(pickle._Unpickler):
         """A storage. Every device means the CPU."""
         _, code, key, _device, size = pid
         if (key, code) not in self.storages:
-            order = ">" if self.records.get("byteorder") == b"big" else "<"
+            order = ">" if self.is_big_endian else "<"
             record = self.records[f"data/{key}"]
             if code == "bfloat16":
                 storage = from_bfloat16(np.frombuffer(record, f"{order}u2"))
@@ -161,8 +180,8 @@ class Reader(pickle._Unpickler):
         *others, dtype = arguments
         key = id(untyped), dtype
         if key not in self.storages:
-            is_big_endian = self.records.get("byteorder") == b"big"
-            self.storages[key] = untyped.view(dtype).byteswap() if is_big_endian else untyped.view(dtype)
+            storage = untyped.view(dtype)
+            self.storages[key] = storage.byteswap() if self.is_big_endian else storage
         return self._tensor(self.storages[key], *others)
 
     def _parameter(self, data: Tensor, requires_grad: bool, hooks: Any) -> Parameter:
@@ -176,31 +195,41 @@ class Reader(pickle._Unpickler):
         if not self._is_harmless(code):
             raise ValueError("its pickle does more than build containers")
         pickle._Unpickler.dispatch[code](self)
-        if code in _CALLS and isinstance(self.stack[-1], list | tuple | dict | set | frozenset | bytes | bytearray):
+        if code in _CALLS and isinstance(self.stack[-1], _CONTAINERS):
             self.room -= len(self.stack[-1])  # a call may copy the same container again and again
         if code in _MAKES_TUPLE:
             self._measure(self.stack[-1])
 
-    def _is_harmless(self: Any, code: int) -> bool:
+    def _is_harmless(self, code: int) -> bool:
         if code in pickle.BUILD:  # it sets attributes. A state_dict has one: its _metadata
             return type(self.stack[-2]) in (OrderedDict, *self.allowed.values())
         if code in pickle.NEWOBJ:
             return self.stack[-2] in self.allowed.values()
-        if code in pickle.REDUCE:  # `list(tensor)` of an expanded tensor could fill the memory
+        if code in pickle.REDUCE:
             function, arguments = self.stack[-2:]
-            if type(arguments) is not tuple:
-                return False
-            if function == self._parameter or function in self.allowed.values():
-                return True
-            return not any(isinstance(argument, Tensor) for argument in arguments)
+            return self._is_harmless_call(function, arguments)
         return code not in _UNSAFE
 
+    def _is_harmless_call(self, function: Any, arguments: Any) -> bool:
+        if type(arguments) is not tuple:
+            return False
+        if function == self._parameter or function in self.allowed.values():
+            return True
+        # A tensor with a stride of 0 can be huge in a tiny file, and `list(tensor)` would fill the memory.
+        return not any(isinstance(argument, Tensor) for argument in arguments)
+
     def _measure(self, value: Any) -> None:
-        size = depth = 0
+        """Refuse a file that has expanded too far."""
+        size = 0
+        depth = 0
         if type(value) is tuple:
-            inner = [self.extents[id(item)] for item in value if id(item) in self.extents]
-            size = len(value) + sum(extent.size for extent in inner)
-            depth = 1 + max((extent.depth for extent in inner), default=0)
+            size = len(value)
+            depth = 1
+            for item in value:
+                inner = self.extents.get(id(item))
+                if inner is not None:
+                    size += inner.size
+                    depth = max(depth, inner.depth + 1)
             self.extents[id(value)] = _Extent(value, size, depth)
         if size > self.room or depth > _DEEPEST_TUPLE:
             raise ValueError("its pickle nests or repeats without end")
