@@ -13,7 +13,6 @@ import ctypes
 import faulthandler
 import gc
 import importlib
-import itertools
 import os
 import re
 import shutil
@@ -21,7 +20,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -45,9 +45,11 @@ SPEED_UPS = [("C", "PyTorch"), ("C", "JAX"), ("NumPy", "PyTorch loop"), ("eager"
 
 
 def limit_threads(count: int) -> None:
-    """Before any library loads. XLA obeys no setting fully, so the process is also kept to that many cores."""
-    os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(count)))
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-count:])
+    """Call this before any library loads. XLA obeys no setting fully, so it also pins the process to `count` cores."""
+    for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(count)
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[-count:])
 
 
 def timed(run: Callable[[], object]) -> float:
@@ -56,33 +58,62 @@ def timed(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def race(runs: dict[str, Run], seconds: float, unchecked: dict[str, Run] | None = None) -> dict[str, float]:
-    """Each contestant's best time in ms, over at least five turns. The `unchecked` ones solve another problem."""
+def require_agreement(runs: dict[str, Run]) -> None:
+    """Every contestant must give the numbers of the first."""
     import numpy as np
 
-    results = {name: [np.asarray(part) for part in run()] for name, run in runs.items()}
+    results = {}
+    for name, run in runs.items():
+        results[name] = [np.asarray(part) for part in run()]
+    first = next(iter(results))
     for name, parts in results.items():
-        for ours, theirs in zip(parts, next(iter(results.values())), strict=True):
-            if not np.abs(ours - theirs).max() <= 2e-3 * np.abs(theirs).max():
-                raise SystemExit(f"{name} disagrees with {next(iter(results))}")
+        for part, right in zip(parts, results[first], strict=True):
+            error = np.abs(part - right).max()
+            tolerance = 2e-3 * np.abs(right).max()
+            if not error <= tolerance:  # `>` would let NaN pass
+                raise SystemExit(f"{name} disagrees with {first}")
+
+
+def best_of_turn(run: Run, seconds: float) -> float:
+    """The best time in ms. A quick contestant runs several times in its turn, which warms its caches."""
+    if len(os.sched_getaffinity(0)) > 1:
+        time.sleep(0.15)  # until the last contestant's idle threads have stopped spinning
+    times = [timed(run)]
+    while sum(times) <= seconds:
+        times.append(timed(run))
+    return 1000 * min(times)
+
+
+def race(runs: dict[str, Run], seconds: float, unchecked: dict[str, Run] | None = None) -> dict[str, float]:
+    """Each contestant's best time in ms, over at least five turns. The `unchecked` ones solve another problem."""
+    require_agreement(runs)
     runs = runs | (unchecked or {})
     gc.collect()
-    gc.freeze()  # the libraries' own objects, which no contestant should pay to have searched
-    best, turns, end = dict.fromkeys(runs, float("inf")), 0, time.perf_counter() + seconds
+    gc.freeze()  # so that no contestant pays for the collector's search through the libraries' own objects
+
+    best = dict.fromkeys(runs, float("inf"))
+    turns = 0
+    end = time.perf_counter() + seconds
     while turns < 5 or time.perf_counter() < end:
         for name, run in runs.items():
-            if len(os.sched_getaffinity(0)) > 1:
-                time.sleep(0.15)  # until the last contestant's idle threads have stopped spinning
-            spent = 0.0
-            while spent <= min(0.05, seconds):  # a quick one runs several times in its turn, to warm its caches
-                spent += (once := timed(run))
-                best[name] = min(best[name], 1000 * once)
+            milliseconds = best_of_turn(run, min(0.05, seconds))
+            best[name] = min(best[name], milliseconds)
         turns += 1
     return best
 
 
+def race_with_pytorch(make: Callable[[Any], Run], seconds: float) -> tuple[float, float]:
+    """Our time in ms, and PyTorch's. `make` takes the library."""
+    runs = {}
+    for library in ("minigrad", "torch"):
+        runs[library] = make(importlib.import_module(library))
+    best = race(runs, seconds)
+    return best["minigrad"], best["torch"]
+
+
 def table(corner: str, columns: Sequence[str], rows: dict[str, list[str]]) -> None:
-    print(f"\n| {corner} | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    print(f"\n| {corner} | {' | '.join(columns)} |")
+    print("|---" + "|--:" * len(columns) + "|")
     for name, cells in rows.items():
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
@@ -91,46 +122,54 @@ def rounded(number: float) -> str:
     return f"{number:.3g}" if number < 1000 else f"{number:.0f}"
 
 
+def chosen(names: Iterable[str], wanted: list[str] | None) -> list[str]:
+    """The names that the command line asks for, or all of them."""
+    return [name for name in names if not wanted or name in wanted]
+
+
 def layers(args: argparse.Namespace) -> None:
     from contestants import CONTESTANTS, Problem
 
-    names = [name for name in CONTESTANTS if name in (args.only or CONTESTANTS)]
+    names = chosen(CONTESTANTS, args.only)
     for cell in args.cells:
-        problems = [Problem(cell, *SIZES[size]) for size in args.sizes]
-        times = [race({name: CONTESTANTS[name](problem) for name in names}, args.seconds) for problem in problems]
-        rows = {f"{name}, ms": [rounded(best[name]) for best in times] for name in names}
-        for ours, theirs in SPEED_UPS:
-            if ours in names and theirs in names:
-                rows[f"**{ours} against {theirs}**"] = [f"{best[theirs] / best[ours]:.2f}×" for best in times]
+        rows = defaultdict(list)
+        for size in args.sizes:
+            problem = Problem(cell, *SIZES[size])
+            runs = {name: CONTESTANTS[name](problem) for name in names}
+            best = race(runs, args.seconds)
+            for name in names:
+                rows[f"{name}, ms"].append(rounded(best[name]))
+            for ours, theirs in SPEED_UPS:
+                if ours in best and theirs in best:
+                    speed_up = best[theirs] / best[ours]
+                    rows[f"**{ours} against {theirs}**"].append(f"{speed_up:.2f}×")
         table(cell, args.sizes, rows)
 
 
 def cells(args: argparse.Namespace) -> None:
     from contestants import CONTESTANTS, Problem
 
-    rows: dict[str, list[str]] = {}
+    rows = defaultdict(list)
     for cell in ("peephole LSTM", "minimal gated unit"):
         for size in args.sizes:
-            problem, ours = Problem(cell, *SIZES[size]), CONTESTANTS["C"](Problem("LSTM", *SIZES[size]))
+            problem = Problem(cell, *SIZES[size])
             runs = {name: CONTESTANTS[name](problem) for name in ("C", "PyTorch loop")}
-            best = race(runs, args.seconds, unchecked={"LSTM": ours})
-            rows.setdefault(f"{cell}, ms", []).append(rounded(best["C"]))
-            rows.setdefault(f"{cell}: time ÷ our LSTM's", []).append(f"{best['C'] / best['LSTM']:.2f}")
-            rows.setdefault(f"**{cell} against PyTorch**", []).append(f"{best['PyTorch loop'] / best['C']:.2f}×")
+            our_lstm = CONTESTANTS["C"](Problem("LSTM", *SIZES[size]))
+            best = race(runs, args.seconds, unchecked={"LSTM": our_lstm})
+            against_lstm = best["C"] / best["LSTM"]
+            speed_up = best["PyTorch loop"] / best["C"]
+            rows[f"{cell}, ms"].append(rounded(best["C"]))
+            rows[f"{cell}: time ÷ our LSTM's"].append(f"{against_lstm:.2f}")
+            rows[f"**{cell} against PyTorch**"].append(f"{speed_up:.2f}×")
     table("Own cells, on C", args.sizes, rows)
-
-
-def _both(make: Callable[[Any], Run], seconds: float) -> list[float]:
-    """Our time in ms, and PyTorch's."""
-    return list(race({name: make(importlib.import_module(name)) for name in ("minigrad", "torch")}, seconds).values())
 
 
 def programs(args: argparse.Namespace) -> None:
     from whole_programs import PROGRAMS
 
     rows = {}
-    for name in filter(lambda name: name in (args.programs or PROGRAMS), PROGRAMS):
-        ours, theirs = _both(PROGRAMS[name], args.seconds)
+    for name in chosen(PROGRAMS, args.programs):
+        ours, theirs = race_with_pytorch(PROGRAMS[name], args.seconds)
         rows[name] = [rounded(ours), rounded(theirs), f"**{theirs / ours:.2f}×**"]
     table("Whole programs", ["minigrad, ms", "PyTorch, ms", "speed-up"], rows)
 
@@ -138,11 +177,13 @@ def programs(args: argparse.Namespace) -> None:
 def research(args: argparse.Namespace) -> None:
     from whole_programs import RESEARCH_CELLS, research_cell
 
-    rows: dict[str, list[str]] = {name: [] for name in RESEARCH_CELLS if name in (args.programs or RESEARCH_CELLS)}
     sizes = [size for size in args.sizes if size != "large"]  # its matrix states would take gigabytes
-    for name, size in itertools.product(rows, sizes):
-        ours, theirs = _both(partial(research_cell, name=name, size=SIZES[size]), args.seconds)
-        rows[name].append(f"{theirs / ours:.2f}×")
+    rows = defaultdict(list)
+    for name in chosen(RESEARCH_CELLS, args.programs):
+        for size in sizes:
+            make = partial(research_cell, name=name, size=SIZES[size])
+            ours, theirs = race_with_pytorch(make, args.seconds)
+            rows[name].append(f"{theirs / ours:.2f}×")
     table("Against the same loop in PyTorch", sizes, rows)
 
 
@@ -152,27 +193,31 @@ def in_new_process(function: Callable[..., Result], *arguments: object) -> Resul
         return pool.submit(function, *arguments).result()
 
 
+def megabytes(field: str) -> float:
+    """One of the figures that Linux keeps of this process's memory."""
+    status = Path("/proc/self/status").read_text("utf-8")
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+)", status)
+    return int(kibibytes) * 1024 / 1e6
+
+
 def peak_of(run: Callable[[], object]) -> float:
     """The peak of extra resident memory in MB."""
-
-    def megabytes(field: str) -> float:
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text("utf-8"))[0]) * 1024 / 1e6
-
     gc.collect()
     gc.freeze()
-    ctypes.CDLL(None).malloc_trim(0)  # or the run would reuse, unseen, memory that was freed before it
+    ctypes.CDLL(None).malloc_trim(0)  # or the run would reuse freed memory, which would not be counted
     Path("/proc/self/clear_refs").write_text("5", "utf-8")  # resets the peak
     before = megabytes("VmRSS")
     run()
     return megabytes("VmHWM") - before
 
 
-def program_memory(library: str, name: str) -> float:
-    """Of three runs of a new model, with its gradients and Adam's state. Another has loaded the code."""
+def program_memory(library_name: str, name: str) -> float:
+    """The peak during three runs of a new model, with its gradients and Adam's state."""
     from whole_programs import PROGRAMS
 
-    PROGRAMS[name](importlib.import_module(library))()
-    run = PROGRAMS[name](importlib.import_module(library))
+    library = importlib.import_module(library_name)
+    PROGRAMS[name](library)()  # loads the code
+    run = PROGRAMS[name](library)
     return peak_of(lambda: [run() for _ in range(3)])
 
 
@@ -180,7 +225,10 @@ def cost(name: str, cell: str, size: tuple[int, int, int, int], seconds: float =
     """The peak of extra memory in MB during one run, and the best time in ms."""
     from contestants import CONTESTANTS, Problem
 
-    CONTESTANTS[name](Problem(cell, size[0], 2, *size[2:]))()  # loads the code, and starts BLAS
+    batch, _steps, inputs, hidden = size
+    two_steps = Problem(cell, batch, 2, inputs, hidden)
+    CONTESTANTS[name](two_steps)()  # loads the code, and starts BLAS
+
     run = CONTESTANTS[name](Problem(cell, *size))
     peak = peak_of(run)
     times: list[float] = []
@@ -192,36 +240,52 @@ def cost(name: str, cell: str, size: tuple[int, int, int, int], seconds: float =
 def footprint(args: argparse.Namespace) -> None:
     from whole_programs import PROGRAMS
 
-    names = [name for name in PROGRAMS if name in (args.programs or PROGRAMS)]
-    rows = {name: [f"{in_new_process(program_memory, x, name):.1f}" for x in ("minigrad", "torch")] for name in names}
+    rows = defaultdict(list)
+    for name in chosen(PROGRAMS, args.programs):
+        for library in ("minigrad", "torch"):
+            peak = in_new_process(program_memory, library, name)
+            rows[name].append(f"{peak:.1f}")
     table("Peak extra MB", ["minigrad", "PyTorch"], rows)
 
 
 def memory(args: argparse.Namespace) -> None:
     from contestants import CONTESTANTS
 
-    names = [name for name in CONTESTANTS if name in (args.only or CONTESTANTS)]
-    rows = {
-        cell: [f"{in_new_process(cost, name, cell, SIZES['charlm'])[0]:.0f}" for name in names] for cell in args.cells
-    }
+    names = chosen(CONTESTANTS, args.only)
+    rows = defaultdict(list)
+    for cell in args.cells:
+        for name in names:
+            peak, _ = in_new_process(cost, name, cell, SIZES["charlm"])
+            rows[cell].append(f"{peak:.0f}")
     table("Peak extra MB at charlm", names, rows)
 
 
 def length(args: argparse.Namespace) -> None:
-    lengths, rows = (100, 1_000, 10_000, 100_000), {}
+    lengths = (100, 1_000, 10_000, 100_000)
+    rows = defaultdict(list)
     for name in ("C", "NumPy", "eager"):
-        costs = [in_new_process(cost, name, "LSTM", (1, steps, 16, 32), args.seconds) for steps in lengths]
-        rows[name] = [f"{rounded(ms)} ms, {megabytes:.0f} MB" for megabytes, ms in costs]
-    table("LSTM, with the widths of tiny", [f"{steps:,} steps" for steps in lengths], rows)
+        for steps in lengths:
+            size = (1, steps, 16, 32)
+            peak, milliseconds = in_new_process(cost, name, "LSTM", size, args.seconds)
+            rows[name].append(f"{rounded(milliseconds)} ms, {peak:.0f} MB")
+    columns = [f"{steps:,} steps" for steps in lengths]
+    table("LSTM, with the widths of tiny", columns, rows)
 
 
 def drawing(args: argparse.Namespace) -> None:
     import minigrad as mg
 
     def seconds(length: int, layers: int, **options: Any) -> list[str]:
-        loss = mg.nn.LSTM(16, 32, layers)(mg.randn(length, 1, 16))[0].sum()
+        lstm = mg.nn.LSTM(16, 32, layers)
+        output, _ = lstm(mg.randn(length, 1, 16))
+        loss = output.sum()
         with tempfile.TemporaryDirectory() as folder:
-            return [f"{min(timed(lambda: mg.draw(loss, **options).save(f'{folder}/a.svg')) for _ in range(3)):.2f}"]
+
+            def draw() -> None:
+                mg.draw(loss, **options).save(f"{folder}/a.svg")
+
+            best = min(timed(draw) for _ in range(3))
+        return [f"{best:.2f}"]
 
     rows = {
         "50 steps": seconds(50, 1),
@@ -231,44 +295,63 @@ def drawing(args: argparse.Namespace) -> None:
     table("Drawing an LSTM as SVG", ["s"], rows)
 
 
+# The time in ms from pressing a key until the next frame has been painted.
+PRESS_KEY = """async (key) => {
+    const start = performance.now();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    return performance.now() - start;
+}"""
+
+
 def page(args: argparse.Namespace) -> None:
-    """A key is answered when the next frame has been painted. The slowest of 60 counts, at step 40, in each detail."""
     from playwright.sync_api import sync_playwright
 
-    import minigrad as mg
-
-    press = """async (key) => {
-        const start = performance.now();
-        document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-        await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-        return performance.now() - start;
-    }"""
     rows = {}
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        browser, path = driver.chromium.launch(executable_path=shutil.which("chromium")), Path(folder, "page.html")
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
         for steps in (50, 500):
-            loss = mg.nn.GRU(8, 16, 2, bidirectional=True)(mg.randn(steps, 4, 8))[0][-1].sum()
-            making, tab = timed(partial(mg.draw(loss).save, path)), browser.new_page()
-            start = time.perf_counter()
-            tab.goto(f"{path.as_uri()}#pass=backward&step=40")
-            tab.wait_for_selector("#stage .node.lit")
-            opening = time.perf_counter() - start
-            details, keys = [], []
-            for detail in "123":
-                details.append(tab.evaluate(press, detail))
-                keys += [tab.evaluate(press, "ArrowRight") for _ in range(20)]
-            numbers = [making, path.stat().st_size / 1e6, opening, max(keys), max(details)]
-            rows[f"{steps} steps"] = list(map(rounded, numbers))
-    table("The page of a two-layer bidirectional GRU", ["making, s", "MB", "opening, s", "→, ms", "detail, ms"], rows)
+            numbers = page_costs(browser, Path(folder, "page.html"), steps)
+            rows[f"{steps} steps"] = [rounded(number) for number in numbers]
+    columns = ["making, s", "MB", "opening, s", "→, ms", "detail, ms"]
+    table("The page of a two-layer bidirectional GRU", columns, rows)
+
+
+def page_costs(browser: Any, path: Path, steps: int) -> list[float]:
+    """Open the page at step 40, and press → 20 times at each level of detail. The slowest key press counts."""
+    import minigrad as mg
+
+    gru = mg.nn.GRU(8, 16, 2, bidirectional=True)
+    output, _ = gru(mg.randn(steps, 4, 8))
+    picture = mg.draw(output[-1].sum())
+    making = timed(lambda: picture.save(path))
+    size = path.stat().st_size / 1e6
+
+    tab = browser.new_page()
+    start = time.perf_counter()
+    tab.goto(f"{path.as_uri()}#pass=backward&step=40")
+    tab.wait_for_selector("#stage .node.lit")
+    opening = time.perf_counter() - start
+
+    detail_times = []
+    arrow_times = []
+    for detail in "123":
+        detail_times.append(tab.evaluate(PRESS_KEY, detail))
+        for _ in range(20):
+            arrow_times.append(tab.evaluate(PRESS_KEY, "ArrowRight"))
+    return [making, size, opening, max(arrow_times), max(detail_times)]
 
 
 def start(args: argparse.Namespace) -> None:
     code = "import numpy, time; start = time.perf_counter(); import minigrad; print(time.perf_counter() - start)"
+    command = [sys.executable, "-c", code]
+    times = []
     with tempfile.TemporaryDirectory() as folder:  # with its bytecode cached, as after pip has installed it
         cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
-        command = [sys.executable, "-c", code]
-        times = [float(subprocess.check_output(command, env=cached, timeout=PATIENCE)) for _ in range(10)]
-    table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{1000 * min(times):.0f}"]})
+        for _ in range(10):
+            printed = subprocess.check_output(command, env=cached, timeout=PATIENCE)
+            times.append(1000 * float(printed))
+    table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{min(times):.0f}"]})
 
 
 PARTS = {
@@ -286,7 +369,8 @@ def main() -> None:
     parser.add_argument("--programs", nargs="+", metavar="NAME", help="of the programs or the researchers' cells")
     parser.add_argument("--only", nargs="+", metavar="CONTESTANT", help="as the tables name them, such as C PyTorch")
     args = parser.parse_args()
-    if unknown := set(args.parts) - set(PARTS):
+    unknown = set(args.parts) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part {min(unknown)!r}: choose from {', '.join(PARTS)}")
     limit_threads(args.threads)
     for name in args.parts or PARTS:

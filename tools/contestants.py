@@ -23,12 +23,18 @@ class Torchlike:
     """minigrad and PyTorch spell everything alike."""
 
     def __init__(self, library: ModuleType) -> None:
-        self.cat, self.sigmoid, self.tanh, self.chunk = library.cat, library.sigmoid, library.tanh, library.chunk
+        self.cat = library.cat
+        self.sigmoid = library.sigmoid
+        self.tanh = library.tanh
+        self.chunk = library.chunk
 
 
 class Numpylike:
     def __init__(self, library: ModuleType, sigmoid: Callable[[Array], Array]) -> None:
-        self.cat, self.sigmoid, self.tanh, self.chunk = library.concatenate, sigmoid, library.tanh, library.split
+        self.cat = library.concatenate
+        self.sigmoid = sigmoid
+        self.tanh = library.tanh
+        self.chunk = library.split
 
 
 Spelling: TypeAlias = Torchlike | Numpylike
@@ -37,30 +43,43 @@ Spelling: TypeAlias = Torchlike | Numpylike
 
 
 def rnn(L: Spelling, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array) -> Step:
-    w, b = L.cat([w_ih, w_hh], 1).T, b_ih + b_hh
-    return lambda state, x: (L.tanh(L.cat([x, state[0]], 1) @ w + b),)
+    w = L.cat([w_ih, w_hh], 1).T
+    b = b_ih + b_hh
+
+    def step(state: State, x: Array) -> State:
+        (h,) = state
+        h = L.tanh(L.cat([x, h], 1) @ w + b)
+        return (h,)
+
+    return step
 
 
 def lstm(L: Spelling, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array) -> Step:
-    w, b = L.cat([w_ih, w_hh], 1).T, b_ih + b_hh
+    w = L.cat([w_ih, w_hh], 1).T
+    b = b_ih + b_hh
 
     def step(state: State, x: Array) -> State:
         h, c = state
         i, f, g, o = L.chunk(L.cat([x, h], 1) @ w + b, 4, 1)
         c = L.sigmoid(f) * c + L.sigmoid(i) * L.tanh(g)
-        return L.sigmoid(o) * L.tanh(c), c
+        h = L.sigmoid(o) * L.tanh(c)
+        return h, c
 
     return step
 
 
 def gru(L: Spelling, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array) -> Step:
-    w_x, w_h = w_ih.T, w_hh.T
+    w_x = w_ih.T
+    w_h = w_hh.T
 
     def step(state: State, x: Array) -> State:
         (h,) = state
-        (x_r, x_z, x_g), (h_r, h_z, h_g) = L.chunk(x @ w_x + b_ih, 3, 1), L.chunk(h @ w_h + b_hh, 3, 1)
+        x_r, x_z, x_g = L.chunk(x @ w_x + b_ih, 3, 1)
+        h_r, h_z, h_g = L.chunk(h @ w_h + b_hh, 3, 1)
         z = L.sigmoid(x_z + h_z)
-        return (z * h + (1 - z) * L.tanh(x_g + L.sigmoid(x_r + h_r) * h_g),)
+        r = L.sigmoid(x_r + h_r)
+        g = L.tanh(x_g + r * h_g)
+        return (z * h + (1 - z) * g,)
 
     return step
 
@@ -69,8 +88,11 @@ def peephole(L: Spelling, w: Array, b: Array, p_i: Array, p_f: Array, p_o: Array
     def step(state: State, x: Array) -> State:
         h, c = state
         i, f, g, o = L.chunk(L.cat([x, h], 1) @ w + b, 4, 1)
-        c = L.sigmoid(f + p_f * c) * c + L.sigmoid(i + p_i * c) * L.tanh(g)
-        return L.sigmoid(o + p_o * c) * L.tanh(c), c
+        f = L.sigmoid(f + p_f * c)
+        i = L.sigmoid(i + p_i * c)
+        c = f * c + i * L.tanh(g)
+        o = L.sigmoid(o + p_o * c)
+        return o * L.tanh(c), c
 
     return step
 
@@ -79,7 +101,8 @@ def mgu(L: Spelling, w_f: Array, b_f: Array, w_g: Array, b_g: Array) -> Step:
     def step(state: State, x: Array) -> State:
         (h,) = state
         f = L.sigmoid(L.cat([x, h], 1) @ w_f + b_f)
-        return ((1 - f) * h + f * L.tanh(L.cat([x, f * h], 1) @ w_g + b_g),)
+        g = L.tanh(L.cat([x, f * h], 1) @ w_g + b_g)
+        return ((1 - f) * h + f * g,)
 
     return step
 
@@ -97,17 +120,27 @@ class Problem:
     """float32, one layer, and a loss that is the sum of the outputs."""
 
     def __init__(self, cell: str, batch: int, steps: int, inputs: int, hidden: int) -> None:
-        rows = {"LSTM": 4, "GRU": 3}.get(cell, 1) * hidden
-        own_shapes: dict[str, list[tuple[int, ...]]] = {
-            "peephole LSTM": [(inputs + hidden, 4 * hidden), (4 * hidden,), *[(hidden,)] * 3],
-            "minimal gated unit": [(inputs + hidden, hidden), (hidden,)] * 2,
-        }
-        shapes = own_shapes.get(cell, [(rows, inputs), (rows, hidden), (rows,), (rows,)])
+        self.cell = cell
+        self.sizes = (inputs, hidden)
         random = np.random.default_rng(0)
-        self.weights = [random.uniform(-1, 1, shape).astype("f") / hidden**0.5 for shape in shapes]
+        self.weights = []
+        for shape in _weight_shapes(cell, inputs, hidden):
+            weight = random.uniform(-1, 1, shape).astype(np.float32)
+            self.weights.append(weight / hidden**0.5)
         self.x = random.standard_normal((steps, batch, inputs), np.float32)
-        self.state = (np.zeros((batch, hidden), "f"),) * (2 if "LSTM" in cell else 1)
-        self.cell, self.sizes = cell, (inputs, hidden)
+        zeros = np.zeros((batch, hidden), np.float32)
+        self.state = (zeros, zeros) if "LSTM" in cell else (zeros,)
+
+
+def _weight_shapes(cell: str, inputs: int, hidden: int) -> list[tuple[int, ...]]:
+    """In the order of the cell's arguments."""
+    if cell == "peephole LSTM":
+        return [(inputs + hidden, 4 * hidden), (4 * hidden,), (hidden,), (hidden,), (hidden,)]
+    if cell == "minimal gated unit":
+        return [(inputs + hidden, hidden), (hidden,), (inputs + hidden, hidden), (hidden,)]
+    gates = {"LSTM": 4, "GRU": 3, "RNN": 1}[cell]
+    rows = gates * hidden
+    return [(rows, inputs), (rows, hidden), (rows,), (rows,)]
 
 
 def _differentiated(weights: Sequence[Array], loss_of: Callable[[], Array]) -> Run:
@@ -121,21 +154,32 @@ def _differentiated(weights: Sequence[Array], loss_of: Callable[[], Array]) -> R
 
 
 def built_in(library: ModuleType, problem: Problem) -> Run:
-    layer, x = getattr(library.nn, problem.cell)(*problem.sizes), library.tensor(problem.x)
-    layer.load_state_dict(dict(zip(layer.state_dict(), map(library.tensor, problem.weights), strict=True)))
-    return _differentiated(list(layer.parameters()), lambda: layer(x)[0].sum())
+    layer_class = getattr(library.nn, problem.cell)
+    layer = layer_class(*problem.sizes)
+    weights = [library.tensor(weight) for weight in problem.weights]
+    layer.load_state_dict(dict(zip(layer.state_dict(), weights, strict=True)))
+    x = library.tensor(problem.x)
+
+    def loss_of() -> Array:
+        output, _ = layer(x)
+        return output.sum()
+
+    return _differentiated(list(layer.parameters()), loss_of)
 
 
 def _tensors(library: ModuleType, problem: Problem) -> tuple[list[Array], State, Array]:
     weights = [library.tensor(weight, requires_grad=True) for weight in problem.weights]
-    return weights, tuple(map(library.tensor, problem.state)), library.tensor(problem.x)
+    state = tuple(library.tensor(part) for part in problem.state)
+    return weights, state, library.tensor(problem.x)
 
 
 def loop(library: ModuleType, problem: Problem) -> Run:
     weights, first, xs = _tensors(library, problem)
 
     def loss_of() -> Array:
-        step, state, outputs = CELLS[problem.cell](Torchlike(library), *weights), first, []
+        step = CELLS[problem.cell](Torchlike(library), *weights)
+        state = first
+        outputs = []
         for x in xs:
             state = step(state, x)
             outputs.append(state[0])
@@ -145,13 +189,24 @@ def loop(library: ModuleType, problem: Problem) -> Run:
 
 
 def _scanned(step: Step) -> Callable[[State, Array], tuple[State, Array]]:
-    return lambda state, x: (state := step(state, x), state[0])
+    """The step as `scan` needs it: it gives the state, and the output."""
+
+    def with_output(state: State, x: Array) -> tuple[State, Array]:
+        state = step(state, x)
+        return state, state[0]
+
+    return with_output
 
 
 def own_cell(problem: Problem) -> Run:
     weights, first, xs = _tensors(mg, problem)
-    cell = CELLS[problem.cell]
-    return _differentiated(weights, lambda: mg.scan(_scanned(cell(Torchlike(mg), *weights)), first, xs)[1].sum())
+
+    def loss_of() -> Array:
+        step = CELLS[problem.cell](Torchlike(mg), *weights)
+        _, outputs = mg.scan(_scanned(step), first, xs)
+        return outputs.sum()
+
+    return _differentiated(weights, loss_of)
 
 
 def on_backend(name: str, contestant: Run) -> Run:
@@ -168,16 +223,22 @@ def on_backend(name: str, contestant: Run) -> Run:
 def jax_scan(problem: Problem) -> Run:
     def loss_of(weights: Sequence[Array], state: State, xs: Array) -> Array:
         step = CELLS[problem.cell](Numpylike(jnp, jax.nn.sigmoid), *weights)
-        return jax.lax.scan(_scanned(step), state, xs)[1].sum()
+        _, outputs = jax.lax.scan(_scanned(step), state, xs)
+        return outputs.sum()
 
-    gradient, arguments = jax.jit(jax.grad(loss_of)), jax.device_put((problem.weights, problem.state, problem.x))
+    gradient = jax.jit(jax.grad(loss_of))
+    arguments = jax.device_put((problem.weights, problem.state, problem.x))
     return lambda: jax.block_until_ready(gradient(*arguments))
 
 
 def hips_autograd(problem: Problem) -> Run:
+    def sigmoid(x: Array) -> Array:
+        return 0.5 * anp.tanh(0.5 * x) + 0.5
+
     def loss_of(weights: Sequence[Array]) -> Array:
-        step = CELLS[problem.cell](Numpylike(anp, lambda x: 0.5 * anp.tanh(0.5 * x) + 0.5), *weights)
-        state, loss = problem.state, 0
+        step = CELLS[problem.cell](Numpylike(anp, sigmoid), *weights)
+        state = problem.state
+        loss = 0
         for x in problem.x:
             state = step(state, x)
             loss = loss + anp.sum(state[0])
@@ -187,7 +248,9 @@ def hips_autograd(problem: Problem) -> Run:
 
 
 def _ours(problem: Problem) -> Run:
-    return built_in(mg, problem) if hasattr(mg.nn, problem.cell) else own_cell(problem)
+    if hasattr(mg.nn, problem.cell):
+        return built_in(mg, problem)
+    return own_cell(problem)
 
 
 CONTESTANTS: dict[str, Callable[[Problem], Run]] = {

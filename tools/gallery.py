@@ -368,8 +368,10 @@ def drawn(name: str) -> mg.Drawing:
 
 
 def section(name: str, suffix: str) -> str:
-    title, text = inspect.cleandoc(ENTRIES[name].__doc__ or "").split("\n\n")
-    body = textwrap.dedent(inspect.getsource(ENTRIES[name]).split('"""\n')[-1]).strip()
+    function = ENTRIES[name]
+    title, text = inspect.cleandoc(function.__doc__ or "").split("\n\n")
+    after_docstring = inspect.getsource(function).split('"""\n')[-1]
+    body = textwrap.dedent(after_docstring).strip()
     code = body.replace("\nreturn mg.draw", "\npicture = mg.draw")
     return f"## {title}\n\n{text}\n\n![{title}](pictures/{name}.{suffix})\n\n```python\n{code}\n```\n"
 
@@ -381,7 +383,8 @@ def page(suffix: str = "svg") -> str:
         "[drawing.md](drawing.md) says how to read them.\n\n"
         "```python\nimport minigrad as mg\nimport minigrad.nn.functional as F\nfrom minigrad import nn\n```\n"
     )
-    return "\n".join([introduction, *(section(name, suffix) for name in ENTRIES)])
+    sections = [section(name, suffix) for name in ENTRIES]
+    return "\n".join([introduction, *sections])
 
 
 def screenshot(path: Path) -> None:
@@ -389,7 +392,8 @@ def screenshot(path: Path) -> None:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page()
         page.set_viewport_size({"width": 1200, "height": 760})
         page.set_content(drawn("scalar-rnn").page().html)
         page.wait_for_selector("#stage .node")
@@ -406,12 +410,14 @@ def main() -> None:
     parser.add_argument("--format", choices=["svg", "png"], default="svg")
     parser.add_argument("--screenshot", action="store_true", help="also retake pictures/page.png")
     args = parser.parse_args()
-    (args.out / "pictures").mkdir(parents=True, exist_ok=True)
+    pictures = args.out / "pictures"
+    pictures.mkdir(parents=True, exist_ok=True)
     for name in ENTRIES:
-        print(drawn(name).save(args.out / "pictures" / f"{name}.{args.format}"))
+        path = drawn(name).save(pictures / f"{name}.{args.format}")
+        print(path)
     (args.out / "gallery.md").write_text(page(args.format), encoding="utf-8")
     if args.screenshot:
-        screenshot(args.out / "pictures" / "page.png")
+        screenshot(pictures / "page.png")
 
 
 if __name__ == "__main__":

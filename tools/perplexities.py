@@ -12,6 +12,7 @@ import argparse
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 from tqdm import trange
 
@@ -22,31 +23,52 @@ from minigrad import nn, optim
 Batch = tuple[mg.Tensor, mg.Tensor]  # inputs and targets
 
 PUBLISHED = {"rnn": 1.3, "gru": 1.1, "lstm": 1.2}
-CHARACTERS, BATCH, STEPS, HIDDEN = 10_000, 32, 35, 256
+CHARACTERS = 10_000
+BATCH = 32
+STEPS = 35
+HIDDEN = 256
 ALPHABET = " abcdefghijklmnopqrstuvwxyz"
 CLASSES = len(ALPHABET) + 1  # the book's vocabulary has an <unk>, which never occurs
 
 
 def cleaned(text: str) -> str:
-    return "".join(re.sub("[^A-Za-z]+", " ", line).strip().lower() for line in text.splitlines())
+    lines = []
+    for line in text.splitlines():
+        letters = re.sub("[^A-Za-z]+", " ", line)
+        lines.append(letters.strip().lower())
+    return "".join(lines)
 
 
 def batches(data: mg.Tensor, offset: int) -> list[Batch]:
     """Each row of a batch goes on where the same row of the batch before it ended."""
     length = (len(data) - offset - 1) // BATCH
-    inputs, targets = (data[start : start + BATCH * length].reshape(BATCH, length).T for start in (offset, offset + 1))
-    return [(inputs[t : t + STEPS], targets[t : t + STEPS]) for t in range(0, length - STEPS + 1, STEPS)]
+    end = offset + BATCH * length
+    inputs = data[offset:end].reshape(BATCH, length).T
+    targets = data[offset + 1 : end + 1].reshape(BATCH, length).T
+    found = []
+    for start in range(0, length - STEPS + 1, STEPS):
+        window = slice(start, start + STEPS)
+        found.append((inputs[window], targets[window]))
+    return found
+
+
+def detached(state: Any) -> Any:
+    if isinstance(state, tuple):
+        return tuple(part.detach() for part in state)
+    return state.detach()
 
 
 def perplexity(
     layer: nn.Module, head: nn.Module, batches: list[Batch], optimizer: optim.Optimizer | None = None
 ) -> float:
     """One pass over the batches, which also trains if there is an optimizer."""
-    state, total = None, 0.0
+    state = None
+    total = 0.0
     for inputs, targets in batches:
         output, state = layer(F.one_hot(inputs, CLASSES).float(), state)
-        state = tuple(part.detach() for part in state) if isinstance(state, tuple) else state.detach()
-        loss = F.cross_entropy(head(output).flatten(0, 1), targets.flatten())
+        state = detached(state)
+        logits = head(output)
+        loss = F.cross_entropy(logits.flatten(0, 1), targets.flatten())
         if optimizer:
             optimizer.zero_grad()
             loss.backward()
@@ -59,12 +81,16 @@ def perplexity(
 def measure(cell: str, text: str, epochs: int) -> tuple[float, float]:
     """The perplexity of the last training epoch, and that on the text which follows."""
     data = mg.tensor([ALPHABET.index(character) for character in text[: 2 * CHARACTERS]])
-    layer, head = getattr(nn, cell.upper())(CLASSES, HIDDEN), nn.Linear(HIDDEN, CLASSES)
+    layer_class = getattr(nn, cell.upper())
+    layer = layer_class(CLASSES, HIDDEN)
+    head = nn.Linear(HIDDEN, CLASSES)
     optimizer = optim.SGD([*layer.parameters(), *head.parameters()], lr=1.0)
     for _ in trange(epochs, desc=cell, leave=False):
-        training = perplexity(layer, head, batches(data[:CHARACTERS], mg.randint(STEPS + 1, ()).item()), optimizer)
+        offset = mg.randint(STEPS + 1, ()).item()
+        training = perplexity(layer, head, batches(data[:CHARACTERS], offset), optimizer)
     with mg.no_grad():
-        return training, perplexity(layer, head, batches(data[CHARACTERS:], 0))
+        held_out = perplexity(layer, head, batches(data[CHARACTERS:], 0))
+    return training, held_out
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -84,7 +110,8 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("--epochs must be at least 1")
 
     print("cell  published  training  held out")
-    for cell in [args.cell] if args.cell else PUBLISHED:
+    cells = [args.cell] if args.cell else list(PUBLISHED)
+    for cell in cells:
         mg.manual_seed(args.seed)
         training, held_out = measure(cell, text, args.epochs)
         print(f"{cell:<4}  {PUBLISHED[cell]:9.1f}  {training:8.2f}  {held_out:8.1f}", flush=True)

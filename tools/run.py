@@ -24,16 +24,16 @@ PATIENCE = 1800  # seconds for each step of installing, on a slow network
 
 def succeeds(command: list[str | Path]) -> bool:
     """Run one step of installing, with a time limit that also ends the programs that it starts."""
-    run = runpy.run_path(str(ROOT / "tests/processes.py"))["run"]
+    processes = runpy.run_path(str(ROOT / "tests/processes.py"))
     try:
-        status: int = run(command, timeout=PATIENCE).returncode
+        status: int = processes["run"](command, timeout=PATIENCE).returncode
     except subprocess.TimeoutExpired as error:
         sys.exit(str(error))
     return status == 0
 
 
 def install(extras: str) -> None:
-    """Once for each set of extras, and again when setup.cfg changes."""
+    """Install once for each set of extras, and again when setup.cfg changes."""
     stamp = ENVIRONMENT / f"installed{extras}"
     settings = (ROOT / "setup.cfg").read_bytes()
     if PYTHON.exists() and stamp.exists() and stamp.read_bytes() == settings:
@@ -49,14 +49,14 @@ def install(extras: str) -> None:
 
 def main(command: str | None = None, *arguments: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the checkout's path may be in any script
-    if sys.version_info < (3, 11):  # noqa: UP036  (this script is what meets an older Python)
+        sys.stdout.reconfigure(errors="backslashreplace")  # the console may lack characters of the checkout's path
+    if sys.version_info < (3, 11):  # noqa: UP036  (an older Python may run this script)
         sys.exit(f"minigrad needs Python 3.11 or newer, and this is {sys.version.split()[0]}")
     if command not in ("demo", "test"):
         sys.exit(__doc__)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a module is compiled when first imported, and only then
     install("[test]" if command == "test" else "")
-    # These two stay with the terminal, and have no time limit here. setup.cfg sets one for each test.
+    # The demo and the tests use this terminal, and get no time limit here. setup.cfg sets one for each test.
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child too, and is the child's to handle
     if command == "demo":
         return subprocess.call([PYTHON, "-m", "minigrad", "demo", *arguments])
