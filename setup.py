@@ -20,7 +20,9 @@ def without_wheels() -> tuple[str, ...]:
     is_musl_or_old_linux = sys.platform == "linux" and (library != "glibc" or version(release) < (2, 28))
     is_old_mac = sys.platform == "darwin" and version(platform.mac_ver()[0]) < (10, 16)  # 11 may call itself 10.16
     is_32_bit = sys.maxsize < 2**32
-    return ("pygraphviz",) if is_musl_or_old_linux or is_old_mac or is_32_bit else ()
+    if is_musl_or_old_linux or is_old_mac or is_32_bit:
+        return ("pygraphviz",)
+    return ()
 
 
 settings = configparser.ConfigParser()

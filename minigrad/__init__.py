@@ -34,8 +34,12 @@ from minigrad.unroll import Unrolled, unroll
 
 __version__ = "0.1.0"
 
-half, float, double, int, long = float16, float32, float64, int32, int64
-Size = tuple  # type: ignore[type-arg]  # bare, for isinstance
+half = float16
+float = float32
+double = float64
+int = int32
+long = int64
+Size = tuple  # type: ignore[type-arg]  # isinstance cannot take tuple[int, ...]
 inference_mode = no_grad
 
 __all__ = [
@@ -60,6 +64,7 @@ if _typing.TYPE_CHECKING:
     def __getattr__(name: str) -> _typing.Any: ...
 
 
+# For PyTorch's programs and for old pickles.
 _absent.add_layers_to(nn)
 _moved.register_modules()
 _explain_missing(_sys.modules[__name__], __name__)

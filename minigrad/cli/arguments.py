@@ -10,9 +10,28 @@ from minigrad.cli import demo
 from minigrad.cli.run import run
 from minigrad.support.console import use_stand_ins
 
+_INTERRUPTED = 130  # the shell's exit code for Ctrl-C
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
+    args = _parser().parse_args(argv)
+    if args.command == "run":
+        script, *script_arguments = args.script
+        return run(script, script_arguments, args.out, args.update, args.stop)
+
+    use_stand_ins()
+    try:
+        demo.run(args.text_file, args.cell, args.out, args.updates, args.encoding)
+    except demo.DemoError as error:
+        print(f"minigrad: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="minigrad", description="A tiny tensor engine that draws BPTT.")
     parser.add_argument("--version", action="version", version=f"minigrad {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -26,23 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     command.add_argument("--update", type=_count, default=1, metavar="N", help="which backward() to draw (default: 1)")
     command.add_argument("--stop", action="store_true", help="end the script once that is drawn")
     command.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="the script, and its own arguments")
+
     command = add_command("demo", "check, train and draw a character model")
     command.add_argument("text_file", nargs="?", type=Path, help="plain text (default: Python's own help pages)")
     command.add_argument("--encoding", default="utf-8", help="of the text file, such as cp949 (default: utf-8)")
     command.add_argument("--cell", type=str.lower, choices=demo.LAYERS, default="lstm", help="(default: lstm)")
     command.add_argument("--updates", type=_count, default=1000, help="the most updates to train for (default: 1000)")
-    args = parser.parse_args(argv)
-    if args.command == "run":
-        return run(args.script[0], args.script[1:], args.out, args.update, args.stop)
-    use_stand_ins()
-    try:
-        demo.run(args.text_file, args.cell, args.out, args.updates, args.encoding)
-    except demo.DemoError as error:
-        print(f"minigrad: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return parser
 
 
 def _count(text: str) -> int:

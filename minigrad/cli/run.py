@@ -23,32 +23,56 @@ from minigrad.unroll import unroll
 def run(script: str, arguments: list[str], out: Path, update: int, stop: bool) -> int:
     """The script becomes `__main__`, and what it raises ends the process as it would under `python`."""
     path = Path(script).absolute()
-    if (is_notebook := path.suffix == ".ipynb") or not path.is_file():
-        _say("in a notebook, run `%load_ext minigrad` first" if is_notebook else f"there is no script {script}")
+    if path.suffix == ".ipynb":
+        _say("in a notebook, run `%load_ext minigrad` first")
         return 2
+    if not path.is_file():
+        _say(f"there is no script {script}")
+        return 2
+
     swap()
-    report_too_few = _watch(update, functools.partial(_show, out.absolute() / path.stem, stop))
+    show = functools.partial(_show, out.absolute() / path.stem, stop)
+    report_too_few = _watch_backward(update, show)
+    atexit.register(report_too_few)
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         atexit.unregister(report_too_few)
-        while trace is not None and trace.tb_frame.f_code.co_filename != str(path):
-            trace = trace.tb_next
         if isinstance(error, NeedsPyTorch):
             _say(str(error))
-        else:
-            sys.__excepthook__(kind, error.with_traceback(trace), trace)
+            return
+        trace = _without_our_frames(trace, path)
+        sys.__excepthook__(kind, error.with_traceback(trace), trace)
 
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__, sys.argv, sys.excepthook = str(path), [script, *arguments], excepthook
-    sys.path[: 0 if sys.flags.safe_path else 1] = [str(path.resolve().parent)]
-    atexit.register(report_too_few)
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(main))
+    sys.excepthook = excepthook
+    sys.argv = [script, *arguments]
+    _run_as_main(path)
     return 0
 
 
-def _watch(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
-    """Show the loss of the given `backward()`. Returns what to call at the end."""
-    backward, count = Tensor.backward, 0
+def _run_as_main(path: Path) -> None:
+    main = ModuleType("__main__")
+    main.__file__ = str(path)
+    sys.modules["__main__"] = main
+
+    # Python puts the script's folder first, where it had put the folder that minigrad was started from.
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    sys.path.insert(0, str(path.resolve().parent))
+
+    code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
+    exec(code, vars(main))
+
+
+def _without_our_frames(trace: TracebackType | None, script: Path) -> TracebackType | None:
+    while trace is not None and trace.tb_frame.f_code.co_filename != str(script):
+        trace = trace.tb_next
+    return trace
+
+
+def _watch_backward(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
+    """Show the loss of call number `update`. Returns a function that tells the user if that call never came."""
+    backward = Tensor.backward
+    count = 0
 
     @functools.wraps(backward)
     def watched(self: Tensor, gradient: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -57,12 +81,14 @@ def _watch(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
         count += 1
         if count == update:
             with enable_grad():
-                show(self if gradient is None else (self * gradient).sum())
+                loss = self if gradient is None else (self * gradient).sum()
+                show(loss)
 
     def report_too_few() -> None:
-        if count < update:
-            calls = f"called backward() only {count} of {update} times" if count else "never called backward()"
-            _say(f"the script {calls}, so nothing was drawn")
+        if count == 0:
+            _say("the script never called backward(), so nothing was drawn")
+        elif count < update:
+            _say(f"the script called backward() only {count} of {update} times, so nothing was drawn")
 
     Tensor.backward = watched  # type: ignore[method-assign]
     return report_too_few
@@ -106,14 +132,16 @@ def _publish(wanted: Path, content: bytes) -> None:
 
 def _write_signed(wanted: Path, content: bytes) -> Path:
     """Take the first name that is free, or that holds an earlier run's picture."""
-    path = next(name for name in numbered(wanted) if not os.path.lexists(name) or _is_signed(name))
+    for path in numbered(wanted):
+        if not os.path.lexists(path) or _is_signed(path):
+            break
     write_file(path, content + _signature(content))
     _say(f"wrote {path}")
     return path
 
 
 def _signature(content: bytes) -> bytes:
-    """A comment in SVG and in HTML. It no longer fits once someone edits the file."""
+    """A comment, in SVG and in HTML, with a checksum. It shows that we wrote a file, and that nobody edited it."""
     return f"<!-- minigrad run {zlib.crc32(content):08x} -->\n".encode()
 
 
@@ -121,7 +149,8 @@ def _is_signed(path: Path) -> bool:
     if not path.is_file():
         return False
     data = path.read_bytes()
-    content = data[: -len(_signature(b""))]
+    signature_length = len(_signature(b""))
+    content = data[:-signature_length]
     return data.endswith(_signature(content))
 
 

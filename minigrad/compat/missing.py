@@ -6,12 +6,13 @@ from typing import Any
 
 
 def missing_name(owner: str, name: str, known: Iterable[str]) -> AttributeError:
-    """For a name that a PyTorch program may use, and that minigrad lacks."""
+    """The error for a name that a PyTorch program may use, and that minigrad lacks."""
     if name.startswith("_"):
         return AttributeError(f"{owner} has no attribute {name!r}")
-    import difflib
+    import difflib  # not at the top, to keep `import minigrad` quick
 
-    close = difflib.get_close_matches(name, [other for other in known if not other.startswith("_")], 1, 0.8)
+    public = [other for other in known if not other.startswith("_")]
+    close = difflib.get_close_matches(name, public, n=1, cutoff=0.8)
     nearest = f" (the nearest is {close[0]!r})" if close else ""
     fix = "If PyTorch has it, minigrad does not support it: docs/pytorch.md lists what is supported."
     return AttributeError(f"{owner} has no attribute {name!r}{nearest}. {fix}")
@@ -31,7 +32,7 @@ def explain_missing(module: ModuleType, public_name: str) -> None:
 
 
 def is_from_pytorch(value: object) -> bool:
-    """Whether this is a real `torch.Tensor`, told without importing PyTorch."""
+    """Whether this is a real `torch.Tensor`, found without importing PyTorch."""
     return any((cls.__module__, cls.__name__) == ("torch", "Tensor") for cls in type(value).__mro__)
 
 

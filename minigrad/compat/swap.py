@@ -1,23 +1,19 @@
 """Make `torch` and its submodules mean minigrad, for `minigrad run` and `%load_ext minigrad`."""
 
-import hashlib
 import importlib
 import pkgutil
 import sys
 import warnings
-from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from minigrad import serialization
+from minigrad.compat import saving
 from minigrad.compat.version import Version
-from minigrad.engine.support.blocks import Block
-from minigrad.serialization.unpickling import NeedsTrust
 
 _PYTORCH_VERSION = Version("2.13.0+minigrad")  # the one that the tests compare with; scripts branch on it
 _NEED_PYTORCH = ("torchvision", "torchtext", "torchaudio")
-# PyTorch defines their names in submodules, such as torch.nn.modules.rnn, which scripts import too.
+# PyTorch defines the names of these in submodules, such as torch.nn.modules.rnn, which scripts import too.
 _FLAT = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.autograd.", "torch.distributions.", "torch.random")
 # Submodules that scripts reach without importing them.
 _PRESENT = (
@@ -26,18 +22,91 @@ _PRESENT = (
     "utils.data.sampler",
 )  # fmt: skip
 _SYNONYMS = {"concatenate": "cat", "divide": "div", "multiply": "mul", "subtract": "sub", "true_divide": "div"}
+# Names whose meaning under `torch` differs from their meaning under `minigrad`.
+_OVERRIDES: dict[str, dict[str, Any]] = {
+    "torch": {"__version__": _PYTORCH_VERSION, "load": saving.load, "save": saving.save},
+    "torch.serialization": {
+        "load": saving.load,
+        "save": saving.save,
+        "safe_globals": saving.safe_globals,
+        "add_safe_globals": saving.add_safe_globals,
+        "get_safe_globals": saving.get_safe_globals,
+        "clear_safe_globals": saving.clear_safe_globals,
+    },
+}
 
-_added_globals: list[Any] = []
-_scoped_globals: ContextVar[tuple[Any, ...]] = ContextVar("safe_globals", default=())
-_own_files: set[bytes] = set()  # by their SHA-256
+
+def swap() -> None:
+    """From now on, `import torch` gives minigrad. Names that were imported before keep their meaning."""
+    for name in list(sys.modules):
+        if _package_of(name) == "torch":
+            del sys.modules[name]
+    sys.meta_path.insert(0, _Importer())
 
 
 class NeedsPyTorch(ImportError):
     """A package is built on PyTorch's compiled code."""
 
+    @classmethod
+    def because_of(cls, package: str) -> "NeedsPyTorch":
+        return cls(f"{package} needs the real PyTorch: run this script with python, or do without it")
+
+
+class _Importer:
+    """Python asks this first for every import. It answers for `torch` and the packages that need PyTorch."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package = _package_of(name)
+        is_inside_stand_in = isinstance(sys.modules.get(package), _Lacking)
+        needs_pytorch = name in _NEED_PYTORCH and not _is_the_users_own(name)
+        if package == "torch" or is_inside_stand_in or needs_pytorch:
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        # Only the script itself is refused at once. A library, such as d2l, may import a package and never use it.
+        if spec.name in _NEED_PYTORCH and _importing_module() == "__main__":
+            raise NeedsPyTorch.because_of(spec.name)
+        ours = _counterpart(spec.name)
+        if ours is None:
+            return _Lacking(spec.name)
+        return _Alias(spec.name, ours)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(_OVERRIDES.get(module.__name__, {}))
+
+
+class _Alias(ModuleType):
+    """One of our modules, under PyTorch's name. A script may change it without changing ours."""
+
+    def __init__(self, name: str, ours: ModuleType) -> None:
+        super().__init__(name, ours.__doc__)
+        self._ours = ours
+        self.__all__ = ours.__all__
+        for key in ours.__all__:
+            value = getattr(ours, key)
+            if not isinstance(value, ModuleType):  # a submodule gets its own alias, in __getattr__
+                setattr(self, key, value)
+
+    def __getattr__(self, name: str) -> Any:
+        path = f"{self.__name__}.{name}"
+        is_submodule = name in self.__all__ or path.removeprefix("torch.") in _PRESENT
+        if is_submodule:
+            return importlib.import_module(path)
+
+        # In torch.nn.modules, a name in lower case is a file, and any other is a layer that we lack.
+        if path.startswith("torch.nn.modules.") and not name.startswith("_"):
+            return importlib.import_module(path) if name.islower() else _Lacking(path)
+
+        # Older courses write `clip_grad_norm` for `clip_grad_norm_`, and PyTorch still accepts that.
+        underscore_is_optional = self.__name__.startswith(("torch.nn.init", "torch.nn.utils"))
+        if underscore_is_optional and f"{name}_" in self.__all__:
+            name += "_"
+        return getattr(self._ours, _SYNONYMS.get(name, name))
+
 
 class _Lacking(ModuleType):
-    """A name that can be imported and subclassed, and says what is lacking when it is used."""
+    """The stand-in for a name that minigrad lacks. A script can import or subclass it. A call raises an error."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -48,121 +117,48 @@ class _Lacking(ModuleType):
         if self.__name__.startswith("torch.utils.tensorboard"):  # no result depends on a log
             warnings.warn("minigrad writes no TensorBoard logs", stacklevel=1)
             return self
-        if (package := self.__name__.partition(".")[0]) in _NEED_PYTORCH:
-            raise NeedsPyTorch(f"{package} needs the real PyTorch: run this script with python, or do without it")
+        package = _package_of(self.__name__)
+        if package in _NEED_PYTORCH:
+            raise NeedsPyTorch.because_of(package)
         raise NotImplementedError(f"minigrad has no {self.__name__}: docs/pytorch.md lists what is supported")
 
     def __mro_entries__(self, bases: object) -> tuple[type]:
-        return (type(self.__name__.rpartition(".")[2], (), {"__new__": self}),)
+        """Python calls this for `class Mine(stand_in)`. Making an instance of `Mine` then calls the stand-in."""
+        class_name = self.__name__.rpartition(".")[2]
+        base = type(class_name, (), {"__new__": self})
+        return (base,)
 
 
-class _Alias(ModuleType):
-    """One of our modules, under PyTorch's name. A script may change it without changing ours."""
-
-    def __init__(self, name: str, ours: ModuleType) -> None:
-        super().__init__(name, ours.__doc__)
-        self._ours, self.__all__ = ours, ours.__all__
-        public = {key: getattr(ours, key) for key in ours.__all__}
-        vars(self).update({key: value for key, value in public.items() if not isinstance(value, ModuleType)})
-
-    def __getattr__(self, name: str) -> Any:
-        path = f"{self.__name__}.{name}"
-        if path.removeprefix("torch.") in _PRESENT or name in self.__all__:
-            return importlib.import_module(path)
-        if path.startswith("torch.nn.modules.") and not name.startswith("_"):
-            return importlib.import_module(path) if name.islower() else _Lacking(path)
-        if self.__name__.startswith(("torch.nn.init", "torch.nn.utils")) and f"{name}_" in self.__all__:
-            name += "_"  # older courses leave it off, and PyTorch still accepts that
-        return getattr(self._ours, _SYNONYMS.get(name, name))
-
-
-class _Importer:
-    """Stands first in `sys.meta_path`."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        package = name.partition(".")[0]
-        is_stood_in = isinstance(sys.modules.get(package), _Lacking)
-        if package == "torch" or is_stood_in or (name in _NEED_PYTORCH and not _is_the_users_own(name)):
-            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-        return None
-
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        name, ours = spec.name, None
-        if name in _NEED_PYTORCH and _importer() == "__main__":  # a library, such as d2l, may never use it
-            _Lacking(name)()
-        while ours is None and name.partition(".")[0] == "torch":
-            ours = _counterpart(name)
-            name = name.rpartition(".")[0] if name.startswith(_FLAT) else ""
-        return _Lacking(spec.name) if ours is None else _Alias(spec.name, ours)
-
-    def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ == "torch":
-            vars(module).update(__version__=_PYTORCH_VERSION, load=_load, save=_save)
-        elif module.__name__ == "torch.serialization":
-            vars(module).update(
-                load=_load,
-                save=_save,
-                safe_globals=_safe_globals,
-                add_safe_globals=_added_globals.extend,
-                get_safe_globals=lambda: [*_added_globals, *_scoped_globals.get()],
-                clear_safe_globals=_added_globals.clear,
-            )
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def _counterpart(name: str) -> ModuleType | None:
-    try:
-        found = pkgutil.resolve_name(f"minigrad:{name.removeprefix('torch').lstrip('.')}")
-    except AttributeError:
+    """Our public module for one of PyTorch's: minigrad.nn for torch.nn, and for torch.nn.modules.rnn too."""
+    if _package_of(name) != "torch":
         return None
-    return found if isinstance(found, ModuleType) and hasattr(found, "__all__") else None
+    inner_path = name.partition(".")[2]
+    try:
+        found = pkgutil.resolve_name(f"minigrad:{inner_path}")
+    except AttributeError:
+        found = None
+    if isinstance(found, ModuleType) and hasattr(found, "__all__"):
+        return found
+    if name.startswith(_FLAT):
+        parent = name.rpartition(".")[0]
+        return _counterpart(parent)
+    return None
 
 
 def _is_the_users_own(package: str) -> bool:
-    """Such as a stand-in for its data sets."""
+    """Whether it lies outside site-packages, as does a user's own small `torchtext` with one data set."""
     spec = PathFinder.find_spec(package)
     return spec is not None and "-packages" not in str(spec.origin)
 
 
-def _importer() -> str:
-    frame = sys._getframe(2)
+def _importing_module() -> str:
+    """The name of the module whose `import` statement is running."""
+    frame = sys._getframe(2)  # the caller of create_module
     while frame.f_back and "importlib" in frame.f_code.co_filename:
         frame = frame.f_back
     return str(frame.f_globals.get("__name__"))
-
-
-def _save(obj: Any, f: Any, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True) -> None:
-    """PyTorch's format, unless the name says otherwise."""
-    is_safetensors = serialization.name_of(f).lower().endswith(".safetensors")
-    data = serialization.write(obj, f, for_pytorch=not is_safetensors)
-    _own_files.add(hashlib.sha256(data).digest())
-
-
-def _load(f: Any, map_location: Any = None, *, weights_only: bool | None = None, mmap: bool | None = None) -> Any:
-    """A script trusts a file by `weights_only=False`. With safe globals, it also trusts what it saved itself."""
-    data = serialization.read(f, map_location)
-    allowed = dict(map(_by_name, [*_added_globals, *_scoped_globals.get()]))
-    is_own_file = bool(allowed) and hashlib.sha256(data).digest() in _own_files
-    try:
-        return serialization.decode(data, serialization.name_of(f), weights_only is False or is_own_file, allowed)
-    except NeedsTrust as error:
-        raise ValueError(str(error).replace("trusted=True", "weights_only=False")) from None
-
-
-def _by_name(safe_global: Any) -> tuple[str, Any]:
-    """PyTorch takes a class or a function, or a pair of one and its name in the file."""
-    if isinstance(safe_global, tuple):
-        value, name = safe_global
-        return name, value
-    name = getattr(safe_global, "__qualname__", "")  # a name that minigrad lacks has none
-    return f"{safe_global.__module__}.{name}", safe_global
-
-
-def _safe_globals(safe_globals: list[Any]) -> Block:
-    return Block(_scoped_globals, lambda outer: (*outer, *safe_globals))
-
-
-def swap() -> None:
-    """From now on, `import torch` gives minigrad. Names that were imported before keep their meaning."""
-    for name in [name for name in sys.modules if name.partition(".")[0] == "torch"]:
-        del sys.modules[name]
-    sys.meta_path.insert(0, _Importer())

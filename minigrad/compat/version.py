@@ -7,7 +7,7 @@ from typing import Any
 
 
 def _rank(version: Any) -> tuple[list[int], int] | None:
-    """What orders versions: 2.6 = 2.6.0 < 2.13.0rc1 < 2.13.0 < 2.13.0+cpu. None if it is not a version."""
+    """The sort key of a version: 2.6 = 2.6.0 < 2.13.0rc1 < 2.13.0 < 2.13.0+cpu. None if it is not a version."""
     text = ".".join(map(str, version)) if isinstance(version, tuple | list) else str(version)
     match = re.fullmatch(r"v?(\d+(?:\.\d+)*)(.*)", text.strip())
     if match is None:
@@ -24,7 +24,8 @@ def _rank(version: Any) -> tuple[list[int], int] | None:
 
 def _by_rank(compare: Callable[[Any, Any], bool]) -> Callable[[str, Any], bool]:
     def method(self: str, other: Any) -> bool:
-        ours, theirs = _rank(self), _rank(other)
+        ours = _rank(self)
+        theirs = _rank(other)
         if theirs is None or ours == theirs:
             return compare(str(self), other)
         return compare(ours, theirs)

@@ -25,13 +25,20 @@ def use_stand_ins() -> None:
 
 
 def _stand_in(character: str) -> str:
-    """∂ becomes d, and ₜ and é lose their form. What has no Latin spelling is escaped, so that names stay distinct."""
-    plain = _STAND_INS.get(character) or unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
-    return plain or character.encode("ascii", "backslashreplace").decode()
+    """∂ becomes d, ₜ becomes t, and é becomes e. Any other character is escaped, so that names stay distinct."""
+    if character in _STAND_INS:
+        return _STAND_INS[character]
+    decomposed = unicodedata.normalize("NFKD", character)
+    letters = decomposed.encode("ascii", "ignore").decode()
+    if letters:
+        return letters
+    return character.encode("ascii", "backslashreplace").decode()
 
 
 def _replace(error: UnicodeEncodeError) -> tuple[str, int]:
-    return "".join(map(_stand_in, error.object[error.start : error.end])), error.end
+    characters = error.object[error.start : error.end]
+    replacement = "".join(map(_stand_in, characters))
+    return replacement, error.end
 
 
 codecs.register_error(_HANDLER, _replace)  # type: ignore[arg-type]  # it is used only to encode
