@@ -13,7 +13,7 @@ from minigrad.engine.op import Op
 from minigrad.engine.scope import Scope, current_scope
 from minigrad.engine.support.allocator import sample
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _is_ours = functools.cache(lambda filename: filename.startswith(_PACKAGE))
 
 
