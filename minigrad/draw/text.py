@@ -9,8 +9,12 @@ import numpy as np
 
 from minigrad.engine import Array
 
-INK, GREY, RED, ALARM = "#1f2733", "#5d6878", "#a8142b", "#6a00d4"
-LONGEST_NAME, SMALLEST_TYPE = 40, 12
+INK = "#1f2733"
+GREY = "#5d6878"
+RED = "#a8142b"
+ALARM = "#6a00d4"  # for NaN and inf
+LONGEST_NAME = 40
+SMALLEST_TYPE = 12  # in points
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
@@ -35,9 +39,21 @@ class Line(NamedTuple):
     @property
     def markup(self) -> str:
         """For an HTML-like label. Graphviz reads `\\N` even there, and refuses control characters and empty text."""
-        shown = "".join(c if unicodedata.category(c) not in ("Cc", "Cs", "Cn") else repr(c)[1:-1] for c in self.text)
+        shown = "".join(map(_printable, self.text))
         escaped = html.escape(shown).replace("\\", "\\\\").replace("]", "&#93;") or " "
         return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{escaped}</FONT>'
+
+
+class Extent(NamedTuple):
+    width: float
+    height: float
+
+
+def _printable(character: str) -> str:
+    """A control character, a surrogate or an unassigned code point becomes its escape sequence."""
+    if unicodedata.category(character) in ("Cc", "Cs", "Cn"):
+        return repr(character)[1:-1]
+    return character
 
 
 def _ems(character: str) -> float:
@@ -48,11 +64,17 @@ def _ems(character: str) -> float:
         return 0.41
     if character in "mwMW@…" or unicodedata.east_asian_width(character) in "WF":
         return 1.0
-    return 0.84 if character in "+−×÷=⊙→←" else 0.7 if character.isupper() or character == "∇" else 0.635
+    if character in "+−×÷=⊙→←":
+        return 0.84
+    if character.isupper() or character == "∇":
+        return 0.7
+    return 0.635
 
 
-def extent(lines: list[Line]) -> tuple[float, float]:
-    return max((line.width for line in lines), default=0), sum(1.2 * line.points for line in lines)
+def extent(lines: list[Line]) -> Extent:
+    width = max((line.width for line in lines), default=0)
+    height = sum(1.2 * line.points for line in lines)
+    return Extent(width, height)
 
 
 def shortened(name: str) -> str:
@@ -78,15 +100,18 @@ def value_line(array: Array, most: int = 4) -> Line:
     flat = np.asarray(array).reshape(-1)
     with np.errstate(all="ignore"):
         mean = float(flat.mean(dtype=np.float64)) if flat.size else 0
-    exact = flat.dtype.kind != "f"
+    is_float = flat.dtype.kind == "f"
     if flat.size == 1:
-        text = str(flat[0]) if exact else number(mean)
+        text = number(mean) if is_float else str(flat[0])
     elif flat.size <= most:
-        text = "[" + "  ".join(str(item) if exact else number(item, 2) for item in flat.tolist()) + "]"
+        items = [number(item, 2) if is_float else str(item) for item in flat.tolist()]
+        text = "[" + "  ".join(items) + "]"
     else:
         text = f"mean {number(mean, 2)}"
-    return Line(text, 9, GREY if math.isfinite(mean) else ALARM)
+    colour = GREY if math.isfinite(mean) else ALARM
+    return Line(text, 9, colour)
 
 
 def gradient_line(size: float, name: str = "") -> Line:
-    return Line(f"∇{name} {number(size)}", 9, RED if math.isfinite(size) else ALARM, is_gradient=True)
+    colour = RED if math.isfinite(size) else ALARM
+    return Line(f"∇{name} {number(size)}", 9, colour, is_gradient=True)

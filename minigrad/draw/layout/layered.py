@@ -1,148 +1,110 @@
-"""Lay out boxes and wires from left to right, with `dot`."""
+"""Lay out any cell, or a graph with no time, from left to right. placement.py places the boxes, and this adds ports."""
 
-import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from minigrad.draw.layout.shapes import Curve, Interior, Point, Shape, give_one_size, rounded
-from minigrad.draw.render import GraphvizError, run_graphviz
+from minigrad.draw.layout.placement import Graph, Placement, numbered, place
+from minigrad.draw.layout.shapes import Interior, Point, give_one_size, rounded
 from minigrad.unroll.wiring import gathered
 
-_MOST_FOR_DOT = 400  # its time grows much faster than the graph
-_PAD, _LANE, _SLOPE = 12, 10, 20
-
-Edges = list[tuple[int, int]]
-Centres = dict[int, Point]
-Curves = dict[tuple[int, int], Curve]
-Leads = dict[int, list[Point]]  # for each port, the way from the cell's outline to where it was placed
+_PAD = 12
+_LANE = 10  # the room for the wire to one port on the bottom or the top
+_SLOPE = 20  # the room in which a state returns to the height at which it came in
+_STUB = 6  # the level piece of wire after that
 
 
-def _numbered(inside: Interior) -> tuple[list[Shape], Edges]:
-    boxes = [*inside.inlets, *inside.boxes, *inside.outlets]
-    numbers = {box: i for i, box in enumerate(boxes)}
-    return boxes, sorted({(numbers[wire.source], numbers[wire.target]) for wire in inside.wires})
+class _Outline(NamedTuple):
+    lower_left: Point
+    upper_right: Point
+    leads: dict[int, list[Point]]  # for each port, the path from the outline to where the port was placed
 
 
 def lay_out(steps: Sequence[Interior]) -> None:
     """Steps with the same boxes and wires get the same layout."""
-    for alike in gathered((_structure(inside), inside) for inside in steps).values():
-        _stamp(alike)
+    by_structure = gathered((_structure(inside), inside) for inside in steps)
+    for alike in by_structure.values():
+        _lay_out_alike(alike)
 
 
 def _structure(inside: Interior) -> tuple[object, ...]:
-    boxes, edges = _numbered(inside)
-    return *((box.role, box.role == "port" and box.caption) for box in boxes), *edges
+    graph = numbered(inside)
+    kinds = [(box.role, box.caption if box.role == "port" else None) for box in graph.boxes]
+    return *kinds, *graph.edges
 
 
-def _stamp(alike: Sequence[Interior]) -> None:
-    """Lay out the first, and stamp the result on all."""
-    first = alike[0]
-    boxes, edges = _numbered(first)
-    for twins in zip(*(_numbered(inside)[0] for inside in alike), strict=True):
-        give_one_size(twins)
-    centres, curves = _placed(first, boxes, edges)
-    low, high, leads = _outline(first, boxes, centres, curves)
-    middle = (low + high) / 2
-    for inside in alike:
-        inside.width, inside.height = (high - low).real, (high - low).imag
-        numbers = {box: i for i, box in enumerate(_numbered(inside)[0])}
-        for box, i in numbers.items():
-            box.at = (leads[i][0] if i in leads else centres[i]) - middle
-        for wire in inside.wires:
-            tail, head = numbers[wire.source], numbers[wire.target]
-            before = rounded(leads[tail])[:-1] if tail in leads else []
-            after = rounded(leads[head][::-1])[1:] if head in leads else []
-            wire.curve = [point - middle for point in before + curves[tail, head] + after]
+def _lay_out_alike(alike: Sequence[Interior]) -> None:
+    """Lay out the first, and copy the result to all."""
+    graphs = [numbered(inside) for inside in alike]
+    for copies in zip(*(graph.boxes for graph in graphs), strict=True):
+        give_one_size(copies)
+    placement = place(graphs[0])
+    outline = _outline(graphs[0], placement)
+    for graph in graphs:
+        _apply(graph, placement, outline)
 
 
-def _placed(first: Interior, boxes: list[Shape], edges: Edges) -> tuple[Centres, Curves]:
-    # A state that also leaves upward branches off on its way out.
-    exits = {box.nodes[0]: boxes.index(box) for box in reversed(first.outlets)}
-    branches = {boxes.index(box): exits[box.nodes[0]] for box in first.outlets}
-    laid = [(tail, head) for tail, head in edges if branches.get(head, head) == head]
-    try:
-        is_small = len(boxes) <= _MOST_FOR_DOT
-        centres, curves = _by_dot(first, boxes, laid, branches) if is_small else _by_depth(boxes, laid)
-    except GraphvizError:
-        centres, curves = _by_depth(boxes, laid)
-    for tail, head in set(edges) - set(laid):
-        centres[head], curves[tail, head] = centres[branches[head]], curves[tail, branches[head]]
-    return centres, curves
+def _apply(graph: Graph, placement: Placement, outline: _Outline) -> None:
+    inside, leads = graph.inside, outline.leads
+    size = outline.upper_right - outline.lower_left
+    middle = (outline.lower_left + outline.upper_right) / 2
+    inside.width = size.real
+    inside.height = size.imag
+    for box, i in graph.numbers.items():
+        at = leads[i][0] if i in leads else placement.centres[i]
+        box.at = at - middle
+    for wire in inside.wires:
+        tail = graph.numbers[wire.source]
+        head = graph.numbers[wire.target]
+        curve = placement.curves[tail, head]
+        if tail in leads:
+            curve = rounded(leads[tail])[:-1] + curve
+        if head in leads:
+            curve = curve + rounded(leads[head][::-1])[1:]
+        wire.curve = [point - middle for point in curve]
 
 
-def _outline(first: Interior, boxes: list[Shape], centres: Centres, curves: Curves) -> tuple[Point, Point, Leads]:
-    """The lower left and upper right corners, with a lane for each port on the bottom or the top, and the leads."""
-    halves = [complex(box.width, box.height) / 2 for box in boxes]
-    corners = [centres[i] + side * half for i, half in enumerate(halves) for side in (-1, 1)]
-    corners += [point for curve in curves.values() for point in curve]
-    below = [box for box in first.inlets if not box.caption]
-    above = [box for box in first.outlets if not box.caption]
-    left = min(point.real for point in corners) - _PAD - _LANE * len(below)
-    right = max(point.real for point in corners) + _PAD + _LANE * len(above)
-    bottom, top = min(point.imag for point in corners) - _PAD, max(point.imag for point in corners) + _PAD
-    heights = {box.caption: centres[boxes.index(box)].imag for box in first.inlets if box.caption}
-    leads: Leads = {}
-    for box in [*first.inlets, *first.outlets]:
-        port = centres[i := boxes.index(box)]
-        if not box.caption:
-            x = left + _PAD + _LANE * below.index(box) if box in below else right - _PAD - _LANE * above.index(box)
-            leads[i] = [complex(x, bottom if box in below else top), complex(x, port.imag), port]
-        elif box in first.inlets:
+def _bounding_box(graph: Graph, placement: Placement) -> tuple[Point, Point]:
+    """The lower left and the upper right corner of all the boxes and curves."""
+    points = []
+    for box, i in graph.numbers.items():
+        half = complex(box.width, box.height) / 2
+        points += [placement.centres[i] - half, placement.centres[i] + half]
+    for curve in placement.curves.values():
+        points += curve
+    xs = [point.real for point in points]
+    ys = [point.imag for point in points]
+    return complex(min(xs), min(ys)), complex(max(xs), max(ys))
+
+
+def _outline(graph: Graph, placement: Placement) -> _Outline:
+    """States enter on the left and leave on the right. Inputs enter at the bottom, and outputs leave at the top."""
+    inputs = [i for i in graph.inlets if not graph.boxes[i].caption]
+    outputs = [i for i in graph.outlets if not graph.boxes[i].caption]
+    low, high = _bounding_box(graph, placement)
+    left = low.real - _PAD - _LANE * len(inputs)
+    right = high.real + _PAD + _LANE * len(outputs)
+    bottom = low.imag - _PAD
+    top = high.imag + _PAD
+
+    leads = {}
+    state_heights = {}
+    for i in graph.inlets:
+        port = placement.centres[i]
+        if i in inputs:
+            x = left + _PAD + _LANE * inputs.index(i)
+            leads[i] = [complex(x, bottom), complex(x, port.imag), port]
+        else:
             leads[i] = [complex(left, port.imag), port]
+            state_heights[graph.boxes[i].caption] = port.imag
+    for i in graph.outlets:
+        port = placement.centres[i]
+        if i in outputs:
+            x = right - _PAD - _LANE * outputs.index(i)
+            leads[i] = [complex(x, top), complex(x, port.imag), port]
         else:  # a state leaves at the height at which it came, so that it runs straight from cell to cell
-            level = complex(right + _SLOPE, heights[box.caption])
-            leads[i] = [level + 6, level, complex(right, port.imag), port]
-    return complex(left, bottom), complex(right + _SLOPE + 6 if heights else right, top), leads
+            level = complex(right + _SLOPE, state_heights[graph.boxes[i].caption])
+            leads[i] = [level + _STUB, level, complex(right, port.imag), port]
 
-
-def _by_dot(inside: Interior, boxes: list[Shape], edges: Edges, branches: dict[int, int]) -> tuple[Centres, Curves]:
-    inlets = list(range(len(inside.inlets)))
-    outlets = list(dict.fromkeys(branches.values()))
-    gap = 0.28 if inlets else 0.5
-    lines = [f'digraph {{ rankdir=LR nodesep=0.2 ranksep={gap} node [fixedsize=true label=""] edge [dir=none]']
-    for i, box in enumerate(boxes):
-        if branches.get(i, i) == i:
-            form = "circle" if box.round else "box"
-            tall = 0.4 if box.role == "port" else box.height / 72
-            lines.append(f"{i} [shape={form} width={max(box.width / 72, 0.02):.3f} height={tall:.3f}]")
-    for tail, head in edges:
-        ports = " tailport=e" * (tail in inlets) + " headport=w" * (head in outlets)
-        lines.append(f"{tail} -> {head} [weight={1 if boxes[tail].role in ('port', 'weight') else 2}{ports}]")
-    # The states keep their order, above the inputs, and leave as nearly as may be at the height at which they came.
-    for rank, ports_ in (("source", inlets), ("sink", outlets)):
-        order = " ".join(f"{a} -> {b} [style=invis]" for a, b in itertools.pairwise(ports_))
-        lines.append(f"{{ rank={rank} {' '.join(map(str, ports_))} {order} }}")
-
-    centres, curves = {}, {}
-    for kind, *words in map(str.split, run_graphviz("\n".join([*lines, "}"]), "dot", "plain").decode().splitlines()):
-        if kind == "node":
-            centres[int(words[0])] = 72 * complex(float(words[1]), float(words[2]))
-        elif kind == "edge" and "invis" not in words:
-            tail, head, *numbers = int(words[0]), int(words[1]), *map(float, words[3 : 3 + 2 * int(words[2])])
-            curves[tail, head] = curve = [72 * point for point in map(complex, numbers[::2], numbers[1::2])]
-            curve[0] = centres[tail] if tail in inlets else curve[0]
-            curve[-1] = centres[head] if head in outlets else curve[-1]
-    return centres, curves
-
-
-def _by_depth(boxes: list[Shape], edges: Edges) -> tuple[Centres, Curves]:
-    """Plain columns, for a graph too large for `dot` and for a machine without it. Each box stands before its users."""
-    users = gathered(edges)
-    depths: dict[int, int] = {}
-    ages = [box.nodes[-1].serial if box.role != "port" else -1 for box in boxes]
-    for i in sorted(range(len(boxes)), key=lambda i: (bool(users[i]), -ages[i])):
-        depths[i] = max((depths.get(user, 0) + 1 for user in users[i]), default=0)
-    deepest = max(depths.values()) + 1
-    stacks = gathered((depths[i] if box.nodes else deepest, i) for i, box in enumerate(boxes))  # an inlet has no nodes
-
-    centres, x = {}, 0.0
-    for depth in sorted(stacks, reverse=True):
-        width, y = max(boxes[i].width for i in stacks[depth]), 0.0
-        for i in stacks[depth]:
-            centres[i] = complex(x + width / 2, y - boxes[i].height / 2)
-            y -= boxes[i].height + 20
-        x += width + 40
-    curves = {}
-    for tail, head in edges:
-        start, end = centres[tail] + boxes[tail].width / 2, centres[head] - boxes[head].width / 2
-        curves[tail, head] = [start, start + 24, end - 24, end]
-    return centres, curves
+    if state_heights:
+        right = right + _SLOPE + _STUB
+    return _Outline(complex(left, bottom), complex(right, top), leads)

@@ -1,57 +1,123 @@
-"""Right-angled wires between placed boxes: each takes the cheapest way along a grid of tracks (A* search)."""
+"""Maze routing: each wire takes the cheapest right-angled path between placed boxes, found by A* search."""
 
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from minigrad.draw.layout.shapes import Point, Shape
-from minigrad.unroll.wiring import gathered
 
-_BEND, _CROSSING, _OFF_CENTRE, _OVERLAP = 24, 14, 20, 2000  # each as so many points of length
-_SHARED = 0.6  # wires from one box like to run together
+# Each penalty costs as much as a wire of this length.
+_BEND = 24
+_CROSSING = 14
+_OFF_CENTRE = 20
+_OVERLAP = 2000
+_SHARED = 0.6  # the cost of a unit of length where wires from one box run together
+
+
+class _Candidate(NamedTuple):
+    """A path so far. The heap orders these by `estimate`, and then by `serial`."""
+
+    estimate: float  # of the cost of the whole path
+    serial: int
+    cost: float
+    path: list[Point]
+    heading: complex  # the direction of the last move, or 0
 
 
 class Maze:
-    """The tracks `xs` and `ys` run through the centre of every box, and between the boxes."""
+    """The grid lines `xs` and `ys` run through the centre of every box, and between the boxes."""
 
     def __init__(self, boxes: Sequence[Shape], xs: Iterable[float], ys: Iterable[float]) -> None:
-        xs, ys = sorted(xs), sorted(ys)
-        lines = [[complex(x, y) for x in xs] for y in ys[1:-1]] + [[complex(x, y) for y in ys] for x in xs[1:-1]]
-        stretches = itertools.chain.from_iterable(map(itertools.pairwise, lines))
-        self.next = gathered(move for a, b in stretches for move in [(a, b), (b, a)])
-        self.box_at = {point: box for box in boxes for point in self.next if box.covers(point, 3)}
-        self.taken: dict[Point | frozenset[Point], Shape] = {}  # points and stretches, by the source of their wire
+        self.neighbours = _grid_graph(sorted(xs), sorted(ys))
+        self.box_at: dict[Point, Shape] = {}
+        for box in boxes:
+            for point in self.neighbours:
+                if box.covers(point, 3):
+                    self.box_at[point] = box
+        # For the points and segments that wires have taken, the source of the wire.
+        self.point_owners: dict[Point, Shape] = {}
+        self.segment_owners: dict[frozenset[Point], Shape] = {}
 
-    def way(self, source: Shape, target: Shape) -> list[Point]:
-        """From inside the one to inside the other: the ends and the corners."""
-        ends, tie = self._doors(target), itertools.count()
-        waiting = sorted((cost, next(tie), cost, [point], 0j) for point, cost in self._doors(source).items())  # a heap
+    def route(self, source: Shape, target: Shape) -> list[Point]:
+        """The ends and the corners of a new wire. It starts inside the source and ends inside the target."""
+        path = self._cheapest_path(source, target)
+        for point in path[1:-1]:
+            self.point_owners[point] = source
+        for segment in itertools.pairwise(path):
+            self.segment_owners[frozenset(segment)] = source
+
+        corners = []
+        for before, point, after in zip(path, path[1:], path[2:], strict=False):
+            if before.real != after.real and before.imag != after.imag:
+                corners.append(point)
+        return [path[0], *corners, path[-1]]
+
+    def _cheapest_path(self, source: Shape, target: Shape) -> list[Point]:
+        ends = self._terminals(target)
+        serials = itertools.count()
+        waiting: list[_Candidate] = []
+        for point, cost in self._terminals(source).items():
+            heapq.heappush(waiting, _Candidate(cost, next(serials), cost, [point], 0j))
+
         seen = set()
-        while (best := heapq.heappop(waiting))[3][-1] not in ends:
-            _, _, cost, path, heading = best
-            if (here := path[-1], heading) in seen:
+        while True:
+            best = heapq.heappop(waiting)
+            here = best.path[-1]
+            if here in ends:
+                return best.path
+            if (here, best.heading) in seen:
                 continue
-            seen.add((here, heading))
-            for there in self.next[here]:
-                onward = (there - here) / abs(there - here)
-                total = cost + self._cost(here, there, source) + ends.get(there, 0)
-                total += _BEND if heading and onward != heading else 0
-                total += _OVERLAP if self.box_at.get(there, source) not in (source, target) else 0
-                left = abs((target.at - there).real) + abs((target.at - there).imag)
-                heapq.heappush(waiting, (total + _SHARED * left, next(tie), total, [*path, there], onward))
-        path = best[3]
-        self.taken |= dict.fromkeys([*path[1:-1], *map(frozenset, itertools.pairwise(path))], source)
-        triples = zip(path, path[1:], path[2:], strict=False)
-        return [path[0], *(b for a, b, c in triples if a.real != c.real and a.imag != c.imag), path[-1]]
+            seen.add((here, best.heading))
+            for there in self.neighbours[here]:
+                heading = (there - here) / abs(there - here)
+                cost = best.cost + self._segment_cost(here, there, source) + ends.get(there, 0)
+                if best.heading and heading != best.heading:
+                    cost += _BEND
+                if self.box_at.get(there) not in (None, source, target):
+                    cost += _OVERLAP
+                estimate = cost + _SHARED * _manhattan(target.at - there)
+                heapq.heappush(waiting, _Candidate(estimate, next(serials), cost, [*best.path, there], heading))
 
-    def _cost(self, here: Point, there: Point, source: Shape) -> float:
-        owner = self.taken.get(frozenset((here, there)))
+    def _segment_cost(self, here: Point, there: Point, source: Shape) -> float:
+        length = abs(there - here)
+        owner = self.segment_owners.get(frozenset((here, there)))
         if owner is source:
-            return _SHARED * abs(there - here)
-        crossing = _CROSSING if self.taken.get(there, source) is not source else 0
-        return abs(there - here) + crossing + (_OVERLAP if owner else 0)
+            return _SHARED * length
+        cost = length
+        if self.point_owners.get(there) not in (None, source):
+            cost += _CROSSING
+        if owner is not None:
+            cost += _OVERLAP
+        return cost
 
-    def _doors(self, box: Shape) -> dict[Point, float]:
-        """Where a wire may end: at the centre or, in a wide box, beside it."""
-        beside = [point for point in self.next if box.covers(point, -6) and point.imag == box.at.imag]
-        return dict.fromkeys([] if box.round else beside, _OFF_CENTRE) | {box.at: 0}
+    def _terminals(self, box: Shape) -> dict[Point, float]:
+        """Where a wire may end, and at what cost: at the centre or, in a wide box, beside it."""
+        terminals: dict[Point, float] = {}
+        if not box.round:
+            for point in self.neighbours:
+                if point.imag == box.at.imag and box.covers(point, -6):
+                    terminals[point] = _OFF_CENTRE
+        terminals[box.at] = 0
+        return terminals
+
+
+def _grid_graph(xs: list[float], ys: list[float]) -> dict[Point, list[Point]]:
+    """The neighbours of each crossing. No wire runs along the outermost lines, which are the cell's outline."""
+    lines = []
+    for y in ys[1:-1]:
+        lines.append([complex(x, y) for x in xs])
+    for x in xs[1:-1]:
+        lines.append([complex(x, y) for y in ys])
+
+    neighbours = defaultdict(list)
+    for line in lines:
+        for first, second in itertools.pairwise(line):
+            neighbours[first].append(second)
+            neighbours[second].append(first)
+    return neighbours
+
+
+def _manhattan(offset: Point) -> float:
+    return abs(offset.real) + abs(offset.imag)

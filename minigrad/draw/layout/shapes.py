@@ -5,7 +5,7 @@ The parts are copies, so that laying out leaves the diagram as it was.
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,20 +16,32 @@ from minigrad.draw.text import extent
 Point = complex
 Curve = list[Point]  # cubic Bézier pieces: a start, and three points for each piece
 
+LEFT = -1
+RIGHT = 1
+
 
 def rounded(corners: Sequence[Point], radius: float = 8) -> Curve:
-    """Straight lines through the points, with the corners taken off."""
-    points = [corners[0], *(b for a, b in itertools.pairwise(corners) if abs(b - a) > 0.01)]
+    """Straight lines through the points, with rounded corners."""
+    points = [corners[0]]
+    for previous, point in itertools.pairwise(corners):
+        if abs(point - previous) > 0.01:
+            points.append(point)
+
     curve = [points[0]]
     for before, corner, after in zip(points, points[1:], points[2:], strict=False):
         cut = min(radius, abs(corner - before) / 2, abs(after - corner) / 2)
-        start, end = toward(corner, before, cut), toward(corner, after, cut)
-        curve += [curve[-1], start, start, corner, corner, end]
-    return [*curve, curve[-1], points[-1], points[-1]]
+        start = toward(corner, before, cut)
+        end = toward(corner, after, cut)
+        curve += [curve[-1], start, start]  # a straight piece
+        curve += [corner, corner, end]  # the bend
+    curve += [curve[-1], points[-1], points[-1]]
+    return curve
 
 
 def toward(start: Point, goal: Point, distance: float) -> Point:
-    return start + (goal - start) * distance / (abs(goal - start) or 1)
+    """The point at this distance from `start`, in the direction of `goal`."""
+    offset = goal - start
+    return start + offset * distance / (abs(offset) or 1)
 
 
 @dataclass(eq=False)
@@ -46,9 +58,13 @@ class Shape(Box):
         width, height = extent(self.lines)
         self.round = self.round and width < 38 and height < 42
         if self.round:
-            self.width = self.height = max(math.hypot(width, 0.8 * height) + 4, 22 if self.role == "op" else 30)
+            least = 22 if self.role == "op" else 30
+            diameter = max(math.hypot(width, 0.8 * height) + 4, least)
+            self.width = diameter
+            self.height = diameter
         else:
-            self.width, self.height = max(width + 10, 28), height + 6
+            self.width = max(width + 10, 28)
+            self.height = height + 6
 
     def covers(self, point: Point, margin: float = 0) -> bool:
         """Whether the point lies within its rectangle, grown by the margin."""
@@ -56,12 +72,19 @@ class Shape(Box):
         return abs(offset.real) < self.width / 2 + margin and abs(offset.imag) < self.height / 2 + margin
 
     def rim(self, inside: Point, outside: Point) -> Point:
-        """Where the line between the two points crosses the outline."""
+        """Where the line between the two points crosses the outline, found by bisection."""
         for _ in range(12):
             middle = (inside + outside) / 2
-            is_inside = abs(middle - self.at) < self.width / 2 if self.round else self.covers(middle)
-            inside, outside = (middle, outside) if is_inside else (inside, middle)
+            if self._contains(middle):
+                inside = middle
+            else:
+                outside = middle
         return outside
+
+    def _contains(self, point: Point) -> bool:
+        if self.round:
+            return abs(point - self.at) < self.width / 2
+        return self.covers(point)
 
 
 @dataclass(eq=False)
@@ -88,32 +111,53 @@ class Interior(Inside):
     width: float = 0
     height: float = 0
 
-    def move(self, to: Callable[[Point], Point], ports: Sequence[Shape] = ()) -> None:
-        """Its boxes and wires, and only the ports that are given: a port counts from its cell's centre."""
-        for box in [*self.boxes, *ports]:
-            box.at = to(box.at)
+    def move_by(self, offset: Point) -> None:
+        """The ports do not move: a port's position always counts from its cell's centre."""
+        for box in self.boxes:
+            box.at += offset
         for wire in self.wires:
-            wire.curve = list(map(to, wire.curve))
+            wire.curve = [point + offset for point in wire.curve]
+
+    def mirror(self) -> None:
+        """Swap left and right, for a cell that runs against time."""
+        for box in [*self.boxes, *self.inlets, *self.outlets]:
+            box.at = _mirrored(box.at)
+        for wire in self.wires:
+            wire.curve = [_mirrored(point) for point in wire.curve]
+
+
+def _mirrored(point: Point) -> Point:
+    return complex(-point.real, point.imag)
 
 
 def shaped(inside: Inside, shapes: dict[Box, Shape]) -> Interior:
     """A shape for each box, fitted to its label, and an arrow for each wire. `shapes` collects them, ports included."""
     for box in [*inside.boxes, *inside.inlets, *inside.outlets]:
-        shape = shapes[box] = Shape(**vars(box))
-        shape.inside = shaped(box.inside, shapes) if box.inside else None
+        shapes[box] = Shape(**vars(box))
+        if box.inside:
+            shapes[box].inside = shaped(box.inside, shapes)
     for box in inside.boxes:
         shapes[box].fit()
-    boxes, inlets, outlets = ([shapes[box] for box in part] for part in (inside.boxes, inside.inlets, inside.outlets))
-    return Interior(boxes, [_arrow(wire, shapes) for wire in inside.wires], inlets, outlets)
+    return Interior(
+        boxes=[shapes[box] for box in inside.boxes],
+        wires=[_arrow(wire, shapes) for wire in inside.wires],
+        inlets=[shapes[port] for port in inside.inlets],
+        outlets=[shapes[port] for port in inside.outlets],
+    )
 
 
 def _arrow(wire: Wire, shapes: dict[Box, Shape]) -> Arrow:
-    fields: dict[str, Any] = {name: shapes[x] if isinstance(x, Box) else x for name, x in vars(wire).items()}
+    """A copy of the wire, with shapes in place of its boxes."""
+    fields: dict[str, Any] = {}
+    for name, value in vars(wire).items():
+        fields[name] = shapes[value] if isinstance(value, Box) else value
     return Arrow(**fields)
 
 
-def give_one_size(twins: Sequence[Shape]) -> None:
-    """The same box in several steps is as large in each, so that the steps can share a layout."""
-    width, height = max(box.width for box in twins), max(box.height for box in twins)
-    for box in twins:
-        box.width, box.height = width, height
+def give_one_size(copies: Sequence[Shape]) -> None:
+    """Make the same box equally large in every step, so that the steps can share a layout."""
+    width = max(box.width for box in copies)
+    height = max(box.height for box in copies)
+    for box in copies:
+        box.width = width
+        box.height = height

@@ -2,37 +2,36 @@
 
 dot       shapes, text and curves as DOT statements
 scale     the size of a gradient as a colour and a width
-arrows    an arrow and its gradient, and the loop of a rolled-up cell
-margins   headings, the rows' names, strips, the legend and the title
+arrows    an arrow, its gradient and its label
+loops     the loop of a rolled-up cell
+strips    each step's share of a weight's gradient, as bars
+margins   headings, the rows' names, the legend and the title
 """
 
 from minigrad.draw.frames import Frame
 from minigrad.draw.layout import Layout
+from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import Interior
 from minigrad.draw.options import Options
 from minigrad.draw.paint import margins
-from minigrad.draw.paint.arrows import paint_arrow, paint_loops, paint_remarks
+from minigrad.draw.paint.arrows import paint_arrow, paint_labels
 from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.loops import paint_loops
 from minigrad.draw.paint.scale import Scale
+from minigrad.draw.paint.strips import paint_strips
 
 
 def paint(layout: Layout, options: Options, frame: Frame) -> Dot:
     diagram, grid = layout.diagram, layout.grid
-    shares = [share for strip in diagram.strips for share in strip.shares.values()]
-    sizes = [*shares, *(arrow.gradient for arrow in layout.arrows if arrow.gradient)]
-    dot = Dot(Scale(sizes, options.scale), options.language)
-    middle = (grid.slots[0].left + grid.slots[-1].right) / 2 if grid else 0
-    are_cells_closed = grid is not None and all(shape.inside is None for shape in layout.outermost.boxes)
-    if grid:
-        margins.paint_steps(dot, grid, diagram, has_panels=are_cells_closed and not options.rolled)
-    _paint_interior(dot, layout.outermost, diagram.has_grads, frame, in_pairs=are_cells_closed)
-    if grid:
-        for cell in layout.outermost.boxes:
-            if options.rolled and cell.step:
-                paint_loops(dot, cell, layout.arrows)
-        paint_remarks(dot, layout.outermost.wires, are_cells_closed, frame)
-        margins.paint_rows(dot, grid, diagram)
-        margins.paint_strips(dot, grid, diagram.strips, frame)
+    scale = Scale(_gradient_sizes(layout), options.scale)
+    dot = Dot(scale, options.language)
+    if grid is None:
+        _paint_interior(dot, layout.outermost, frame)
+        middle = 0.0
+    else:
+        _paint_grid(dot, layout, grid, frame, options.rolled)
+        middle = (grid.slots[0].left + grid.slots[-1].right) / 2
+
     if diagram.has_grads and options.legend is not False:
         margins.paint_legend(dot, middle)
     margins.paint_note(dot, middle, diagram.note)
@@ -41,7 +40,28 @@ def paint(layout: Layout, options: Options, frame: Frame) -> Dot:
     return dot
 
 
-def _paint_interior(dot: Dot, interior: Interior, has_grads: bool, frame: Frame, in_pairs: bool = False) -> None:
+def _gradient_sizes(layout: Layout) -> list[float]:
+    sizes = [arrow.gradient for arrow in layout.arrows if arrow.gradient]
+    for strip in layout.diagram.strips:
+        sizes += strip.shares.values()
+    return sizes
+
+
+def _paint_grid(dot: Dot, layout: Layout, grid: Grid, frame: Frame, is_rolled: bool) -> None:
+    diagram = layout.diagram
+    are_cells_closed = all(shape.inside is None for shape in grid.boxes)
+    margins.paint_steps(dot, grid, diagram, has_panels=are_cells_closed and not is_rolled)
+    _paint_interior(dot, layout.outermost, frame, in_pairs=are_cells_closed and diagram.has_grads)
+    if is_rolled:
+        for box in grid.boxes:
+            if box.step:
+                paint_loops(dot, box, layout.arrows)
+    paint_labels(dot, grid.wires, are_cells_closed, frame)
+    margins.paint_rows(dot, grid, diagram)
+    paint_strips(dot, grid, diagram.strips, frame)
+
+
+def _paint_interior(dot: Dot, interior: Interior, frame: Frame, in_pairs: bool = False) -> None:
     for shape in interior.boxes:
         with dot.only_if(frame.has_value(shape)):
             if shape.inside is None:
@@ -49,8 +69,8 @@ def _paint_interior(dot: Dot, interior: Interior, has_grads: bool, frame: Frame,
             else:
                 fill = "#f1f8f2" if shape.direction > 0 else "#eef8f8"
                 dot.panel(shape.at, shape.width, shape.height, fill, shape.id)
-                _paint_interior(dot, shape.inside, has_grads, Frame(backward=not frame.has_gradient(shape)))
+                _paint_interior(dot, shape.inside, frame.within(shape))
     for arrow in interior.wires:
         if arrow.links:
             with dot.only_if(frame.has_value(arrow.target)):
-                paint_arrow(dot, arrow, in_pairs, has_grads, frame.has_gradient(arrow.target))
+                paint_arrow(dot, arrow, in_pairs, is_reached=frame.has_gradient(arrow.target))

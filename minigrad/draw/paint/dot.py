@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import graphviz
 
@@ -18,7 +18,19 @@ _UNSEEN = "shape=point width=0 height=0 style=invis"
 FILLS = {
     "input": "#dbeafe", "state": "#ffffff", "weight": "#dfe1f7", "cell": "#dff2e1", "reverse": "#d8f0f0",
     "gate": "#fff3c4", "op": "#ffffff", "layer": "#ffffff", "output": "#ebdcf9", "loss": "#fde2e4", "fold": "#ffffff",
-}  # fmt: skip
+}
+
+
+class Rectangle(NamedTuple):
+    x: float  # of its centre
+    y: float
+    width: float
+    height: float
+
+
+class _Halo(NamedTuple):
+    width: float
+    statement: str
 
 
 class Dot:
@@ -27,26 +39,28 @@ class Dot:
     def __init__(self, scale: Scale, language: str) -> None:
         self.scale, self.language = scale, language
         self._panels: list[str] = []
-        self._halos: list[tuple[float, str]] = []
+        self._halos: list[_Halo] = []
         self._marks: list[str] = []
         self._hiding = ""
         self._serial = itertools.count()
-        self.taken: list[tuple[float, float, float, float]] = []  # x, y, width and height of what is painted
+        self.taken: list[Rectangle] = []  # by what is painted so far
         self.left = self.bottom = math.inf
         self.right = self.top = -math.inf
 
     @contextmanager
     def only_if(self, is_shown: bool) -> Iterator[None]:
-        """What is painted within takes its room even if it does not show, so that all frames have one size."""
+        """Hide what is painted in this block unless `is_shown`. It still takes room, so all frames have one size."""
         before = self._hiding
         self._hiding = before if is_shown else " style=invis"
         yield
         self._hiding = before
 
     def _cover(self, centre: Point, width: float = 0, height: float = 0) -> None:
-        self.taken.append((centre.real, centre.imag, width, height))
-        self.left, self.right = min(self.left, centre.real - width / 2), max(self.right, centre.real + width / 2)
-        self.bottom, self.top = min(self.bottom, centre.imag - height / 2), max(self.top, centre.imag + height / 2)
+        self.taken.append(Rectangle(centre.real, centre.imag, width, height))
+        self.left = min(self.left, centre.real - width / 2)
+        self.right = max(self.right, centre.real + width / 2)
+        self.bottom = min(self.bottom, centre.imag - height / 2)
+        self.top = max(self.top, centre.imag + height / 2)
 
     def _node(self, name: str, at: Point, width: float, height: float, attributes: str) -> None:
         self._cover(at, width, height)
@@ -55,8 +69,13 @@ class Dot:
         self._marks.append(f'\t{name} [id={name} pos="{_xy(at)}" {size} {attributes}{self._hiding}]\n')
 
     def shape(self, shape: Shape, has_gradient: bool) -> None:
-        lines = [x if has_gradient or not x.is_gradient else x._replace(text="", colour=INK) for x in shape.lines]
-        style = "filled" + ("" if shape.round else ",rounded") + (",dashed" if shape.role == "fold" else "")
+        lines = []
+        for line in shape.lines:
+            is_hidden = line.is_gradient and not has_gradient
+            lines.append(line._replace(text="", colour=INK) if is_hidden else line)
+        style = "filled" if shape.round else "filled,rounded"
+        if shape.role == "fold":
+            style += ",dashed"
         look = f'class="{shape.role}" style="{style}" fillcolor="{FILLS[shape.role]}"'
         if shape.round:
             look += " shape=circle"
@@ -65,13 +84,15 @@ class Dot:
         self._node(shape.id, shape.at, shape.width, shape.height, f"{look} label={_label(lines)}")
 
     def text(self, at: Point, *lines: Line, align: int = 0, name: str = "") -> None:
-        """With `align` 1 the text starts at the point, and with −1 it ends there."""
+        """With `align` RIGHT (1) the text stands to the right of the point, and with LEFT (−1) to its left."""
         width, height = extent(list(lines))
-        self._node(name, at + align * width / 2, width, height, f'class="text" shape=none label={_label(lines)}')
+        centre = at + align * width / 2
+        self._node(name, centre, width, height, f'class="text" shape=none label={_label(lines)}')
 
-    def _occupy(self, curve: Curve, width: float) -> None:
-        for a, b in itertools.pairwise(curve[::3]):
-            self._cover((a + b) / 2, abs((a - b).real) + width, abs((a - b).imag) + width)
+    def _cover_curve(self, curve: Curve, width: float) -> None:
+        for start, end in itertools.pairwise(curve[::3]):
+            size = end - start
+            self._cover((start + end) / 2, abs(size.real) + width, abs(size.imag) + width)
 
     def bar(self, centre: Point, width: float, height: float, colour: str) -> None:
         self._node("", centre, width, height, f'class="bar" style=filled penwidth=0 fillcolor="{colour}" label=""')
@@ -85,15 +106,17 @@ class Dot:
         self._panels.append(f"\tsubgraph cluster_{name} {{ {body} }}\n")
 
     def arrow(self, curve: Curve, name: str, ends: Sequence[str], head: bool, dashed: bool) -> None:
-        """A value flowing forward."""
-        self._occupy(curve, 3)
+        """A value flowing forward. `ends` are the ids of its two nodes, or "" where it has none."""
+        self._cover_curve(curve, 3)
         tail, tip = (end or "origin" for end in ends)
         look = " style=dashed" if dashed else ""
-        self._marks.append(f'\t{tail} -> {tip} [id={name} pos="{_spline(curve, 6.5 * head)}"{look}{self._hiding}]\n')
+        spline = _spline(curve, 6.5 if head else 0)
+        self._marks.append(f'\t{tail} -> {tip} [id={name} pos="{spline}"{look}{self._hiding}]\n')
 
     def gradient_arrow(self, curve: Curve, size: float, name: str) -> None:
         """A gradient flowing back, beside the value's arrow."""
-        width, tip = self.scale.width(size), curve[-1]
+        width = self.scale.width(size)
+        tip = curve[-1]
         length = 6 + 1.2 * width
         direction = toward(0, tip - curve[-3], 1)
         base = tip - length * direction
@@ -105,18 +128,23 @@ class Dot:
 
     def stroke(self, curve: Curve, size: float, width: float, name: str, paler: float = 0) -> None:
         """A gradient's line, under the values' arrows. Along one of them, it is a halo."""
-        self._occupy(curve, width + 1)
+        self._cover_curve(curve, width + 1)
         dashes = "" if math.isfinite(size) else " style=dashed"
         look = f'color="{self.scale.colour(size, paler)}" penwidth={width:.1f}{dashes}{self._hiding}'
-        self._halos.append((width, f'\torigin -> origin [id="{name}" class="grad" pos="{_spline(curve, 0)}" {look}]\n'))
+        statement = f'\torigin -> origin [id="{name}" class="grad" pos="{_spline(curve, 0)}" {look}]\n'
+        self._halos.append(_Halo(width, statement))
 
     def inches(self) -> tuple[float, float]:
         """Width and height, with the padding."""
-        return (self.right - self.left + 2 * _PAD) / 72, (self.top - self.bottom + 2 * _PAD) / 72
+        width = self.right - self.left + 2 * _PAD
+        height = self.top - self.bottom + 2 * _PAD
+        return width / 72, height / 72
 
     def digraph(self) -> Any:
-        low, high = _xy(complex(self.left, self.bottom)), _xy(complex(self.right, self.top))
-        halos = [statement for _, statement in sorted(self._halos, key=lambda halo: halo[0])]
+        low = _xy(complex(self.left, self.bottom))
+        high = _xy(complex(self.right, self.top))
+        thinnest_first = sorted(self._halos, key=lambda halo: halo.width)
+        halos = [halo.statement for halo in thinnest_first]
         graph = graphviz.Digraph("minigrad", edge_attr={"color": "#39424e", "arrowsize": "0.65"})
         graph.graph_attr.update(layout="nop2", bb=f"{low},{high}", pad=f"{_PAD / 72:.3f}", outputorder="edgesfirst")
         graph.node_attr.update(shape="box", fixedsize="shape", margin="0", fontname=FONT, color="#556070")
@@ -138,6 +166,8 @@ def _spline(curve: Curve, head: float) -> str:
     if not head:
         return " ".join(map(_xy, curve))
     tip = curve[-1]
-    before = next((point for point in reversed(curve) if abs(point - tip) > 0.5), tip - 1)
+    earlier = [point for point in curve if abs(point - tip) > 0.5]
+    before = earlier[-1] if earlier else tip - 1
     base = toward(tip, before, head)
-    return f"e,{_xy(tip)} " + " ".join(_xy(base if abs(point - tip) < head else point) for point in curve)
+    shortened = [base if abs(point - tip) < head else point for point in curve]
+    return f"e,{_xy(tip)} " + " ".join(map(_xy, shortened))

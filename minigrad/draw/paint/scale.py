@@ -12,38 +12,62 @@ _STOPS = np.array([(253, 219, 126), (253, 165, 76), (243, 100, 60), (214, 44, 62
 
 
 class Scale:
-    """Logarithmic, from the smallest gradient in one picture to the largest, over at least a factor of ten.
+    """A logarithmic scale from the smallest gradient in a picture to the largest, over at least a factor of ten.
 
-    Or between the user's two `ends`. What lies beyond one looks like it, as does an outlier far below the rest: one
-    past Tukey's outer fence, three interquartile ranges under the first quartile.
+    The user may fix its two `ends`. A gradient beyond an end looks like that end.
     """
 
     def __init__(self, sizes: Sequence[float], ends: tuple[float, float] | None = None) -> None:
-        logs = [math.log10(abs(size)) for size in sizes if size and math.isfinite(size)]
         self.has_alarm = not all(map(math.isfinite, sizes))
-        self.high = min(max(logs, default=0), 308)
-        first, third = np.percentile(logs or [0], [25, 75])
-        self.low = min([self.high - 1, *(log for log in logs if log > first - 3 * max(third - first, 1))])
         if ends:
             self.low, self.high = map(math.log10, ends)
+        else:
+            logs = [math.log10(abs(size)) for size in sizes if size and math.isfinite(size)]
+            self.high = min(max(logs, default=0), 308)  # 1e309 overflows
+            self.low = min([self.high - 1, *_without_low_outliers(logs)])
 
     def fraction(self, size: float) -> float:
+        """Its position on the scale, from 0 to 1."""
         if not math.isfinite(size):
             return 1
-        return min(max((math.log10(abs(size)) - self.low) / (self.high - self.low or 1), 0), 1) if size else 0
+        if size == 0:
+            return 0
+        length = self.high - self.low or 1
+        position = (math.log10(abs(size)) - self.low) / length
+        return min(max(position, 0), 1)
 
     def colour(self, size: float, paler: float = 0) -> str:
+        """`paler` is the fraction of white to mix in."""
         if not math.isfinite(size):
             return ALARM
-        mixed = [np.interp(self.fraction(size), np.linspace(0, 1, len(stops)), stops) for stops in _STOPS.T]
-        return "#" + "".join(f"{round(channel + paler * (255 - channel)):02x}" for channel in mixed)
+        fraction = self.fraction(size)
+        positions = np.linspace(0, 1, len(_STOPS))
+        colour = "#"
+        for stops in _STOPS.T:  # red, green and blue
+            channel = np.interp(fraction, positions, stops)
+            channel += paler * (255 - channel)
+            colour += f"{round(channel):02x}"
+        return colour
 
     def width(self, size: float) -> float:
         return 1.5 + 3.5 * self.fraction(size)
 
     def ticks(self) -> list[float]:
         """Three to five round sizes, for the legend."""
-        top, bottom = math.floor(self.high), math.ceil(self.low)
+        top = math.floor(self.high)
+        bottom = math.ceil(self.low)
         if top - bottom < 2:
-            return sorted({float(f"{10.0**power:.1g}") for power in (self.low, (self.low + self.high) / 2, self.high)})
-        return [10.0**power for power in range(top, bottom - 1, -math.ceil((top - bottom) / 4))][::-1]
+            middle = (self.low + self.high) / 2
+            sizes = [10.0**power for power in (self.low, middle, self.high)]
+            return sorted({float(f"{size:.1g}") for size in sizes})
+        stride = math.ceil((top - bottom) / 4)
+        return sorted(10.0**power for power in range(top, bottom - 1, -stride))
+
+
+def _without_low_outliers(logs: list[float]) -> list[float]:
+    """Drop what lies below Tukey's outer fence: three interquartile ranges under the first quartile."""
+    if not logs:
+        return []
+    first_quartile, third_quartile = np.percentile(logs, [25, 75])
+    fence = first_quartile - 3 * max(third_quartile - first_quartile, 1)
+    return [log for log in logs if log > fence]

@@ -1,0 +1,164 @@
+"""Give each box a level: its place in the grid from bottom to top.
+
+A series is the same box in every step, and all its boxes share a level. This is longest-path layering: each series
+gets the lowest level that is above all that feed it.
+"""
+
+from collections.abc import Hashable, Sequence
+from graphlib import TopologicalSorter
+from typing import NamedTuple, TypeAlias
+
+from minigrad.draw.boxes.parts import by_ends
+from minigrad.draw.layout.shapes import Arrow, Shape
+from minigrad.draw.layout.slots import Slots
+from minigrad.engine import reachable
+from minigrad.unroll.wiring import gathered
+
+Series: TypeAlias = Hashable
+
+
+class _Constraint(NamedTuple):
+    """`upper` stands at least `rise` levels above `lower`."""
+
+    lower: Series
+    upper: Series
+    rise: int
+
+
+def assign_levels(
+    boxes: Sequence[Shape], wires: Sequence[Arrow], slots: Slots, times: dict[int, int]
+) -> dict[Shape, int]:
+    """The levels count from 0, and none is empty."""
+    members = gathered((box.series, box) for box in boxes if box not in slots.on_top)
+    layering = _Layering(members, _constraints(boxes, wires, times), slots)
+    layering.stack(floors={})
+    layering.stack(floors=layering.encoder_floors())
+    layering.raise_inputs()
+
+    used = sorted(set(layering.levels.values()))
+    levels = {}
+    for series, its_boxes in members.items():
+        for box in its_boxes:
+            levels[box] = used.index(layering.levels[series])
+    for level, box in enumerate(slots.on_top, len(used)):
+        levels[box] = level
+    return levels
+
+
+def _constraints(boxes: Sequence[Shape], wires: Sequence[Arrow], times: dict[int, int]) -> list[_Constraint]:
+    arriving, leaving = by_ends(wires)
+    constraints = []
+    for wire in wires:
+        if _leads_up(wire, times, is_source_computed=bool(arriving[wire.source])):
+            rise = 0 if _is_horizontal(wire, arriving[wire.target]) else 1
+            constraints.append(_Constraint(wire.source.series, wire.target.series, rise))
+
+    # Attention stands between a cell and the cell's other inputs.
+    attention_wires = [wire for box in boxes if box.attention for wire in leaving[box] if wire.target.step]
+    for wire in attention_wires:
+        attention, cell = wire.source, wire.target
+        for other in arriving[cell]:
+            if other.source.column == attention.column:
+                constraints.append(_Constraint(other.source.series, attention.series, 1))
+    return constraints
+
+
+def _leads_up(wire: Arrow, times: dict[int, int], is_source_computed: bool) -> bool:
+    """False for a wire to a later step, and for one that brings an encoder's results to a decoder's steps."""
+    start, end = wire.source.column, wire.target.column
+    if end is None or start == end:
+        return True
+    if start is None:
+        return bool(wire.state) or not is_source_computed
+    joins_two_sequences = start - times[start] != end - times[end]
+    return bool(wire.state) and joins_two_sequences
+
+
+def _is_horizontal(wire: Arrow, arriving_at_target: list[Arrow]) -> bool:
+    """A state comes in from the side. There is room there for constant states, or for one box that computes them."""
+    if not wire.state:
+        return False
+    if wire.source.step or wire.source.role == "state":
+        return True
+    feeders = {other.source for other in arriving_at_target if other.state}
+    return len(feeders) == 1
+
+
+class _Layering:
+    """The level of each series. `below[a][b]` is the least number of levels by which a stands above b."""
+
+    def __init__(self, members: dict[Series, list[Shape]], constraints: list[_Constraint], slots: Slots) -> None:
+        self.members = members
+        self.below = _without_cycles(constraints, list(members))
+        self.order = list(TopologicalSorter(self.below).static_order())
+        self.levels: dict[Series, int] = {}
+        self.cells = {series for series, boxes in members.items() if boxes[0].step}
+        self.attention = {series for series, boxes in members.items() if boxes[0].attention}
+        self.extents: dict[Series, range] = {}  # the slots from its first box to its last
+        for series, boxes in members.items():
+            indices = [slots.of[box].index for box in boxes]
+            self.extents[series] = range(min(indices), max(indices) + 1)
+
+    def stack(self, floors: dict[Series, int]) -> None:
+        """Put each series on the lowest free level that its constraints and its floor allow."""
+        self.levels = {}
+        for series in self.order:
+            level = floors.get(series, 0)
+            for lower, rise in self.below[series].items():
+                level = max(level, self.levels[lower] + rise)
+            while self._is_taken(series, level):
+                level += 1
+            self.levels[series] = level
+
+    def encoder_floors(self) -> dict[Series, int]:
+        """For each encoder, the level of the decoder that takes its state."""
+        floors = {}
+        for decoder in self.order:
+            if decoder not in self.cells:
+                continue
+            for encoder, rise in self.below[decoder].items():
+                if encoder in self.cells and rise == 0:
+                    floors[encoder] = self.levels[decoder]
+        return floors
+
+    def raise_inputs(self) -> None:
+        """Move a cell's inputs up to just below it, and h₀ up to its level."""
+        after_cells = set(self.cells)
+        for series in self.order:
+            if not after_cells.isdisjoint(self.below[series]):
+                after_cells.add(series)
+
+        ceilings: dict[Series, int] = {}
+        for series in reversed(self.order):
+            is_timeless = self.members[series][0].column is None
+            may_rise = series not in after_cells or is_timeless
+            if may_rise and series in ceilings and not self._is_taken(series, ceilings[series]):
+                self.levels[series] = ceilings[series]
+            for lower, rise in self.below[series].items():
+                ceiling = self.levels[series] - rise
+                ceilings[lower] = min(ceilings.get(lower, ceiling), ceiling)
+
+    def _is_taken(self, series: Series, level: int) -> bool:
+        """Cells and attention have wires along their level, so no other series may stand among their boxes."""
+        exclusive = self.cells | self.attention
+        for other, its_level in self.levels.items():
+            is_rival = its_level == level and (series in exclusive or other in exclusive)
+            if is_rival and _overlap(self.extents[series], self.extents[other]):
+                return True
+        return False
+
+
+def _overlap(first: range, second: range) -> bool:
+    return first.start < second.stop and second.start < first.stop
+
+
+def _without_cycles(constraints: list[_Constraint], all_series: list[Series]) -> dict[Series, dict[Series, int]]:
+    """Keep the first constraint between two series, unless it would close a cycle."""
+    below: dict[Series, dict[Series, int]] = {series: {} for series in all_series}
+    for lower, upper, rise in constraints:
+        if lower not in below or upper not in below or lower in below[upper]:
+            continue
+        closes_cycle = upper in reachable([lower], lambda series: below[series])
+        if not closes_cycle:
+            below[upper][lower] = rise
+    return below
