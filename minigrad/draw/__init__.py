@@ -6,10 +6,15 @@ layout/     Diagram → Layout      a shape for each box and an arrow for each w
 paint/      Layout → DOT          colours, gradients and margins
 page/       pictures → HTML       the page that steps through both passes
 
-rolled.py rolls a diagram up, wording.py has our words in Korean, and frames.py says what an animation hides.
-
-pipeline.py runs the first four stages. Its result is a *picture*: one graph at one detail. To *render* a picture is to
-have Graphviz turn its DOT into SVG, PNG or PDF. `draw` is the user's call, and a `Drawing` is their handle on one.
+drawing.py    `draw`, the user's call, and the `Drawing` that it returns
+options.py    the arguments of `draw`, checked
+pipeline.py   runs the first four stages until the result fits a slide
+picture.py    that result: one graph at one detail
+render.py     runs Graphviz, which turns DOT into SVG, PNG or PDF
+rolled.py     a diagram with one cell for all the steps
+frames.py     what each frame of an animation shows
+text.py       numbers and names as lines of text
+wording.py    the Korean for minigrad's own words
 """
 
 from minigrad.draw.drawing import Drawing, draw

@@ -63,8 +63,22 @@ def draw(
     """
     from minigrad.draw.options import Options, checked
 
-    typed: Any = detail, steps, values, grads, labels, title, sample, weights, shapes, legend, scale, language, rolled
-    return Drawing(root, checked(Options(*typed)))
+    as_typed: dict[str, Any] = {
+        "detail": detail,
+        "steps": steps,
+        "values": values,
+        "grads": grads,
+        "labels": labels,
+        "title": title,
+        "sample": sample,
+        "weights": weights,
+        "shapes": shapes,
+        "legend": legend,
+        "scale": scale,
+        "language": language,
+        "rolled": rolled,
+    }
+    return Drawing(root, checked(Options(**as_typed)))
 
 
 class Drawing:
@@ -81,7 +95,8 @@ class Drawing:
     def __init__(self, _root: Roots, _options: Any) -> None:
         from minigrad.draw.pipeline import picture_of  # here, so that `import minigrad` loads only NumPy
 
-        self._timeline, self._options = Timeline(_root, "draw"), _options
+        self._timeline = Timeline(_root, "draw")
+        self._options = _options
         self._picture = picture_of(self._timeline, _options)
 
     @property
@@ -137,8 +152,9 @@ class Drawing:
         """
         drawings = []
         for picture in self._picture.frames():
-            drawings.append(copy.copy(self))
-            drawings[-1]._picture = picture
+            drawing = copy.copy(self)
+            drawing._picture = picture
+            drawings.append(drawing)
         return drawings
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:

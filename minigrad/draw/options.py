@@ -32,52 +32,81 @@ class Options:
 
 
 class Refusal(ValueError):
-    """A request that this graph cannot meet. It names the option to change. Any other error is a fault of ours."""
+    """A request that this graph cannot meet. It names the option to change. Any other error is a bug in minigrad."""
 
 
 def checked(asked: Options) -> Options:
-    """The options as typed, in the types that `Options` declares."""
-    steps, labels = asked.steps, asked.labels
+    """Check the options as the user typed them, and convert them to the types that `Options` declares."""
+    _check_choices(asked)
+    options = replace(
+        asked,
+        steps=_checked_steps(asked.steps),
+        labels=_checked_labels(asked.labels),
+        values=None if asked.values is None else bool(asked.values),
+        grads=None if asked.grads is None else bool(asked.grads),
+        title=None if asked.title is None else str(asked.title),
+        weights=_checked_weights(asked.weights),
+        scale=_checked_scale(asked.scale),
+    )
+    asks_for_numbers = options.values or options.grads or options.weights
+    asks_for_steps = options.steps is not None or options.labels is not None
+    if options.rolled and (asks_for_numbers or asks_for_steps):
+        raise ValueError("rolled=True shows no single step: leave out steps=, labels=, values=, grads= and weights=")
+    return options
+
+
+def _check_choices(asked: Options) -> None:
     if asked.detail is not None and asked.detail not in DETAILS:
         raise ValueError(f'detail must be "cell", "gate" or "op", not {asked.detail!r}')
-    if steps is not None and not isinstance(steps, slice):
-        if not isinstance(steps, Iterable):
-            raise TypeError(f"steps must be a range, a slice or a list of indices, such as range({steps})")
-        steps = [operator.index(t) for t in steps]
-    if labels is not None:
-        labels = [str(label) for label in (labels.tolist() if isinstance(labels, Tensor) else labels)]
     if isinstance(asked.sample, bool) or not isinstance(asked.sample, Integral):
         raise TypeError(f"sample must be the index of one sample, such as 0, not {asked.sample!r}")
     if asked.language not in ("en", "ko"):
         raise ValueError(f'language must be "en" or "ko", not {asked.language!r}')
     for name in ("shapes", "legend", "rolled"):
-        if not isinstance(switch := getattr(asked, name), bool | None):
+        switch = getattr(asked, name)
+        if not isinstance(switch, bool | None):
             raise TypeError(f"{name} must be True or False, not {switch!r}")
-    values, grads = (None if switch is None else bool(switch) for switch in (asked.values, asked.grads))
-    weights, scale = _checked_weights(asked.weights), _checked_scale(asked.scale)
-    if asked.rolled and (values or grads or weights or steps is not None or labels is not None):
-        raise ValueError("rolled=True shows no single step: leave out steps=, labels=, values=, grads= and weights=")
-    asked = replace(asked, title=None if asked.title is None else str(asked.title))
-    return replace(asked, steps=steps, labels=labels, values=values, grads=grads, weights=weights, scale=scale)
+
+
+def _checked_steps(steps: Any) -> Sequence[int] | slice | None:
+    if steps is None or isinstance(steps, slice):
+        return steps
+    if not isinstance(steps, Iterable):
+        raise TypeError(f"steps must be a range, a slice or a list of indices, such as range({steps})")
+    return [operator.index(t) for t in steps]
+
+
+def _checked_labels(labels: Any) -> Sequence[str] | None:
+    if labels is None:
+        return None
+    if isinstance(labels, Tensor):
+        labels = labels.tolist()
+    return [str(label) for label in labels]
 
 
 def _checked_weights(weights: Any) -> Sequence[Tensor | str] | None:
-    if weights is None or isinstance(weights, bool):
-        return [] if weights is False else None
+    if weights is None or weights is True:
+        return None
+    if weights is False:
+        return []
     is_one = isinstance(weights, Tensor | str) or not isinstance(weights, Iterable)
     listed = [weights] if is_one else list(weights)
-    if wrong := [weight for weight in listed if not isinstance(weight, Tensor | str)]:
-        raise TypeError(f"weights must be tensors, their names, or False for no strip, not {wrong[0]!r}")
+    for weight in listed:
+        if not isinstance(weight, Tensor | str):
+            raise TypeError(f"weights must be tensors, their names, or False for no strip, not {weight!r}")
     return listed
 
 
 def _checked_scale(scale: Any) -> tuple[float, float] | None:
     if scale is None:
         return None
+    not_a_pair = TypeError(f"scale must be two numbers (low, high), such as (1e-6, 1), not {scale!r}")
+    if isinstance(scale, str):
+        raise not_a_pair
     try:
-        low, high = map(float, () if isinstance(scale, str) else scale)
+        low, high = map(float, scale)
     except (TypeError, ValueError):
-        raise TypeError(f"scale must be two numbers (low, high), such as (1e-6, 1), not {scale!r}") from None
+        raise not_a_pair from None
     if not 0 < low < high < math.inf:
         raise ValueError(f"scale is logarithmic, so it needs finite 0 < low < high, such as (1e-6, 1), not {scale!r}")
     return low, high

@@ -24,9 +24,14 @@ class GraphvizError(RuntimeError):
 def run_graphviz(source: str, engine: str, format: str) -> bytes:
     """The engine "dot" lays a graph out, and "nop2" paints one whose positions are all given."""
     system = shutil.which("dot")
-    commands = {system: [system, f"-K{engine}", f"-T{format}"]} if system else {}
+    commands = {}
+    failures = []
+    if system:
+        commands[system] = [system, f"-K{engine}", f"-T{format}"]
+    else:
+        failures.append("there is no `dot` on the PATH")
     commands["pygraphviz's copy"] = [sys.executable or "", "-P", "-c", _BUNDLED, engine, format]
-    failures = [] if system else ["there is no `dot` on the PATH"]
+
     for name, command in commands.items():
         try:
             return _output(command, source)

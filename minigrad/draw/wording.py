@@ -1,9 +1,10 @@
-"""Our words in the user's language."""
+"""The Korean for the words that minigrad itself writes in a picture."""
 
 import re
 
-# Our words in Korean, by regular expression. A longer phrase stands before any that it contains.
 GATES = {"forget": "망각", "input": "입력", "candidate": "후보", "output": "출력", "reset": "리셋", "update": "갱신"}
+
+# These keys are regular expressions. A longer phrase stands before any that it contains.
 NOTES = {
     r"One of (\d+) samples is shown": r"샘플 \1개 중 하나입니다",
     r"The time steps found may be wrong.*?(`with mg.step\(t\):`)\.": r"찾은 시점이 틀릴 수 있습니다. \1로 표시하세요.",
@@ -11,22 +12,55 @@ NOTES = {
     r"Hooks on (.*?) may change what backward\(\) gives": r"\1의 훅이 backward()의 결과를 바꿀 수 있습니다",
     "The gradients shown are those without hooks": "그림의 기울기는 훅이 없을 때의 값입니다",
     r"Now (.*?) (?:is|has norm) (\S+); without hooks, this pass gives": r"\1의 크기: 지금은 \2, 훅이 없으면",
-    "an unnamed tensor": "이름 없는 텐서", "a leaf's": "리프의", "and more": "등",
-}  # fmt: skip
+    "an unnamed tensor": "이름 없는 텐서",
+    "a leaf's": "리프의",
+    "and more": "등",
+}
 _PHRASES = {
-    "weighted sum": "가중합", "norm of the sum": "합의 노름", "each step's share of": "시점별 기여분", "sum": "합",
-    "linear": "선형", "embedding": "임베딩", "dropout": "드롭아웃", "layer norm": "층 정규화", "concat": "연결",
-    "log softmax": "로그 소프트맥스", "softmax": "소프트맥스", "squared error": "제곱 오차", "penalty": "벌점",
-    "binary": "이진", "absolute error": "절대 오차", r"on t": "@ t", "mask": "마스크", r"(\d+) times": r"\1번",
-    "cross-entropy": "교차 엔트로피", "attention": "어텐션", "all steps": "모든 시점", "mean": "평균", "const": "상수",
-    "stack": "쌓기", "array": "배열", r"(\d+) ops": r"연산 \1개", r"(\d+) weights": r"가중치 \1개", "weight": "가중치",
-    "shared": "공유", r"layer (\d+)": r"\1층", "loop": "루프", "detach": "분리", "NaN or inf": "NaN 또는 inf",
-    r"or its norm \(log scale\)": "또는 그 노름 (로그 눈금)", "encoder": "인코더", "decoder": "디코더",
-}  # fmt: skip
+    "weighted sum": "가중합",
+    "norm of the sum": "합의 노름",
+    "each step's share of": "시점별 기여분",
+    "sum": "합",
+    "linear": "선형",
+    "embedding": "임베딩",
+    "dropout": "드롭아웃",
+    "layer norm": "층 정규화",
+    "concat": "연결",
+    "log softmax": "로그 소프트맥스",
+    "softmax": "소프트맥스",
+    "squared error": "제곱 오차",
+    "penalty": "벌점",
+    "binary": "이진",
+    "absolute error": "절대 오차",
+    r"on t": "@ t",
+    "mask": "마스크",
+    r"(\d+) times": r"\1번",
+    "cross-entropy": "교차 엔트로피",
+    "attention": "어텐션",
+    "all steps": "모든 시점",
+    "mean": "평균",
+    "const": "상수",
+    "stack": "쌓기",
+    "array": "배열",
+    r"(\d+) ops": r"연산 \1개",
+    r"(\d+) weights": r"가중치 \1개",
+    "weight": "가중치",
+    "shared": "공유",
+    r"layer (\d+)": r"\1층",
+    "loop": "루프",
+    "detach": "분리",
+    "NaN or inf": "NaN 또는 inf",
+    r"or its norm \(log scale\)": "또는 그 노름 (로그 눈금)",
+    "encoder": "인코더",
+    "decoder": "디코더",
+}
 
 
 def translated(text: str, language: str, table: dict[str, str] = _PHRASES) -> str:
-    """Only for text of ours: the user's names, labels and title stay as typed."""
-    for english, korean in table.items() if language == "ko" else ():
-        text = re.sub(rf"(?<![\w.]){english}(?!\w|\.\w)", korean, text)
+    """Use it only on minigrad's own text: the user's names, labels and title stay as typed."""
+    if language != "ko":
+        return text
+    for english, korean in table.items():
+        whole_words = rf"(?<![\w.]){english}(?!\w|\.\w)"  # and not a part of a name such as `head.weight`
+        text = re.sub(whole_words, korean, text)
     return text

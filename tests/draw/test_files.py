@@ -11,7 +11,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.draw import pipeline
+from minigrad.draw import picture
 from tests.draw.reading import texts
 from tools import gallery
 
@@ -126,9 +126,9 @@ def test_dot_that_fails_gives_way_to_the_bundled_graphviz(script, loss, tmp_path
 
 
 def test_svg_with_windows_line_ends_loses_its_tooltips_too(loss, monkeypatch):
-    drawing, run = mg.draw(loss), pipeline.run_graphviz
+    drawing, run = mg.draw(loss), picture.run_graphviz
     clean = drawing._repr_mimebundle_()["image/svg+xml"]
-    monkeypatch.setattr(pipeline, "run_graphviz", lambda *arguments: run(*arguments).replace(b"\n", b"\r\n"))
+    monkeypatch.setattr(picture, "run_graphviz", lambda *arguments: run(*arguments).replace(b"\n", b"\r\n"))
     assert drawing._repr_mimebundle_()["image/svg+xml"] == clean
     assert "<title>" not in clean
 

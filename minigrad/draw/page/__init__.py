@@ -1,9 +1,12 @@
 """One self-contained HTML page that steps through the forward and the backward pass.
 
 story.py      every op with its numbers
-overview.py   what is said of whole steps: the timeline, and each weight's gradient as a sum
+overview.py   what is said of whole steps, for the timeline
+sums.py       each weight's gradient as a sum over the steps
 views.py      the picture at each detail, with each shape stored once
-panel.js, stage.js, timeline.js   show those three, and player.js moves through them
+
+In the browser, panel.js shows the numbers, stage.js the picture and timeline.js the steps.
+player.js moves through the two passes.
 """
 
 import base64
@@ -16,13 +19,17 @@ from pathlib import Path
 
 from minigrad.draw.options import DETAILS, Options
 from minigrad.draw.page.overview import overview_of
-from minigrad.draw.page.story import Story
+from minigrad.draw.page.story import Json, Story
+from minigrad.draw.page.sums import sums_of
 from minigrad.draw.page.views import view_of
-from minigrad.draw.pipeline import Picture, picture_of
+from minigrad.draw.picture import Picture
+from minigrad.draw.pipeline import picture_of
 from minigrad.unroll.timeline import Timeline
 
-_MOST_STEPS, _MOST_OPS = 500, 100_000
-_FEW_OPS = 10_000  # so few may be in any number of steps, or in none
+_MOST_STEPS = 500
+_MOST_OPS = 100_000
+_FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps, or none
+_SCRIPTS = ["panel.js", "stage.js", "timeline.js", "player.js"]
 
 
 class Page:
@@ -31,18 +38,17 @@ class Page:
     def __init__(self, _timeline: Timeline, _options: Options, _still: Picture) -> None:
         story = Story(_timeline, _options, _still)
         _check_length(len(story.columns), len(story.played))
-        steps = slice(None) if _options.steps is None and story.columns else _options.steps
-        options = replace(_options, rolled=False, steps=steps, is_page=True)
-        views = {detail: view_of(picture_of(_timeline, replace(options, detail=detail)), story) for detail in DETAILS}
-        data = {**overview_of(story), **story.data(), "views": views, "detail": _still.options.detail}
+        views = _views(story)
+        data = overview_of(story) | story.data()
+        data |= {"weights": sums_of(story), "views": views, "detail": _still.options.detail}
         self._image = _still.for_notebooks()["text/html"]
         parts = {
             "title": html.escape(_options.title or "Backpropagation, step by step"),
             "note": html.escape(_still.layout.diagram.note),
             "still": self._image,
             "style": _file("page.css"),
-            "script": "\n".join(map(_file, ["panel.js", "stage.js", "timeline.js", "player.js"])),
-            "data": base64.b64encode(gzip.compress(json.dumps(data, allow_nan=False).encode(), 6, mtime=0)).decode(),
+            "script": "\n".join(map(_file, _SCRIPTS)),
+            "data": _packed(data),
         }
         self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _file("page.html"))
 
@@ -55,10 +61,35 @@ class Page:
 
 
 def _check_length(steps: int, ops: int) -> None:
-    if ops > (_MOST_OPS if 0 < steps <= _MOST_STEPS else _FEW_OPS):
-        limit = f"{_MOST_STEPS} steps and {_MOST_OPS:,} ops" if steps else f"{_FEW_OPS:,} ops without time steps"
-        less = f"Choose some, as in mg.draw(loss, steps=range({min(steps // 2, 100)}))" if steps else "Save it as .svg"
-        raise ValueError(f"this page would have {steps:,} steps and {ops:,} ops, and holds at most {limit}. {less}.")
+    most_ops = _MOST_OPS if 0 < steps <= _MOST_STEPS else _FEW_OPS
+    if ops <= most_ops:
+        return
+    if steps:
+        limit = f"{_MOST_STEPS} steps and {_MOST_OPS:,} ops"
+        advice = f"Choose some, as in mg.draw(loss, steps=range({min(steps // 2, 100)}))"
+    else:
+        limit = f"{_FEW_OPS:,} ops without time steps"
+        advice = "Save it as .svg"
+    raise ValueError(f"this page would have {steps:,} steps and {ops:,} ops, and holds at most {limit}. {advice}.")
+
+
+def _views(story: Story) -> Json:
+    """The picture at each detail. Unless the user chose some steps, it has them all."""
+    options = replace(story.options, rolled=False, is_page=True)
+    if options.steps is None and story.columns:
+        options = replace(options, steps=slice(None))
+    views = {}
+    for detail in DETAILS:
+        picture = picture_of(story.timeline, replace(options, detail=detail))
+        views[detail] = view_of(picture, story)
+    return views
+
+
+def _packed(data: Json) -> str:
+    """JSON, gzipped, in Base64."""
+    text = json.dumps(data, allow_nan=False)
+    compressed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
+    return base64.b64encode(compressed).decode()
 
 
 def _file(name: str) -> str:

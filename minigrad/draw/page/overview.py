@@ -1,98 +1,105 @@
-"""What the page says of whole steps: the timeline, the first NaN, and each weight's gradient as a sum."""
+"""What the page says of whole steps: the timeline, each row's verdict, and the first NaN or infinity."""
 
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from minigrad.draw.analysis.flow import MOVES
 from minigrad.draw.boxes.labels import row_title
 from minigrad.draw.page.story import Json, Story, rounded
-from minigrad.engine import Node, TensorInfo, ops
-from minigrad.unroll.timeline import norm, pulled_back
-from minigrad.unroll.verdict import judge, size_of
+from minigrad.engine import Node
+from minigrad.unroll.steps import Row, Step
+from minigrad.unroll.verdict import Verdict, judge, size_of
 
 
 @np.errstate(all="ignore")
 def overview_of(story: Story) -> Json:
-    timeline, rows = story.timeline, list(dict.fromkeys(step.row for step in story.steps))
+    timeline = story.timeline
+    rows = list(dict.fromkeys(step.row for step in story.steps))
+    verdicts = {row: judge(timeline, row) if story.has_grads else None for row in rows}
+
+    row_entries = []
+    for row, verdict in verdicts.items():
+        wording = [verdict.word, verdict.sentence] if verdict else None
+        row_entries.append({"title": row_title(row, rows, timeline), "verdict": wording})
+    step_entries = _step_entries(story, rows, [verdict for verdict in verdicts.values() if verdict])
+    fault = _forward_fault(story) or _backward_fault(story)
+    return {"rows": row_entries, "steps": step_entries, "fault": fault}
+
+
+def _step_entries(story: Story, rows: list[Row], verdicts: list[Verdict]) -> list[Json]:
+    timeline = story.timeline
     labels = dict(zip(sorted(story.times), story.options.labels or (), strict=False))
-    by_row = {row: judge(timeline, row) if story.has_grads else None for row in rows}
-    judged = list(filter(None, by_row.values()))
-    followed = {step: size for verdict in judged for step, size in verdict.sizes.items()}
-    ends = {list(verdict.sizes)[verdict.reach] for verdict in judged if verdict.word == "vanishing"}
-    steps = [
-        {
+    followed: dict[Step, float] = {}  # the size of the gradient that a verdict follows back through time
+    vanishing_points = set()
+    for verdict in verdicts:
+        followed |= verdict.sizes
+        if verdict.word == "vanishing":
+            vanishing_points.add(list(verdict.sizes)[verdict.reach])
+
+    entries = []
+    for step in story.steps:
+        states = story.flow.carried[step].values() or step.nodes
+        last_state = max(states, key=lambda node: node.serial)
+        size = size_of(step, timeline.grad) if story.has_grads else 0
+        entry = {
             "row": rows.index(step.row),
             "column": step.column,
             "t": step.t + 1,
             "label": labels.get(step.column, ""),
-            "state": story.tell(max(story.flow.carried[step].values() or step.nodes, key=lambda node: node.serial)),
-            "size": rounded(size_of(step, timeline.grad) if story.has_grads else 0),
+            "state": story.add(last_state),
+            "size": rounded(size),
             "followed": rounded(followed.get(step, 0)),
-            "isCut": not timeline.cuts.keys().isdisjoint(step.incoming.values()),
-            "isEnd": step in ends,
+            "isCut": any(node in timeline.cuts for node in step.incoming.values()),
+            "isEnd": step in vanishing_points,
         }
-        for step in story.steps
-    ]
-    said = [{"title": row_title(x, rows, timeline), "verdict": v and [v.word, v.sentence]} for x, v in by_row.items()]
-    return {"rows": said, "steps": steps, "fault": _first_fault(story), "weights": _sums(story)}
+        entries.append(entry)
+    return entries
 
 
-def _is_broken(array: Any) -> bool:
-    return not isinstance(array, dict) and np.asarray(array).dtype.kind == "f" and not np.isfinite(array).all()
+def _has_nan_or_inf(value: Any) -> bool:
+    if isinstance(value, dict):
+        return False
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and not np.isfinite(array).all()
 
 
-def _first_fault(story: Story) -> Json | None:
-    """The op at which a value, or else a gradient, stops being finite. A mask's −inf counts if it does harm."""
+def _forward_fault(story: Story) -> Json | None:
+    """The op at which a value stops being finite. A mask's −inf counts only if it reaches a root or causes NaN."""
     timeline, values = story.timeline, story.timeline.values
-    broken = {node: None for node in story.played if _is_broken(values[node])}
-    harmed = [node for node in broken if node in timeline.roots or not (values[node] < np.inf).all()]
-    if node := next(iter(harmed), None):
-        while earlier := [parent for parent in timeline.parents[node] if parent in broken]:
-            node = earlier[0]
-        step = next(filter(None, map(timeline.place.get, [node, *harmed])), None)
-        return {"node": story.tell(node), "isBackward": False, "column": step and step.column}
-    for node in filter(story.needed.__contains__, reversed(story.played)):
-        suspects = [x for x in timeline.parents[node] if x in story.needed and _is_broken(timeline.grad(x))]
-        if suspects and any(_is_broken(g) for i, g in timeline.sent(node).items() if node.inputs[i] in suspects):
-            step = timeline.place.get(node)
-            return {"node": story.tell(node), "isBackward": True, "column": step and step.column}
+    not_finite = dict.fromkeys(node for node in story.played if _has_nan_or_inf(values[node]))
+    harmed = [node for node in not_finite if node in timeline.roots or not (values[node] < np.inf).all()]
+    if not harmed:
+        return None
+
+    origin = harmed[0]
+    while True:
+        causes = [parent for parent in timeline.parents[origin] if parent in not_finite]
+        if not causes:
+            break
+        origin = causes[0]
+    steps = [timeline.place[node] for node in [origin, *harmed] if node in timeline.place]
+    return _fault(story, origin, steps[0] if steps else None, is_backward=False)
+
+
+def _backward_fault(story: Story) -> Json | None:
+    """The first op of the backward pass that sends back a gradient that is not finite."""
+    for node in reversed(story.played):
+        if node in story.needed and _sends_nan_or_inf(story, node):
+            return _fault(story, node, story.timeline.place.get(node), is_backward=True)
     return None
 
 
-def _sums(story: Story) -> list[Json]:
-    """An op that uses a weight, or the weight joined or transposed, adds to its step's term.
+def _sends_nan_or_inf(story: Story, node: Node) -> bool:
+    timeline = story.timeline
+    needed = [parent for parent in timeline.parents[node] if parent in story.needed]
+    suspects = [parent for parent in needed if _has_nan_or_inf(timeline.grad(parent))]
+    if not suspects:
+        return False
+    for position, grad in timeline.sent(node).items():
+        if node.inputs[position] in suspects and _has_nan_or_inf(grad):
+            return True
+    return False
 
-    Norms do not add up, so the page lays out the sum of one element: the one whose gradient is largest.
-    """
-    timeline, route = story.timeline, set[Node]()
-    for node in timeline.made_of:
-        is_joining = node.op in (None, ops.permute) or (node.op in (*MOVES, ops.add) and node not in timeline.place)
-        if is_joining and node not in timeline.roots and route.issuperset(timeline.parents[node]):
-            route.add(node)
-    users = [x for x in story.needed - route if x.op and not route.isdisjoint(timeline.parents[x])]
-    totals = pulled_back([(node, timeline.grad(node)) for node in users], route)
-    totals = {weight: total for weight, total in totals.items() if weight.keeps_grad and total.size}
-    largest = {weight: np.unravel_index(np.abs(total).argmax(), total.shape) for weight, total in totals.items()}
-    titles = {row: f"{row_title(row, timeline.rows, timeline)}, " for row in timeline.rows}
-    terms: dict[TensorInfo, list[Json]] = {weight: [] for weight in totals}
-    for step, nodes in groupby(sorted(users, key=lambda node: -node.serial), timeline.place.get):
-        shares: dict[TensorInfo, tuple[Node, Any]] = {}  # each with the last op that added to it
-        for node in nodes:
-            for weight, share in pulled_back([(node, timeline.grad(node))], route).items():
-                shares[weight] = node, share + shares.get(weight, (node, 0))[1]
-        for weight in shares.keys() & totals.keys():
-            (node, share), has_rows = shares[weight], len(timeline.weights.get(weight, ())) > 1
-            where = f"{titles[step.row] * has_rows}t = {step.t + 1}" if step else "no step"
-            numbers = {"share": rounded(share[largest[weight]]), "norm": rounded(norm(share))}
-            terms[weight].append({"node": timeline.position[node], "from": where, **numbers})
-    return [
-        {
-            "name": timeline.name_of(weight) or f"weight {number}",
-            "element": ", ".join(map(str, largest[weight])) * (totals[weight].size > 1),
-            "terms": terms[weight],
-            "total": story.tensor(totals[weight]),
-        }
-        for number, weight in enumerate(filter(totals.__contains__, timeline.inputs_of), 1)
-    ]
+
+def _fault(story: Story, node: Node, step: Step | None, is_backward: bool) -> Json:
+    return {"node": story.add(node), "isBackward": is_backward, "column": step.column if step else None}

@@ -9,12 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.draw.analysis.flow import Flow
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.options import Options
-from minigrad.draw.pipeline import Picture
+from minigrad.draw.picture import Picture
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
 from minigrad.unroll.series import state_grad, unmasked
+from minigrad.unroll.steps import Step
 from minigrad.unroll.timeline import Timeline, norm
 from minigrad.unroll.wiring import name_of
 
@@ -24,136 +26,232 @@ _MOST_INPUTS = 4  # of one op, to show
 
 
 class Story:
-    """`columns` and `steps` are those on the page, and `played` the ops: steps= and sample= leave out the rest."""
+    """`columns`, `steps` and `played` are the columns, steps and ops on the page. steps= and sample= choose them."""
 
     def __init__(self, timeline: Timeline, options: Options, still: Picture) -> None:
-        self.timeline, self.options, self.flow, diagram = timeline, options, still.analysis.flow, still.layout.diagram
-        self.columns = [column for span, shows in diagram.spans if shows or options.steps is None for column in span]
-        self.times, chosen = diagram.times, set(self.columns)
-        self.steps = {step: i for i, step in enumerate(x for x in self.flow.carried if x.column in chosen)}
-        self.played = dict.fromkeys(node for node in timeline.nodes if node.op and self._is_played(node))
-        # A replay differentiates by constants too. `backward()` goes only where a trainable tensor lies behind.
-        trained = [node for variable, nodes in timeline.inputs_of.items() if variable.keeps_grad for node in nodes]
+        diagram = still.layout.diagram
+        self.timeline = timeline
+        self.options = options
+        self.flow = still.analysis.flow
+        self.times = diagram.times
         self.has_grads = diagram.has_grads
-        self.needed = timeline.downstream(trained if self.has_grads else [], timeline.nodes[-1].serial)
-        self._cut_off = timeline.downstream(list(timeline.cuts), timeline.nodes[-1].serial) - self.needed
-        self._names = self._names_in_time()
+
+        self.columns: list[int] = []
+        for span, is_shown in diagram.spans:
+            if is_shown or options.steps is None:
+                self.columns += span
+        chosen = set(self.columns)
+        steps = [step for step in self.flow.carried if step.column in chosen]
+        self.steps = {step: i for i, step in enumerate(steps)}
+        self.played = dict.fromkeys(node for node in timeline.nodes if node.op and self._is_played(node))
+
+        # A replay has gradients for constants too, but `backward()` visits only what depends on a trainable tensor.
+        last = timeline.nodes[-1].serial
+        self.needed = timeline.downstream(self._trainable_leaves(), last)
+        self._cut_off = timeline.downstream(list(timeline.cuts), last) - self.needed
+
+        self._names = _names(timeline, self.flow)
         self._nodes: dict[int, Json] = {}
-        count = len(self.played)
-        self._corner = (8, 32) if count <= 150 else (4, 16) if count <= 2000 else (1, 16)
+        self._most_rows, self._most_columns = _table_size(len(self.played))
+
+    def _trainable_leaves(self) -> list[Node]:
+        leaves: list[Node] = []
+        for variable, nodes in self.timeline.inputs_of.items():
+            if self.has_grads and variable.keeps_grad:
+                leaves += nodes
+        return leaves
 
     def _is_played(self, node: Node) -> bool:
         """An op in no step, such as x[t], goes with the steps that it touches."""
-        place = self.timeline.place
-        near = [node] if node in place else [*self.timeline.parents[node], *self.timeline.users[node]]
-        steps = [place[x] for x in near if x in place]
-        return not steps or not self.steps or any(step in self.steps for step in steps)
-
-    def _names_in_time(self) -> dict[Node, str]:
-        """Such as f₂, x₂ and c₀. Of `h = c = zeros`, both names."""
-        names, place = {}, self.timeline.place
-        for node in self.timeline.nodes:
-            steps = {place.get(x) for x in ([node] if node in place else self.timeline.users[node])}
-            step = steps.pop() if len(steps) == 1 and node not in self.flow.weights else None
-            if name := shortened(self.flow.states.get(node) or name_of(node)):
-                names[node] = subscripted(name, step.t + 1 if step else None)
-        for step in self.flow.carried:
-            for part, node in self.timeline.cells[step].parts.items() if step in self.timeline.cells else ():
-                names.setdefault(node, subscripted(TITLES[part], step.t + 1) if part in TITLES else "")
-            for node in set(step.incoming.values()) - self.flow.states.keys():
-                states = [self.flow.name(x) for key, x in step.states.items() if step.incoming.get(key) is node]
-                names[node] = " = ".join(subscripted(name, step.t + 2 * step.row.reverse) for name in states if name)
-        return names
+        timeline = self.timeline
+        if not self.steps:
+            return True
+        if node in timeline.place:
+            return timeline.place[node] in self.steps
+        neighbours = [*timeline.parents[node], *timeline.users[node]]
+        touched = [timeline.place[other] for other in neighbours if other in timeline.place]
+        return not touched or any(step in self.steps for step in touched)
 
     def data(self) -> Json:
-        """The nodes are those that anything asks for, even later."""
-        backward = [x for x in reversed(self.played) if x in self.needed and self.timeline.grad(x) is not None]
-        return {
-            "forward": list(map(self.tell, self.played)),
-            "backward": list(map(self._chain_rule, backward)),
-            "nodes": self._nodes,
-        }
+        """The two passes. "nodes" also gets the nodes that are added after this call."""
+        forward = [self.add(node) for node in self.played]
+        backward = []
+        for node in reversed(self.played):
+            if node in self.needed and self.timeline.grad(node) is not None:
+                backward.append(self._chain_rule(node))
+        return {"forward": forward, "backward": backward, "nodes": self._nodes}
 
-    def tell(self, node: Node, with_inputs: bool = True) -> int:
-        """Put a node on the page, and return its number."""
-        timeline, op, number = self.timeline, node.op, self.timeline.position[node]
+    def add(self, node: Node) -> int:
+        """Put a node on the page, with its op and its inputs, and return its number."""
+        number = self._add_numbers(node)
+        entry = self._nodes[number]
+        if node.op is None or "op" in entry:
+            return number
+
+        inputs = []
+        for argument in node.inputs[: _MOST_INPUTS + 1]:
+            inputs.append(self._add_numbers(argument) if type(argument) is Node else _as_text(argument))
+        entry["op"] = node.op.name
+        entry["formula"] = node.op.formula
+        entry["more"] = len(node.inputs) - len(inputs)
+        entry["inputs"] = list(zip(_parameter_names(node), inputs, strict=False))
+        return number
+
+    def _add_numbers(self, node: Node) -> int:
+        """Put a node on the page without its op, and return its number."""
+        timeline = self.timeline
+        number = timeline.position[node]
         if number not in self._nodes:
+            step = timeline.place.get(node)
             self._nodes[number] = {
                 "name": self._names.get(node, ""),
-                "step": self.steps.get(timeline.place.get(node)),  # type: ignore[arg-type]
+                "step": self.steps.get(step) if step else None,
                 "isCut": node in self._cut_off,
                 "isNeeded": node in self.needed,
                 "uses": sum(timeline.grad(user) is not None for user in timeline.users[node]),
-                **self._numbers(timeline.values[node], timeline.grad(node)),
+                **self._value_and_grad(timeline.values[node], timeline.grad(node)),
             }
-        if op is not None and with_inputs and "op" not in self._nodes[number]:
-            inputs = [self.tell(x, False) if type(x) is Node else _spelled(x) for x in node.inputs[: _MOST_INPUTS + 1]]
-            told = {"op": op.name, "formula": op.formula, "more": len(node.inputs) - len(inputs)}
-            self._nodes[number] |= told | {"inputs": list(zip(_parameters(node), inputs, strict=False))}
         return number
 
-    def tell_as_labelled(self, x: Node) -> int:
-        """With the gradient that its box shows. In a ragged batch, a state has more than the op that masked it."""
-        if unmasked(x) is x:
-            return self.tell(x)
-        return self.tell_piece(self._names.get(x, ""), self.timeline.values[x], state_grad(x, self.timeline.grad))
+    def add_as_labelled(self, node: Node) -> int:
+        """Add a node with the gradient that its box shows. For a masked state, that is not the node's own."""
+        if unmasked(node) is node:
+            return self.add(node)
+        grad = state_grad(node, self.timeline.grad)
+        return self.add_piece(self._names.get(node, ""), self.timeline.values[node], grad)
 
-    def tell_piece(self, name: str, value: Any, grad: Any) -> int:
-        """One step's part of a tensor that spans the sequence. Its number is no node's."""
+    def add_piece(self, name: str, value: Any, grad: Any) -> int:
+        """Add numbers that are not one node's, such as one step's part of a sequence. Returns a new number."""
         number = len(self.timeline.nodes) + len(self._nodes)
-        self._nodes[number] = {"name": name, **self._numbers(value, grad)}
+        self._nodes[number] = {"name": name, **self._value_and_grad(value, grad)}
         return number
 
-    def _numbers(self, value: Any, grad: Any) -> Json:
-        shown = {"value": (value, self.options.values is not False), "grad": (grad, self.has_grads)}
-        return {key: self.tensor(array) for key, (array, shows) in shown.items() if shows}
+    def _value_and_grad(self, value: Any, grad: Any) -> Json:
+        shown = {}
+        if self.options.values is not False:
+            shown["value"] = self.tensor(value)
+        if self.has_grads:
+            shown["grad"] = self.tensor(grad)
+        return shown
 
-    @np.errstate(all="ignore")
     def _chain_rule(self, node: Node) -> Json:
-        op, value, sends = node.op, self.timeline.values[node], []
+        """One step of the backward pass: the gradient that this op sends to each input."""
+        assert node.op is not None
+        sends = []
+        with np.errstate(all="ignore"):
+            for position, grad in self.timeline.sent(node).items():
+                if position <= _MOST_INPUTS:
+                    sends.append(self._sent_to_input(node, position, grad))
+        return {"node": self.add(node), "sends": sends, "isElementwise": node.op.elementwise}
+
+    def _sent_to_input(self, node: Node, position: int, grad: Any) -> Json:
+        op = node.op
         assert op is not None
-        for position, grad in self.timeline.sent(node).items():
-            if position <= _MOST_INPUTS:
-                rule = op.derivatives[min(position, len(op.derivatives) - 1)] if op.derivatives else ""
-                sends.append({"input": position, "grad": self.tensor(grad), "rule": rule})
-                if op.elementwise and self.options.values is not False and (derivative := op.rules[position]):
-                    local = derivative(np.ones_like(value), value, *self.timeline.operands(node))
-                    sends[-1]["local"] = self.tensor(np.broadcast_to(local, node.shape))
-        return {"node": self.tell(node), "sends": sends, "isElementwise": op.elementwise}
+        entry: Json = {"input": position, "grad": self.tensor(grad), "rule": ""}
+        if op.derivatives:  # the last formula stands for all further inputs
+            entry["rule"] = op.derivatives[min(position, len(op.derivatives) - 1)]
+
+        shows_local = op.elementwise and self.options.values is not False
+        rule = op.rules[position] if shows_local else None
+        if rule:  # for a gradient of ones, an elementwise op's rule gives its local derivative
+            value = self.timeline.values[node]
+            local = rule(np.ones_like(value), value, *self.timeline.operands(node))
+            entry["local"] = self.tensor(np.broadcast_to(local, node.shape))
+        return entry
 
     @np.errstate(all="ignore")
     def tensor(self, value: Any) -> Json | None:
-        """The first rows and columns, with the leading axes folded into rows; and a summary of the whole."""
+        """The first rows and columns, with the leading axes flattened into rows, and a summary of the whole."""
         if value is None or isinstance(value, dict):
             return None
         array = np.asarray(value)
-        rows = array.reshape(math.prod(array.shape[:-1]), *array.shape[-1:] or [1])
-        corner = rows[: self._corner[0], : self._corner[1]].astype(float)
-        result: Json = {"shape": array.shape, "rows": [list(map(rounded, row)) for row in corner.tolist()]}
+        row_length = array.shape[-1] if array.ndim else 1
+        table = array.reshape(math.prod(array.shape[:-1]), row_length)
+        corner = table[: self._most_rows, : self._most_columns].astype(float)
+        rows = [list(map(rounded, row)) for row in corner.tolist()]
+        result: Json = {"shape": array.shape, "rows": rows}
         if array.size > 1:
-            result |= {"norm": rounded(norm(array)), "min": rounded(array.min()), "max": rounded(array.max())}
+            result["norm"] = rounded(norm(array))
+            result["min"] = rounded(array.min())
+            result["max"] = rounded(array.max())
         return result
 
 
+def _table_size(op_count: int) -> tuple[int, int]:
+    """The most rows and columns to show of a tensor. A longer page shows fewer, so that its file stays small."""
+    if op_count <= 150:
+        return 8, 32
+    if op_count <= 2000:
+        return 4, 16
+    return 1, 16
+
+
+def _names(timeline: Timeline, flow: Flow) -> dict[Node, str]:
+    """Names with their steps, such as f₂, x₂ and c₀."""
+    names = {}
+    for node in timeline.nodes:
+        name = shortened(flow.states.get(node) or name_of(node))
+        if name:
+            step = None if node in flow.weights else _only_step(node, timeline)
+            names[node] = subscripted(name, step.t + 1 if step else None)
+    for step in flow.carried:
+        parts = timeline.cells[step].parts if step in timeline.cells else {}
+        for part, node in parts.items():
+            title = subscripted(TITLES[part], step.t + 1) if part in TITLES else ""
+            names.setdefault(node, title)
+        for node in step.incoming.values():
+            if node not in flow.states:
+                names[node] = _initial_state_name(node, step, flow)
+    return names
+
+
+def _only_step(node: Node, timeline: Timeline) -> Step | None:
+    """The node's own step, or else the one step that has all its users."""
+    if node in timeline.place:
+        return timeline.place[node]
+    steps = {timeline.place.get(user) for user in timeline.users[node]}
+    return steps.pop() if len(steps) == 1 else None
+
+
+def _initial_state_name(node: Node, step: Step, flow: Flow) -> str:
+    """Such as h₀. After `h = c = zeros`, it is "h₀ = c₀"."""
+    t = step.t + 1
+    before = t + 1 if step.row.reverse else t - 1
+    names = [flow.name(state) for key, state in step.states.items() if step.incoming.get(key) is node]
+    return " = ".join(subscripted(name, before) for name in names if name)
+
+
 def rounded(value: Any) -> float | str:
-    """JSON has no NaN and no infinity."""
+    """Six digits. JSON has no NaN and no infinity, so those become text."""
     value = float(value)
-    return float(f"{value:.6g}") if math.isfinite(value) else "NaN" if math.isnan(value) else str(value)
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return str(value)
+    return float(f"{value:.6g}")
 
 
-def _spelled(argument: Any) -> str:
+def _as_text(argument: Any) -> str:
+    """An op's input that is not a node, such as an index or an axis."""
     if isinstance(argument, tuple):
-        return f"({', '.join(map(_spelled, argument))})".replace(", …)", ")")
+        items = ", ".join(map(_as_text, argument))
+        return f"({items})".replace(", …)", ")")
     if isinstance(argument, slice):
-        parts = (argument.start, argument.stop, argument.step)
-        return ":".join("" if part is None else str(part) for part in parts[: 3 if argument.step else 2])
+        parts = [argument.start, argument.stop]
+        if argument.step:
+            parts.append(argument.step)
+        return ":".join("" if part is None else str(part) for part in parts)
     if isinstance(argument, np.ndarray) and argument.size > 1:
         return f"an array of shape {argument.shape}"
-    return "…" if argument is ... else str(argument)[:60]
+    if argument is ...:
+        return "…"
+    return str(argument)[:60]
 
 
-def _parameters(node: Node) -> list[str]:
+def _parameter_names(node: Node) -> list[str]:
     """What the op's formula calls each input."""
-    known = inspect.signature(node.op.forward).parameters.values() if node.op and node.op.formula else ()
-    names = [parameter.name for parameter in known if parameter.kind is not parameter.VAR_POSITIONAL]
+    names = []
+    if node.op and node.op.formula:
+        parameters = inspect.signature(node.op.forward).parameters.values()
+        names = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
     return names + [f"part {i + 1}" for i in range(_MOST_INPUTS + 1)]

@@ -1,79 +1,140 @@
-"""One picture as the page needs it: its marks, and which of them stand for which nodes."""
+"""One picture as the page needs it: its SVG elements, and which of them stand for which nodes."""
 
 import re
 
 import numpy as np
 
+from minigrad.draw.analysis.columns import Columns
 from minigrad.draw.analysis.flow import MOVES, Flow, carried
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.page.story import Json, Story
-from minigrad.draw.pipeline import Picture
+from minigrad.draw.picture import Picture
 from minigrad.engine import Node
 from minigrad.unroll.wiring import gathered
 
+# A mark is one SVG group: a node, an edge or a cluster.
 _MARK = re.compile(r'<g id="(\w+)" (class="(?:node|edge|cluster).*?)</g>\n', re.DOTALL)
-_X = re.compile(r'((?<=[ c]x=")-?[\d.]+|(?<=[" MC])-?[\d.]+(?=,-?\d[^<>]*>))')  # in a tag, and so not in a label's text
+# An x coordinate in a tag, and so not in a label's text.
+_X = re.compile(r'((?<=[ c]x=")-?[\d.]+|(?<=[" MC])-?[\d.]+(?=,-?\d[^<>]*>))')
+# What differs between marks of one shape: a text and its x, and a line's colour and width.
 _BLANK = re.compile(r'((?<=>)[^<]+(?=</text>)|(?<= x=")[-\d.]+|(?<=stroke=")#\w+|(?<=stroke-width=")[\d.]+)')
 
 
 def view_of(picture: Picture, story: Story) -> Json:
-    """A part is a box or a wire. `first` and `last` are the span of its ops, and an op's `lit` are its parts."""
-    position, layout = story.timeline.position, picture.layout
-    boxes = [box for box in layout.shapes if box.inside is None]
-    ops = {box.id: box.nodes for box in boxes} | {wire.id: [x.user for x in wire.links] for wire in layout.arrows}
-    numbers = {name: [position[node] for node in nodes] for name, nodes in ops.items()}
-    parts: Json = {name: {"first": min(found), "last": max(found)} for name, found in numbers.items()}
-    holders = gathered((node, box) for box in boxes for node in box.nodes)
+    """A part is a box or a wire. "lit" has the parts to highlight for each op."""
+    position = story.timeline.position
+    boxes = [box for box in picture.layout.shapes if box.inside is None]
+    boxes_of = gathered((node, box) for box in boxes for node in box.nodes)
+
+    lit = {}
+    for node in story.played:
+        lit[position[node]] = [box.id for box in _standing_for(node, boxes_of, picture.analysis.flow)]
+
+    parts = {}
     for box in boxes:
-        parts[box.id]["shows"] = _shown(box, picture, story)
-    lit = {position[x]: [box.id for box in _standing_for(x, holders, picture.analysis.flow)] for x in story.played}
-    for wire in layout.arrows:
-        for number in set(numbers[wire.id]) & lit.keys():
+        numbers = {position[node] for node in box.nodes}
+        parts[box.id] = {"first": min(numbers), "last": max(numbers), "shows": _described(box, picture, story)}
+    for wire in picture.layout.arrows:
+        numbers = {position[link.user] for link in wire.links}
+        parts[wire.id] = {"first": min(numbers), "last": max(numbers)}
+        for number in numbers & lit.keys():
             lit[number].append(wire.id)
-    return {**_stencilled(picture.svg()), "parts": parts, "lit": lit}
+    return {**_as_stencils(picture.svg()), "parts": parts, "lit": lit}
 
 
-def _stencilled(svg: str) -> Json:
-    """Steps look alike. So a mark is a stencil that others share, its place, and what fills the stencil's blanks."""
+def _as_stencils(svg: str) -> Json:
+    """Compress the SVG. Steps look alike, so marks share a template, their stencil, and store only what differs."""
     stencils: dict[tuple[str, ...], int] = {}
     marks = []
     for name, body in _MARK.findall(svg):
+        # `split` puts the text between matches at the even indices, and the matches at the odd ones.
         pieces = _X.split(body)
         xs = [float(x) for x in pieces[1::2]]
-        left, right = min(xs, default=0), max(xs, default=0)
+        left = min(xs, default=0)
+        right = max(xs, default=0)
         pieces[1::2] = [f"{x - left:.0f}" for x in xs]
+
         pieces = _BLANK.split("".join(pieces))
-        marks.append([name, left, right, stencils.setdefault(tuple(pieces[::2]), len(stencils)), pieces[1::2]])
-    return {"frame": _MARK.sub("", svg), "stencils": list(stencils), "marks": marks[::-1]}  # the topmost first
+        stencil = tuple(pieces[::2])
+        blanks = pieces[1::2]
+        number = stencils.setdefault(stencil, len(stencils))
+        marks.append([name, left, right, number, blanks])
+    marks.reverse()  # the topmost first
+    return {"frame": _MARK.sub("", svg), "stencils": list(stencils), "marks": marks}
 
 
-def _shown(box: Shape, picture: Picture, story: Story) -> list[int]:
-    """What a click on the box describes: what its label names."""
-    node, timeline, (flow, columns, _) = box.nodes[-1], story.timeline, picture.analysis
-    sources = [source for member in box.nodes for source in flow.sources(member)]
-    nodes, grid = [node], picture.layout.grid
+def _described(box: Shape, picture: Picture, story: Story) -> list[int]:
+    """The numbers of the nodes that a click on the box describes: those that its label names."""
+    flow, columns = picture.analysis.flow, picture.analysis.columns
+    node = box.nodes[-1]
+    states = _states_given(box, picture)
+    is_in_one_step = box.column is not None and box.role != "fold"
     if box.role == "weight" and node not in flow.weights:
-        nodes = [source for source in sources if source in flow.weights] + nodes
+        weights = [source for source in _sources(box, flow) if source in flow.weights]
+        nodes = [*weights, node]
     elif box.step and box.role != "fold":
-        nodes = [*carried(box.step).values(), *filter(box.nodes.__contains__, box.step.named.values())]
-    elif grid and box.column is None and (states := [wire for wire in grid.leaving.get(box, ()) if wire.state]):
-        nodes = [link.user.inputs[link.operand] for wire in states for link in wire.links]
-    elif columns and box.column is not None and box.role != "fold" and isinstance(columns.of.get(node), np.ndarray):
-        nodes = [x for x in sources if x in timeline.place and timeline.place[x].column == box.column]
-        if len(set(nodes)) != 1 or any(member.op not in MOVES for member in box.nodes):
-            value, grad = (columns.piece(x, node, box.column) for x in (timeline.values[node], timeline.grad(node)))
-            name = box.lines[0].text if box.role != "layer" or flow.name(node) else f"the result of {box.caption}"
-            return [story.tell_piece(name, value, grad)]
-    return [story.tell_as_labelled(node) for node in dict.fromkeys(nodes)]
+        named = [other for other in box.step.named.values() if other in box.nodes]
+        nodes = [*carried(box.step).values(), *named]
+    elif states:
+        nodes = states
+    elif is_in_one_step and columns and isinstance(columns.of.get(node), np.ndarray):
+        return [_part_of_sequence(box, columns, story, flow)]
+    else:
+        nodes = [node]
+    return [story.add_as_labelled(node) for node in dict.fromkeys(nodes)]
 
 
-def _standing_for(node: Node, holders: dict[Node, list[Shape]], flow: Flow) -> list[Shape]:
-    """An op that has no box is shown by others: a weight by its users, and a slice by what it slices."""
-    if node in holders:
-        return holders[node]
+def _sources(box: Shape, flow: Flow) -> list[Node]:
+    return [source for node in box.nodes for source in flow.sources(node)]
+
+
+def _states_given(box: Shape, picture: Picture) -> list[Node]:
+    """The initial states that a box outside the steps gives to a cell."""
+    grid = picture.layout.grid
+    if grid is None or box.column is not None:
+        return []
+    states = []
+    for wire in grid.leaving.get(box, ()):
+        if wire.state:
+            states += [link.user.inputs[link.operand] for link in wire.links]
+    return states
+
+
+def _part_of_sequence(box: Shape, columns: Columns, story: Story, flow: Flow) -> int:
+    """Add this step's part of a tensor that spans the sequence. If that is a copy of one node, add the node."""
+    assert box.column is not None
+    timeline = story.timeline
+    in_step = set()
+    for source in _sources(box, flow):
+        if source in timeline.place and timeline.place[source].column == box.column:
+            in_step.add(source)
+    only_moves = all(node.op in MOVES for node in box.nodes)
+    if only_moves and len(in_step) == 1:
+        return story.add_as_labelled(in_step.pop())
+
+    node = box.nodes[-1]
+    value = columns.piece(timeline.values[node], node, box.column)
+    grad = columns.piece(timeline.grad(node), node, box.column)
+    is_unnamed_layer = box.role == "layer" and not flow.name(node)
+    name = f"the result of {box.caption}" if is_unnamed_layer else box.lines[0].text
+    return story.add_piece(name, value, grad)
+
+
+def _standing_for(node: Node, boxes_of: dict[Node, list[Shape]], flow: Flow) -> list[Shape]:
+    """The boxes that show an op. If it has none, a weight is shown by its users, and a slice by what it slices."""
+    timeline = flow.timeline
+    if node in boxes_of:
+        return boxes_of[node]
+
+    boxes: list[Shape] = []
     if node in flow.weights:
-        return list(dict.fromkeys(box for x in flow.timeline.users[node] for box in _standing_for(x, holders, flow)))
-    boxes = [box for source, _, _ in flow.origins(node) for box in holders.get(source, ())]
-    place = flow.timeline.place
-    near = {place[x].column for x in ([node] if node in place else flow.timeline.users[node]) if x in place}
-    return [box for box in boxes if box.column is None or box.column in near] or boxes
+        for user in timeline.users[node]:
+            boxes += _standing_for(user, boxes_of, flow)
+        return list(dict.fromkeys(boxes))
+
+    for source, _, _ in flow.origins(node):
+        boxes += boxes_of.get(source, ())
+    near = [node] if node in timeline.place else timeline.users[node]
+    columns = {timeline.place[other].column for other in near if other in timeline.place}
+    in_those_steps = [box for box in boxes if box.column is None or box.column in columns]
+    return in_those_steps or boxes

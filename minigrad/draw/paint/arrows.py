@@ -90,12 +90,13 @@ def _free_place(arrow: Arrow, label: _Label, obstacles: Array) -> Point | None:
     xs, widths = obstacles[:, 0], obstacles[:, 2]
     near = obstacles[2 * abs(xs - middle.real) < widths + width + 2 * reach]
     centres, sizes = near[:, :2], near[:, 2:]
+    label_size = np.array([width, _DIGIT_HEIGHT])
 
     shifts = sorted(range(-reach, reach + 1), key=abs)
     for height in label.heights:
         for shift in shifts:
             at = middle + complex(shift, height)
-            is_apart = 2 * abs(centres - (at.real, at.imag)) >= sizes + (width, _DIGIT_HEIGHT)
+            is_apart = 2 * abs(centres - (at.real, at.imag)) >= sizes + label_size
             if is_apart.any(axis=1).all():  # from every obstacle, along x or y
                 return at
     return None

@@ -16,8 +16,17 @@ FONT = "DejaVu Sans,Verdana,Noto Sans CJK KR,sans-serif"  # Verdana has DejaVu's
 _PAD = 9
 _UNSEEN = "shape=point width=0 height=0 style=invis"
 FILLS = {
-    "input": "#dbeafe", "state": "#ffffff", "weight": "#dfe1f7", "cell": "#dff2e1", "reverse": "#d8f0f0",
-    "gate": "#fff3c4", "op": "#ffffff", "layer": "#ffffff", "output": "#ebdcf9", "loss": "#fde2e4", "fold": "#ffffff",
+    "input": "#dbeafe",
+    "state": "#ffffff",
+    "weight": "#dfe1f7",
+    "cell": "#dff2e1",
+    "reverse": "#d8f0f0",
+    "gate": "#fff3c4",
+    "op": "#ffffff",
+    "layer": "#ffffff",
+    "output": "#ebdcf9",
+    "loss": "#fde2e4",
+    "fold": "#ffffff",
 }
 
 

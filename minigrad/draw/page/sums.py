@@ -1,0 +1,86 @@
+"""Each weight's gradient as a sum with one term for each step."""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.draw.analysis.flow import MOVES
+from minigrad.draw.boxes.labels import row_title
+from minigrad.draw.page.story import Json, Story, rounded
+from minigrad.engine import Node, TensorInfo, ops
+from minigrad.unroll.steps import Step
+from minigrad.unroll.timeline import Timeline, norm, pulled_back
+from minigrad.unroll.wiring import gathered
+
+
+class _Term(NamedTuple):
+    """What one step adds to a weight's gradient."""
+
+    step: Step | None
+    node: Node  # the op at which the backward pass completes it
+    share: Any
+
+
+@np.errstate(all="ignore")
+def sums_of(story: Story) -> list[Json]:
+    """Norms do not add up, so the page shows the sum for one element: the one whose gradient is largest."""
+    timeline = story.timeline
+    route = _leaves_and_rearrangements(timeline)
+    users = [node for node in story.needed - route if node.op and not route.isdisjoint(timeline.parents[node])]
+    totals = pulled_back([(node, timeline.grad(node)) for node in users], route)
+    terms = _terms(timeline, users, route)
+
+    sums: list[Json] = []
+    for weight in timeline.inputs_of:
+        if weight in totals and weight.keeps_grad and totals[weight].size:
+            name = timeline.name_of(weight) or f"weight {len(sums) + 1}"
+            sums.append({"name": name, **_sum(story, weight, totals[weight], terms[weight])})
+    return sums
+
+
+def _leaves_and_rearrangements(timeline: Timeline) -> set[Node]:
+    """The leaves, and what only joins or transposes them. An op that uses one of these uses the weight itself."""
+    route: set[Node] = set()
+    for node in timeline.made_of:
+        is_joined_outside_steps = node.op in (*MOVES, ops.add) and node not in timeline.place
+        is_rearrangement = node.op in (None, ops.permute) or is_joined_outside_steps
+        if is_rearrangement and node not in timeline.roots and route.issuperset(timeline.parents[node]):
+            route.add(node)
+    return route
+
+
+def _terms(timeline: Timeline, users: list[Node], route: set[Node]) -> dict[TensorInfo, list[_Term]]:
+    """Each weight's terms, in the order of the backward pass."""
+    found: list[tuple[TensorInfo, _Term]] = []
+    latest_first = sorted(users, key=lambda node: node.serial, reverse=True)
+    for step, nodes in groupby(latest_first, timeline.place.get):
+        in_step: dict[TensorInfo, _Term] = {}
+        for node in nodes:
+            shares = pulled_back([(node, timeline.grad(node))], route)
+            for weight, share in shares.items():
+                so_far = in_step[weight].share if weight in in_step else 0
+                in_step[weight] = _Term(step, node, share + so_far)
+        found += in_step.items()
+    return gathered(found)
+
+
+def _sum(story: Story, weight: TensorInfo, total: Any, terms: list[_Term]) -> Json:
+    timeline = story.timeline
+    largest = np.unravel_index(np.abs(total).argmax(), total.shape)
+    is_in_several_rows = len(timeline.weights.get(weight, ())) > 1
+    rows = timeline.rows if is_in_several_rows else []
+    prefixes = {row: row_title(row, timeline.rows, timeline) + ", " for row in rows}
+
+    listed = []
+    for step, node, share in terms:
+        origin = "no step" if step is None else prefixes.get(step.row, "") + f"t = {step.t + 1}"
+        term = {
+            "node": timeline.position[node],
+            "from": origin,
+            "share": rounded(share[largest]),
+            "norm": rounded(norm(share)),
+        }
+        listed.append(term)
+    element = ", ".join(map(str, largest)) if total.size > 1 else ""
+    return {"element": element, "terms": listed, "total": story.tensor(total)}

@@ -1,0 +1,94 @@
+"""A picture: one graph at one detail, and its SVG, PNG or PDF."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from typing import Any, NamedTuple
+
+from minigrad.draw.analysis import Analysis
+from minigrad.draw.frames import frames_of
+from minigrad.draw.layout import Layout
+from minigrad.draw.options import Options
+from minigrad.draw.paint import paint
+from minigrad.draw.render import run_graphviz
+from minigrad.draw.text import SMALLEST_TYPE
+
+_PNG_DPI = 144
+_PNG_LEAST_DPI = 36
+_PNG_MOST_PIXELS = 100e6
+_PNG_LONGEST_SIDE = 32_000  # cairo's limit
+
+# In inches. If a picture of this size is scaled to a slide of 960 × 540 points, its smallest type is 10 points.
+_WIDEST = 96 * SMALLEST_TYPE / 72
+_TALLEST = 54 * SMALLEST_TYPE / 72
+
+_COMMENT_OR_TOOLTIP = re.compile(r"<!--.*?-->\n|<title>.*?</title>\n", re.DOTALL)
+
+
+class Picture(NamedTuple):
+    """What the stages returned."""
+
+    options: Options  # with the detail chosen
+    analysis: Analysis
+    layout: Layout
+    graph: Any  # a graphviz.Digraph
+    inches: tuple[float, float]
+
+    @property
+    def fits_width(self) -> bool:
+        width, _ = self.inches
+        return width <= _WIDEST
+
+    @property
+    def fits_height(self) -> bool:
+        _, height = self.inches
+        return height <= _TALLEST
+
+    @property
+    def fits(self) -> bool:
+        """Whether it can be read on a slide."""
+        return self.fits_width and self.fits_height
+
+    def frames(self) -> list[Picture]:
+        if self.layout.grid is None or self.options.rolled:
+            raise ValueError("frames() needs a picture with time steps: not rolled=True, and not a graph without them")
+        pictures = []
+        for frame in frames_of(self.layout):
+            graph = self.graph.copy()  # with the user's changes to its style
+            graph.body = paint(self.layout, self.options, frame).digraph().body
+            pictures.append(self._replace(graph=graph))
+        return pictures
+
+    def svg(self) -> str:
+        """Without Graphviz's comments, and its tooltips, which would show our ids."""
+        svg = self.rendered("svg").decode()
+        svg = svg.replace("\r\n", "\n")  # as Graphviz ends lines on Windows
+        svg = svg[svg.index("<svg") :]
+        return _COMMENT_OR_TOOLTIP.sub("", svg)
+
+    def for_notebooks(self) -> dict[str, str]:
+        """The image shrinks to fit until its 12-point type is 11 pixels, and then it scrolls. This needs no script."""
+        svg = self.svg()
+        width, _ = self.inches
+        least_pixels = width * 72 * 11 / 12
+        style = f"max-width:100%;min-width:{least_pixels:.0f}px"
+        encoded = base64.b64encode(svg.encode()).decode()
+        image = f'<img alt="The computation graph" style="{style}" src="data:image/svg+xml;base64,{encoded}">'
+        return {"text/html": f'<div style="overflow-x:auto">{image}</div>', "image/svg+xml": svg}
+
+    def rendered(self, format: str) -> bytes:
+        graph = self.graph.copy()
+        if format == "png":
+            graph.graph_attr.setdefault("dpi", str(self._png_dpi()))
+        return run_graphviz(graph.source, "nop2", format)
+
+    def _png_dpi(self) -> int:
+        width, height = self.inches
+        most_for_sides = _PNG_LONGEST_SIDE / max(width, height)
+        most_for_area = math.sqrt(_PNG_MOST_PIXELS / (width * height))
+        dpi = min(_PNG_DPI, most_for_sides, most_for_area)
+        if dpi < _PNG_LEAST_DPI:
+            raise ValueError("this picture is too large to read as a PNG: save it as .svg, or pick fewer steps=")
+        return int(dpi)
