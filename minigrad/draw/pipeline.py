@@ -125,7 +125,7 @@ def _trimmed_to_fit(picture: Picture, diagram: Diagram) -> Picture:
 
 def _trims(options: Options) -> list[Callable[[Diagram], None]]:
     """The ways to remove annotations, in order. What the user asked for is never removed."""
-    trims = []
+    trims: list[Callable[[Diagram], None]] = []
     if options.weights is None:
         trims += [_keep_one_strip_per_sequence, _remove_strips]
     if options.shapes is None:

@@ -29,7 +29,7 @@ def _merged_boxes(boxes: list[Box], starts: dict[int, int]) -> dict[Box, Box]:
     kept = [box for box in boxes if box.role != "state"]
     kept.sort(key=lambda box: (box.role != "fold", box.column or 0))  # a series then ends with its last shown step
     groups = gathered((box if box.column is None else box.series, box) for box in kept)
-    merged = {}
+    merged: dict[Box, Box] = {}
     for group in groups.values():
         merged |= dict.fromkeys(group, _generic_box(group, starts))
     return merged

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from minigrad.draw.layout.shapes import Curve, Interior, Point, Shape
 from minigrad.draw.render import GraphvizError, run_graphviz
+from minigrad.engine import Node
 from minigrad.unroll.wiring import gathered
 
 _MOST_FOR_DOT = 400  # its time grows much faster than the graph
@@ -40,7 +41,7 @@ def numbered(inside: Interior) -> Graph:
 
 def place(graph: Graph) -> Placement:
     """Outlets of one value are placed as one, so a state that is also an output branches off on its way out."""
-    first_outlets = {}
+    first_outlets: dict[Node, int] = {}
     duplicates = {}  # for each later outlet of a value, the first
     for i in graph.outlets:
         value = graph.boxes[i].nodes[0]
