@@ -5,81 +5,39 @@ written in primitives, so none has a hand-written gradient.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from minigrad.api import Device, Tensor, concat, leaf, require_same_dtype, require_tensor, sigmoid, tanh, zeros
-from minigrad.engine import Shape, current_scope, scoped, shape_error
+from minigrad.api import Device, Tensor, concat, require_same_dtype, require_tensor, sigmoid, tanh
+from minigrad.engine import shape_error
 from minigrad.nn.layers import reset_uniformly
-from minigrad.nn.module import Module, Parameter
-from minigrad.nn.settings import REQUIRED, Configured
-from minigrad.scan.dispatch import as_one_node
+from minigrad.nn.module import Parameter
+from minigrad.nn.states import StateSize, check_sizes, checked_state, name_input
+from minigrad.nn.step_cache import CachesSteps, CellStep
+from minigrad.nn.weights import Weights, add_weights
 
 Pair: TypeAlias = tuple[Tensor, Tensor]
-CellStep: TypeAlias = Callable[[Tensor, Any], Any]
 Nonlinearity: TypeAlias = str | Callable[[Tensor], Tensor]
 
 
-class Weights(NamedTuple):
-    """The gates' rows are stacked: i, f, g, o for an LSTM, and r, z, g for a GRU."""
+class _Cell(CachesSteps):
+    """What the three cells share: they make their parameters, and check the input and the state."""
 
-    weight_ih: Tensor
-    weight_hh: Tensor
-    bias_ih: Tensor | None = None
-    bias_hh: Tensor | None = None
-    weight_hr: Tensor | None = None  # an LSTM's projection
-
-    def rows(self, rows: slice) -> "Weights":
-        w_ih, w_hh, b_ih, b_hh, _ = self
-        return Weights(w_ih[rows], w_hh[rows], *(None if b is None else b[rows] for b in (b_ih, b_hh)))
-
-
-class KeepsSteps(Module):
-    """Joins the weights once for a whole loop, not at every call: again only when one of them has changed."""
-
-    _joined: dict[str, tuple[list[Any], CellStep]]  # updated in place: to scan, setting an attribute is a side effect
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        module = super().__new__(cls)
-        module._joined = {}
-        return module
-
-    def _kept_step(self, row: str, equations: Callable[..., CellStep], weights: Weights, settings: Any) -> CellStep:
-        scope, nodes = current_scope(), [w._current_node() for w in weights if w is not None]
-        key = [*nodes, scope.grad_enabled, scope.float64, *settings]
-        known, step = self._joined.get(row, (None, None))
-        if step is None or known != key:
-            with scoped(loop=None, step=None):
-                step = equations(weights, *settings)
-            is_trained = all(node.requires_grad for node in nodes)
-            if (is_trained or not scope.grad_enabled) and not callable(vars(self).get("nonlinearity")):
-                step = as_one_node(step)
-            self._joined[row] = key, step
-        return step
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_joined": {}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _joined={})  # older pickles hold a list
-
-
-class _Cell(Configured, KeepsSteps):
     _role = "cell"
     weight_ih: Parameter
     weight_hh: Parameter
     bias_ih: Parameter | None = None
     bias_hh: Parameter | None = None
-    state_size: int | tuple[int, ...]
+    _gates: int  # how many blocks of hidden_size rows each weight has
     _equations: Callable[..., CellStep]  # (weights, *settings) -> step
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        device, dtype, size = settings.pop("device"), settings.pop("dtype"), settings["hidden_size"]
-        check_sizes(input_size=settings["input_size"], hidden_size=size)
-        super()._configure(settings | {"state_size": (size, size) if isinstance(self, LSTMCell) else size})
-        add_weights(self, "", self._gates * size, self.input_size, size, self.bias, device, dtype)
-        activation(settings.get("nonlinearity", "tanh"))  # checks it
+    def __init__(self, input_size: int, hidden_size: int, bias: bool, device: Device, dtype: Any) -> None:
+        check_sizes(input_size=input_size, hidden_size=hidden_size)
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.bias = bias
+        self.state_size: StateSize = hidden_size
+        rows = self._gates * hidden_size
+        add_weights(self, "", rows, input_size, hidden_size, bias, device, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -96,22 +54,24 @@ class _Cell(Configured, KeepsSteps):
             expected = f"one step: (batch, input_size = {self.input_size})"
             raise shape_error(name, f"the input has shape {input.shape}, expected {expected}")
         require_same_dtype(name, input, self.weight_ih)
-        state = checked_state(name, hx, self.state_size, input.shape[:-1], "(batch, hidden).", input)
+        batch = input.shape[:-1]
+        state = checked_state(name, hx, self.state_size, batch, "(batch, hidden).", input)
+
         weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        return self._kept_step("", self._equations, weights, self._settings())(name_input(input), state)
+        step = self._cached_step(self._equations, weights, self._settings())
+        return step(name_input(input), state)
 
     def _settings(self) -> tuple[Any, ...]:
-        """The arguments of `_equations` after the weights. A layer has the same attributes, and may be `self`."""
+        """The arguments of `_equations` after the weights."""
         return ()
 
     def extra_repr(self) -> str:
         """The cell's sizes, for `repr`."""
-        return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
+        sizes = f"{self.input_size}, {self.hidden_size}"
+        return sizes if self.bias else f"{sizes}, bias=False"
 
 
-class RNNCell(
-    _Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, nonlinearity="tanh", device=None, dtype=None
-):
+class RNNCell(_Cell):
     """One step of an Elman RNN: `h = cell(x, h)`.
 
         h′ = tanh(W·[x; h] + b)
@@ -124,6 +84,19 @@ class RNNCell(
     """
 
     _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: Nonlinearity = "tanh",
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        activation(nonlinearity)  # raises if it is unknown
+        self.nonlinearity = nonlinearity
+        super().__init__(input_size, hidden_size, bias, device, dtype)
 
     @staticmethod
     def _equations(weights: Weights, activation: Callable[[Tensor], Tensor]) -> CellStep:
@@ -138,7 +111,7 @@ class RNNCell(
         return (activation(self.nonlinearity),)
 
 
-class LSTMCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, device=None, dtype=None):
+class LSTMCell(_Cell):
     """One step of a long short-term memory: `h, c = cell(x, (h, c))`.
 
         i  = σ(W_i·[x; h] + b_i)       input gate
@@ -158,15 +131,23 @@ class LSTMCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, devi
 
     _gates = 4
 
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: Any = None
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+        self.state_size = (hidden_size, hidden_size)
+
     @staticmethod
     def _equations(weights: Weights) -> CellStep:
         weighted_sum = joined(weights)
-        project = affine(weights.weight_hr, None, "_r") if weights.weight_hr is not None else lambda h: h
+        project = projection(weights)
 
         def step(x: Tensor, state: Pair) -> Pair:
             h, c = state
             i, f, g, o = weighted_sum(concat([x, h], dim=-1)).chunk(4, dim=-1)
-            i, f, o = sigmoid(i).named("i"), sigmoid(f).named("f"), sigmoid(o).named("o")
+            i = sigmoid(i).named("i")
+            f = sigmoid(f).named("f")
+            o = sigmoid(o).named("o")
             g = tanh(g).named("g")
             c = (f * c + i * g).named("c")
             h = project(o * tanh(c)).named("h")
@@ -175,7 +156,7 @@ class LSTMCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, devi
         return step
 
 
-class GRUCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, device=None, dtype=None):
+class GRUCell(_Cell):
     """One step of a gated recurrent unit: `h = cell(x, h)`.
 
         r  = σ(W_r·[x; h] + b_r)                    reset gate
@@ -192,7 +173,19 @@ class GRUCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, devic
     """
 
     _gates = 3
-    _keyword_only = {"reset_after": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: Any = None,
+        *,
+        reset_after: bool = True,
+    ) -> None:
+        self.reset_after = reset_after
+        super().__init__(input_size, hidden_size, bias, device, dtype)
 
     @staticmethod
     def _equations(weights: Weights, reset_after: bool) -> CellStep:
@@ -207,7 +200,8 @@ class GRUCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, devic
 
         def step(x: Tensor, h: Tensor) -> Tensor:
             r, z = gate_sum(concat([x, h], dim=-1)).chunk(2, dim=-1)
-            r, z = sigmoid(r).named("r"), sigmoid(z).named("z")
+            r = sigmoid(r).named("r")
+            z = sigmoid(z).named("z")
             if reset_after:
                 g = tanh(from_x(x) + r * from_h(h)).named("g")
             else:
@@ -225,12 +219,14 @@ class GRUCell(_Cell, input_size=REQUIRED, hidden_size=REQUIRED, bias=True, devic
 
 def joined(weights: Weights, suffix: str = "") -> Callable[[Tensor], Tensor]:
     """[x; h] ↦ W·[x; h] + b, with W = [weight_ih, weight_hh] and b = bias_ih + bias_hh."""
-    w_ih, w_hh, b_ih, b_hh, _ = weights
-    return affine(concat([w_ih, w_hh], dim=1), None if b_ih is None or b_hh is None else b_ih + b_hh, suffix)
+    weight = concat([weights.weight_ih, weights.weight_hh], dim=1)
+    if weights.bias_ih is None or weights.bias_hh is None:
+        return affine(weight, None, suffix)
+    return affine(weight, weights.bias_ih + weights.bias_hh, suffix)
 
 
 def affine(weight: Tensor, bias: Tensor | None, suffix: str) -> Callable[[Tensor], Tensor]:
-    """v ↦ W·v + b, for each row v of a batch."""
+    """v ↦ W·v + b, for each row v of a batch. Pictures show W and b with the suffix."""
     w = weight.T.named(f"W{suffix}")
     if bias is None:
         return lambda v: v @ w
@@ -238,54 +234,19 @@ def affine(weight: Tensor, bias: Tensor | None, suffix: str) -> Callable[[Tensor
     return lambda v: v @ w + b
 
 
-# Shared with the layers
+def projection(weights: Weights) -> Callable[[Tensor], Tensor]:
+    """h ↦ W_r·h for an LSTM with `proj_size`, and otherwise h ↦ h."""
+    if weights.weight_hr is None:
+        return lambda h: h
+    return affine(weights.weight_hr, None, "_r")
 
 
 def activation(nonlinearity: Nonlinearity) -> Callable[[Tensor], Tensor]:
+    """The function that an RNN's `nonlinearity` stands for."""
     if callable(nonlinearity):
         return nonlinearity
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity must be 'tanh', 'relu' or a function, not {nonlinearity!r}")
-    return Tensor.tanh if nonlinearity == "tanh" else Tensor.relu
-
-
-def check_sizes(**sizes: int) -> None:
-    for name, size in sizes.items():
-        if isinstance(size, bool) or not hasattr(size, "__index__") or size < 1:
-            raise ValueError(f"{name} must be a positive integer, not {size!r}")
-
-
-def add_weights(
-    module: Module, suffix: str, rows: int, input_size: int, state_size: int, bias: bool, device: Device, dtype: Any
-) -> None:
-    shapes = [(rows, input_size), (rows, state_size), (rows,), (rows,)]
-    for name, shape in zip(Weights._fields, shapes if bias else shapes[:2], strict=False):
-        setattr(module, name + suffix, Parameter(zeros(shape, device=device, dtype=dtype)))
-
-
-def name_input(x: Tensor) -> Tensor:
-    """Label the input's graph node "x", unless it has a name. The caller's tensor keeps its own `.name`."""
-    if current_scope().grad_enabled:
-        node = x._current_node()
-        node.role = node.role or "input"
-    return x
-
-
-def checked_state(name: str, state: Any, size: Any, leading: Shape, axes: str, like: Tensor) -> Any:
-    """The given state, or zeros: a tensor for one size, a tuple for several. A state never broadcasts."""
-    sizes = size if isinstance(size, tuple) else (size,)
-    shapes = [(*leading, *n) if isinstance(n, tuple | list) else (*leading, n) for n in sizes]
-    if state is None:
-        parts = [leaf(np.zeros(shape, like.dtype)) for shape in shapes]
-        return tuple(parts) if isinstance(size, tuple) else parts[0]
-    if not isinstance(size, tuple) and isinstance(state, tuple | list):
-        raise TypeError(f"{name}: the state is one tensor, h, and not a tuple. Only an LSTM has a pair (h, c).")
-    if isinstance(size, tuple) and not (isinstance(state, tuple | list) and len(state) == len(size)):
-        wanted = "a pair (h, c), such as (h, mg.zeros_like(h))" if len(size) == 2 else f"a tuple of {len(size)} tensors"
-        raise TypeError(f"{name}: the state must be {wanted}, or None for zeros.")
-    for position, (part, shape) in enumerate(zip(state if isinstance(size, tuple) else (state,), shapes, strict=True)):
-        if require_tensor(part).shape != shape:
-            label = ("h_0", "c_0")[position] if len(shapes) <= 2 else f"state {position}"
-            raise shape_error(name, f"{label} has shape {part.shape}, expected {shape} = {axes}")
-        require_same_dtype(name, part, like)
-    return tuple(state) if isinstance(size, tuple) else state
+    if nonlinearity == "tanh":
+        return Tensor.tanh
+    if nonlinearity == "relu":
+        return Tensor.relu
+    raise ValueError(f"nonlinearity must be 'tanh', 'relu' or a function, not {nonlinearity!r}")

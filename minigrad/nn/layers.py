@@ -1,27 +1,31 @@
 """Feed-forward layers: those with no recurrent state."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from minigrad.api import Device, Tensor, ones, require_tensor, shape_of, zeros
 from minigrad.engine import no_grad, shape_error
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.module import Module, Parameter, UninitializedParameter
-from minigrad.nn.settings import REQUIRED, Configured, Wrapper
+from minigrad.nn.module import Module, Parameter, UninitializedParameter, describe_settings
 
 
 class Linear(Module):
     """y = x Wᵀ + b, from (..., in_features) to (..., out_features). W and b start uniform in ±1/√in_features."""
 
+    bias: Parameter | None
+
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: Device = None, dtype: Any = None
     ) -> None:
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = in_features
+        self.out_features = out_features
         self.weight = Parameter(zeros(out_features, in_features, device=device, dtype=dtype))
-        self.bias: Parameter | None
-        self.register_parameter("bias", Parameter(zeros(out_features, dtype=dtype)) if bias else None)
+        if bias:
+            self.bias = Parameter(zeros(out_features, dtype=dtype))
+        else:
+            self.register_parameter("bias", None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -44,7 +48,10 @@ class LazyLinear(Linear):
         self.in_features = 0
         self.out_features = out_features
         self.weight = UninitializedParameter(zeros(out_features, 0, device=device, dtype=dtype))
-        self.register_parameter("bias", UninitializedParameter(zeros(0, dtype=dtype)) if bias else None)
+        if bias:
+            self.bias = UninitializedParameter(zeros(0, dtype=dtype))
+        else:
+            self.register_parameter("bias", None)
 
     def has_uninitialized_params(self) -> bool:
         """Whether W or b still has no size."""
@@ -56,7 +63,7 @@ class LazyLinear(Linear):
             Linear.reset_parameters(self)
 
     def __call__(self, input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        self._size_for(input)  # first, so that every call is a Linear's
+        self._size_for(input)  # before the call starts, so that pictures name even the first call Linear
         return Module.__call__(self, input, *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -68,15 +75,20 @@ class LazyLinear(Linear):
         """Draw the parameters that have no value yet. One that was assigned or loaded is kept."""
         if self.in_features:
             return
-        unset = [p for p in (self.weight, self.bias) if isinstance(p, UninitializedParameter)]
-        is_all_unset = len(unset) == (1 if self.bias is None else 2)
-        sized = input if isinstance(self.weight, UninitializedParameter) else self.weight
-        self.in_features = require_tensor(sized).size(-1)
-        for parameter in unset:
-            shape = (self.out_features, self.in_features) if parameter is self.weight else (self.out_features,)
-            parameter.data = zeros(shape, dtype=parameter.dtype)
-        if is_all_unset:
-            self.reset_parameters()
+        unset = []
+        if isinstance(self.weight, UninitializedParameter):
+            self.in_features = require_tensor(input).size(-1)
+            unset.append(self.weight)
+            self.weight.data = zeros(self.out_features, self.in_features, dtype=self.weight.dtype)
+        else:
+            self.in_features = require_tensor(self.weight).size(-1)
+        if isinstance(self.bias, UninitializedParameter):
+            unset.append(self.bias)
+            self.bias.data = zeros(self.out_features, dtype=self.bias.dtype)
+
+        parameter_count = 1 if self.bias is None else 2
+        if len(unset) == parameter_count:
+            self.reset_parameters()  # a subclass may override it
         else:
             reset_uniformly(unset, self.in_features)
         if type(self) is LazyLinear:
@@ -107,26 +119,36 @@ def _reset_to_identity(scale: Parameter | None, shift: Parameter | None) -> None
         init.zeros_(shift)
 
 
-class Embedding(
-    Configured, Module, num_embeddings=REQUIRED, embedding_dim=REQUIRED, padding_idx=None, max_norm=None, norm_type=2.0,
-    scale_grad_by_freq=False, sparse=False, device=None, dtype=None,
-):  # fmt: skip
-    """A table of vectors, from indices (...) to (..., embedding_dim). The row `padding_idx` starts at 0 and stays."""
+class Embedding(Module):
+    """A table of vectors, from indices (...) to (..., embedding_dim). The row `padding_idx` is 0, and untrained."""
 
     max_norm = None
     norm_type = 2.0
     scale_grad_by_freq = False
     sparse = False
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        if settings["max_norm"] is not None or settings["scale_grad_by_freq"] or settings["sparse"]:
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        if max_norm is not None or scale_grad_by_freq or sparse:
             raise NotImplementedError("Embedding does not support max_norm, scale_grad_by_freq or sparse: leave it out")
-        self.num_embeddings, self.embedding_dim = shape = settings["num_embeddings"], settings["embedding_dim"]
-        self.weight = Parameter(zeros(*shape, device=settings["device"], dtype=settings["dtype"]))
-        padding_idx = settings["padding_idx"]
-        if padding_idx is not None and not -self.num_embeddings <= padding_idx < self.num_embeddings:
-            raise IndexError(f"padding_idx is {padding_idx}, but the table has {self.num_embeddings} rows")
-        self.padding_idx = None if padding_idx is None else padding_idx % self.num_embeddings
+        if padding_idx is not None:
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise IndexError(f"padding_idx is {padding_idx}, but the table has {num_embeddings} rows")
+            padding_idx = padding_idx % num_embeddings
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.padding_idx = padding_idx
+        self.weight = Parameter(zeros(num_embeddings, embedding_dim, device=device, dtype=dtype))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -152,17 +174,28 @@ class Embedding(
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
 
 
-class LayerNorm(
-    Configured, Module, normalized_shape=REQUIRED, eps=1e-5, elementwise_affine=True, bias=True, device=None, dtype=None
-):
+class LayerNorm(Module):
     """Bring the last axes to mean 0 and variance 1, then scale and shift them."""
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        self.normalized_shape, self.eps = shape_of([settings["normalized_shape"]]), settings["eps"]
-        scale = ones(self.normalized_shape, device=settings["device"], dtype=settings["dtype"])
-        has_bias = settings["elementwise_affine"] and settings["bias"]
-        self.register_parameter("weight", Parameter(scale) if settings["elementwise_affine"] else None)
-        self.register_parameter("bias", Parameter(scale * 0) if has_bias else None)
+    weight: Parameter | None
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        self.normalized_shape = shape_of([normalized_shape])
+        self.eps = eps
+        scale = ones(self.normalized_shape, device=device, dtype=dtype)
+        shift = zeros(self.normalized_shape, dtype=dtype)
+        has_bias = elementwise_affine and bias
+        self.register_parameter("weight", Parameter(scale) if elementwise_affine else None)
+        self.register_parameter("bias", Parameter(shift) if has_bias else None)
         self.reset_parameters()
 
     @property
@@ -183,20 +216,43 @@ class LayerNorm(
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
-class BatchNorm1d(
-    Configured, Module, num_features=REQUIRED, eps=1e-5, momentum=0.1, affine=True, track_running_stats=True,
-    device=None, dtype=None,
-):  # fmt: skip
+class BatchNorm1d(Module):
     """Bring each feature of (N, C) or (N, C, L) to mean 0 and variance 1 over the batch, then scale and shift it."""
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        one = ones(settings["num_features"], device=settings.pop("device"), dtype=settings.pop("dtype"))
-        vars(self).update(settings)
-        self.register_parameter("weight", Parameter(one.clone()) if self.affine else None)
-        self.register_parameter("bias", Parameter(one * 0) if self.affine else None)
-        statistics = {"running_mean": one * 0, "running_var": one, "num_batches_tracked": zeros(()).long()}
+    weight: Parameter | None
+    bias: Parameter | None
+    # These three are None without `track_running_stats`.
+    running_mean: Any
+    running_var: Any
+    num_batches_tracked: Any
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+
+        scale = ones(num_features, device=device, dtype=dtype)
+        shift = zeros(num_features, dtype=dtype)
+        self.register_parameter("weight", Parameter(scale) if affine else None)
+        self.register_parameter("bias", Parameter(shift) if affine else None)
+        statistics = {
+            "running_mean": zeros(num_features, dtype=dtype),
+            "running_var": ones(num_features, dtype=dtype),
+            "num_batches_tracked": zeros(()).long(),
+        }
         for name, start in statistics.items():
-            self.register_buffer(name, start if self.track_running_stats else None)
+            self.register_buffer(name, start if track_running_stats else None)
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:
@@ -215,15 +271,24 @@ class BatchNorm1d(
         """Normalize by the batch's statistics while training, and by their running means after `eval()`."""
         if require_tensor(input).ndim not in (2, 3) or input.shape[1] != self.num_features:
             raise shape_error("BatchNorm1d", f"expected (N, C = {self.num_features}[, L]), not shape {input.shape}")
-        x, mean, var = input.transpose(1, -1), self.running_mean, self.running_var
-        if self.training or mean is None:
-            if len(rows := x.flatten(0, -2)) < 2:
-                raise ValueError("BatchNorm1d needs more than 1 value of each feature to train: call eval() first")
-            if mean is not None and self.track_running_stats:
-                self._track(rows)
-            mean, var = rows.mean(0), rows.var(0, unbiased=False)
-        y: Tensor = (x - mean) / (var + self.eps).sqrt()
-        return (y if self.weight is None else y * self.weight + require_tensor(self.bias)).transpose(1, -1)
+        x = input.transpose(1, -1)  # features last
+        mean, variance = self._statistics(x)
+        y: Tensor = (x - mean) / (variance + self.eps).sqrt()
+        if self.weight is not None:
+            y = y * self.weight + require_tensor(self.bias)
+        return y.transpose(1, -1)
+
+    def _statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the variance to normalize x by."""
+        has_running_stats = self.running_mean is not None
+        if has_running_stats and not self.training:
+            return self.running_mean, self.running_var
+        rows = x.flatten(0, -2)
+        if len(rows) < 2:
+            raise ValueError("BatchNorm1d needs more than 1 value of each feature to train: call eval() first")
+        if has_running_stats and self.track_running_stats:
+            self._track(rows)
+        return rows.mean(0), rows.var(0, unbiased=False)
 
     @no_grad()
     def _track(self, rows: Tensor) -> None:
@@ -233,63 +298,197 @@ class BatchNorm1d(
         self.running_var.add_(momentum * (rows.var(0) - self.running_var))
 
 
-class Dropout(Wrapper, of=F.dropout):
+class Dropout(Module):
     """`F.dropout` while training, and nothing after `eval()`."""
 
-    inplace = False
+    inplace = False  # a pickle of release dfbdf0f lacks it
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        F.dropout(zeros(0), settings["p"], training=False)  # checks p
-        vars(self).update(settings)
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        F.dropout(zeros(0), p, training=False)  # raises if p is no probability
+        self.p = p
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        """While training, zero each element with probability p, and scale the rest by 1 / (1 − p)."""
+        return F.dropout(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The probability, for `repr`."""
+        return describe_settings(p=self.p, inplace=self.inplace)
 
 
-class Identity(Wrapper, of=lambda input: input):
+class Identity(Module):
     """The input, unchanged."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """It ignores its arguments, so that it can replace any other layer."""
 
-class Flatten(Wrapper, of=lambda input, start_dim=1, end_dim=-1: input.flatten(start_dim, end_dim)):
+    def forward(self, input: Tensor) -> Tensor:
+        """Return the input itself."""
+        return input
+
+
+class Flatten(Module):
     """Merge the axes from `start_dim` to `end_dim`: by default, all but the batch's."""
 
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim = start_dim
+        self.end_dim = end_dim
 
-class Tanh(Wrapper, of=F.tanh):
+    def forward(self, input: Tensor) -> Tensor:
+        """`input.flatten(start_dim, end_dim)`."""
+        return input.flatten(self.start_dim, self.end_dim)
+
+    def extra_repr(self) -> str:
+        """The first and the last merged axis, for `repr`."""
+        return describe_settings(start_dim=self.start_dim, end_dim=self.end_dim)
+
+
+# Activations
+
+
+class Tanh(Module):
     """`F.tanh` as a module."""
 
+    def forward(self, input: Tensor) -> Tensor:
+        """tanh(x), for each element."""
+        return F.tanh(input)
 
-class Sigmoid(Wrapper, of=F.sigmoid):
+
+class Sigmoid(Module):
     """`F.sigmoid` as a module."""
 
+    def forward(self, input: Tensor) -> Tensor:
+        """σ(x) = 1 / (1 + e⁻ˣ), for each element."""
+        return F.sigmoid(input)
 
-class LogSigmoid(Wrapper, of=F.logsigmoid):
+
+class LogSigmoid(Module):
     """`F.logsigmoid` as a module."""
 
+    def forward(self, input: Tensor) -> Tensor:
+        """log σ(x), for each element."""
+        return F.logsigmoid(input)
 
-class ReLU(Wrapper, of=F.relu):
+
+class ReLU(Module):
     """`F.relu` as a module."""
 
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
-class LeakyReLU(Wrapper, of=F.leaky_relu):
+    def forward(self, input: Tensor) -> Tensor:
+        """max(x, 0), for each element."""
+        return F.relu(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of ReLU, for `repr`."""
+        return describe_settings(inplace=self.inplace)
+
+
+class LeakyReLU(Module):
     """`F.leaky_relu` as a module."""
 
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        self.negative_slope = negative_slope
+        self.inplace = inplace
 
-class ELU(Wrapper, of=F.elu):
+    def forward(self, input: Tensor) -> Tensor:
+        """Multiply each negative element by `negative_slope`."""
+        return F.leaky_relu(input, self.negative_slope, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of LeakyReLU, for `repr`."""
+        return describe_settings(negative_slope=self.negative_slope, inplace=self.inplace)
+
+
+class ELU(Module):
     """`F.elu` as a module."""
 
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        self.alpha = alpha
+        self.inplace = inplace
 
-class GELU(Wrapper, of=F.gelu):
+    def forward(self, input: Tensor) -> Tensor:
+        """Replace each negative element x by `alpha` · (eˣ − 1)."""
+        return F.elu(input, self.alpha, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of ELU, for `repr`."""
+        return describe_settings(alpha=self.alpha, inplace=self.inplace)
+
+
+class GELU(Module):
     """`F.gelu` as a module."""
 
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = approximate
 
-class SiLU(Wrapper, of=F.silu):
+    def forward(self, input: Tensor) -> Tensor:
+        """x · Φ(x), for each element."""
+        return F.gelu(input, self.approximate)
+
+    def extra_repr(self) -> str:
+        """The settings of GELU, for `repr`."""
+        return describe_settings(approximate=self.approximate)
+
+
+class SiLU(Module):
     """`F.silu` as a module."""
 
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
-class Softplus(Wrapper, of=F.softplus):
+    def forward(self, input: Tensor) -> Tensor:
+        """x · σ(x), for each element."""
+        return F.silu(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of SiLU, for `repr`."""
+        return describe_settings(inplace=self.inplace)
+
+
+class Softplus(Module):
     """`F.softplus` as a module."""
 
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        self.beta = beta
+        self.threshold = threshold
 
-class Softmax(Wrapper, of=F.softmax):
+    def forward(self, input: Tensor) -> Tensor:
+        """log(1 + exp(βx)) / β, for each element."""
+        return F.softplus(input, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        """The settings of Softplus, for `repr`."""
+        return describe_settings(beta=self.beta, threshold=self.threshold)
+
+
+class Softmax(Module):
     """`F.softmax` as a module."""
 
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = dim
 
-class LogSoftmax(Wrapper, of=F.log_softmax):
+    def forward(self, input: Tensor) -> Tensor:
+        """Turn scores into probabilities, which add up to 1 along `dim`."""
+        return F.softmax(input, self.dim)
+
+    def extra_repr(self) -> str:
+        """The settings of Softmax, for `repr`."""
+        return describe_settings(dim=self.dim)
+
+
+class LogSoftmax(Module):
     """`F.log_softmax` as a module."""
+
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Turn scores into log-probabilities along `dim`."""
+        return F.log_softmax(input, self.dim)
+
+    def extra_repr(self) -> str:
+        """The settings of LogSoftmax, for `repr`."""
+        return describe_settings(dim=self.dim)

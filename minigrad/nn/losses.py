@@ -14,21 +14,25 @@ import numpy as np
 from minigrad.api import Tensor, check_positions, common_dtype, floating, promoted, require_tensor, where
 from minigrad.api.operands import Flag, widened
 from minigrad.engine import Array, current_scope, elementwise, ops, shape_error
-from minigrad.nn.settings import Wrapper
+from minigrad.nn.module import Module
 
 
 def mse_loss(
     input: Tensor, target: Tensor, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
 ) -> Tensor:
     """(input − target)²."""
-    return _reduce(_difference("mse_loss", input, target) ** 2, _chosen(size_average, reduce, reduction))
+    reduction = _chosen_reduction(size_average, reduce, reduction)
+    difference = _difference("mse_loss", input, target)
+    return _reduce(difference**2, reduction)
 
 
 def l1_loss(
     input: Tensor, target: Tensor, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
 ) -> Tensor:
     """|input − target|."""
-    return _reduce(_difference("l1_loss", input, target).abs(), _chosen(size_average, reduce, reduction))
+    reduction = _chosen_reduction(size_average, reduce, reduction)
+    difference = _difference("l1_loss", input, target)
+    return _reduce(difference.abs(), reduction)
 
 
 def smooth_l1_loss(
@@ -42,10 +46,14 @@ def smooth_l1_loss(
     """d² / 2β where d = |input − target| is below β, and d − β / 2 elsewhere."""
     if beta < 0:
         raise ValueError(f"beta, or a Huber loss's delta, must be at least 0, not {beta}")
+    reduction = _chosen_reduction(size_average, reduce, reduction)
     d = _difference("smooth_l1_loss", input, target).abs()
-    near = d.clamp(max=beta)  # or the branch not taken gives an infinite d the gradient 0 · inf
-    loss = where(d < beta, near * near / (2 * beta), d - beta / 2) if beta else d
-    return _reduce(loss, _chosen(size_average, reduce, reduction))
+    if beta == 0:
+        return _reduce(d, reduction)
+    # `where` computes both branches. Without the clamp, an infinite d would get the gradient 0 · inf = NaN.
+    near = d.clamp(max=beta)
+    losses = where(d < beta, near * near / (2 * beta), d - beta / 2)
+    return _reduce(losses, reduction)
 
 
 def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -64,7 +72,8 @@ def nll_loss(
 ) -> Tensor:
     """−input[target], for log-probabilities of shape (N, C, ...) and classes of shape (N, ...)."""
     _check_classes("nll_loss", input, target, weight)
-    return _class_loss("nll_loss", input, target, weight, ignore_index, _chosen(size_average, reduce, reduction), 0)
+    reduction = _chosen_reduction(size_average, reduce, reduction)
+    return _class_loss("nll_loss", input, target, weight, ignore_index, reduction, smoothing=0)
 
 
 def cross_entropy(
@@ -86,14 +95,22 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
-    axis, reduction = _class_axis(require_tensor(input)), _chosen(size_average, reduce, reduction)
-    if require_tensor(target).is_floating_point() and target.shape == input.shape:
-        wanted = target * (1 - label_smoothing) + label_smoothing / input.shape[axis] if label_smoothing else target
-        return _reduce(-(_weighted(input.log_softmax(axis), weight) * wanted).sum(axis), reduction)
+    axis = _class_axis(require_tensor(input))
+    reduction = _chosen_reduction(size_average, reduce, reduction)
+    is_distribution = require_tensor(target).is_floating_point() and target.shape == input.shape
+    if is_distribution:
+        if label_smoothing:
+            target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
+        log_p = _weighted(input.log_softmax(axis), weight)
+        return _reduce(-(log_p * target).sum(axis), reduction)
+
     _check_classes("cross_entropy", input, target, weight)
     log_p = input.log_softmax(axis)
-    if np.isnan(log_p._read().take(0, axis)).any():  # 0 · NaN would give even an ignored row a gradient
-        log_p = where((target.long() != ignore_index).unsqueeze(axis), input, 0).log_softmax(axis)
+    # A NaN fills its whole row of log_p, so one class is enough to find it.
+    has_nan = np.isnan(log_p._read().take(0, axis)).any()
+    if has_nan:  # an ignored row must get the gradient 0, and 0 · NaN is NaN
+        is_kept = (target.long() != ignore_index).unsqueeze(axis)
+        log_p = where(is_kept, input, 0).log_softmax(axis)
     return _class_loss("cross_entropy", log_p, target, weight, ignore_index, reduction, label_smoothing)
 
 
@@ -108,9 +125,15 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """−y log σ(x) − (1 − y) log(1 − σ(x)), without overflow."""
     _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    reduction = _chosen_reduction(size_average, reduce, reduction)
     positive = target if pos_weight is None else pos_weight * target
-    loss = positive * ops.softplus(-floating(input)) + (1 - target) * ops.softplus(floating(input))
-    return _reduce(loss if weight is None else weight * loss, _chosen(size_average, reduce, reduction))
+    # −log σ(x) = softplus(−x), and −log(1 − σ(x)) = softplus(x).
+    loss_if_true = positive * ops.softplus(-floating(input))
+    loss_if_false = (1 - target) * ops.softplus(floating(input))
+    losses = loss_if_true + loss_if_false
+    if weight is not None:
+        losses = weight * losses
+    return _reduce(losses, reduction)
 
 
 @elementwise(
@@ -123,7 +146,9 @@ def binary_cross_entropy_with_logits(
 )
 @np.errstate(all="ignore")
 def log_loss(p: Array, t: Array) -> Any:
-    return -t * np.maximum(np.log(p), -100) - (1 - t) * np.maximum(np.log1p(-p), -100)
+    log_p = np.maximum(np.log(p), -100)
+    log_not_p = np.maximum(np.log1p(-p), -100)
+    return -t * log_p - (1 - t) * log_not_p
 
 
 def binary_cross_entropy(
@@ -139,34 +164,49 @@ def binary_cross_entropy(
     if not ((input >= 0) & (input <= 1)).all():
         raise RuntimeError("binary_cross_entropy needs probabilities: apply sigmoid, or use the form with logits")
     p, y = promoted(widened(input), widened(target), floating=True)
-    loss = log_loss(p, y).to(common_dtype([floating(input), target]))
-    return _reduce(loss if weight is None else weight * loss, _chosen(size_average, reduce, reduction))
+    reduction = _chosen_reduction(size_average, reduce, reduction)
+    losses = log_loss(p, y).to(common_dtype([floating(input), target]))
+    if weight is not None:
+        losses = weight * losses
+    return _reduce(losses, reduction)
 
 
-def _chosen(size_average: Flag, reduce: Flag, reduction: str) -> str:
+def _chosen_reduction(size_average: Flag, reduce: Flag, reduction: str) -> str:
     if size_average is None and reduce is None:
         return reduction
     if {size_average, reduce} - {None, True, False}:
         raise TypeError("size_average and reduce are True or False: pass other settings by name, as in reduction='sum'")
-    return "none" if reduce in (False,) else "sum" if size_average in (False,) else "mean"
+    if reduce is not None and not reduce:
+        return "none"
+    if size_average is not None and not size_average:
+        return "sum"
+    return "mean"
 
 
 def _reduce(losses: Tensor, reduction: str) -> Tensor:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+    if reduction == "mean":
+        return losses.mean()
+    if reduction == "sum":
+        return losses.sum()
+    if reduction == "none":
+        return losses
+    raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
 
 
 def _difference(name: str, input: Tensor, target: Tensor) -> Tensor:
-    if require_tensor(input).shape != require_tensor(target).shape:
-        problem = f"the input has shape {input.shape} and the target {target.shape}"
-        sizes = list(zip(input.shape[::-1], target.shape[::-1], strict=False))
-        fits = all(a == b or 1 in (a, b) for a, b in sizes)
-        if not fits or math.prod(np.broadcast_shapes(input.shape, target.shape)) > max(input.numel(), target.numel()):
-            pairs = ", so each prediction would meet every target" if fits else ""
-            raise shape_error(name, f"{problem}{pairs}. {_MATCH_SHAPES}")
-        if input.numel() != target.numel():
-            warnings.warn(f"{name}: {problem}, so one is broadcast. {_MATCH_SHAPES}", stacklevel=3)
+    """input − target. One may be broadcast to the shape of the other, but not both to a larger shape."""
+    if require_tensor(input).shape == require_tensor(target).shape:
+        return input - target
+
+    problem = f"the input has shape {input.shape} and the target {target.shape}"
+    try:
+        shape = np.broadcast_shapes(input.shape, target.shape)
+    except ValueError:
+        raise shape_error(name, f"{problem}. {_MATCH_SHAPES}") from None
+    if math.prod(shape) > max(input.numel(), target.numel()):
+        raise shape_error(name, f"{problem}, so each prediction would meet every target. {_MATCH_SHAPES}")
+    if input.numel() != target.numel():
+        warnings.warn(f"{name}: {problem}, so one is broadcast. {_MATCH_SHAPES}", stacklevel=3)
     return input - target
 
 
@@ -183,32 +223,51 @@ def _class_axis(input: Tensor) -> int:
 
 
 def _check_classes(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> None:
-    shape, axis = require_tensor(input).shape, _class_axis(input)
+    shape = require_tensor(input).shape
+    axis = _class_axis(input)
     if require_tensor(target).dtype.kind not in "iu":
         raise TypeError(f"{name}{current_scope().describe()}: classes are integers, not {target.dtype}: use .long()")
-    flatten = f"pass input.reshape(-1, {shape[-1] if shape else 1}) and target.reshape(-1), or input.transpose(1, 2)"
-    if not shape or target.shape != shape[:axis] + shape[axis + 1 :]:
-        fix = f"For (batch, time, classes), {flatten}." if target.shape == shape[:-1] else "Give one class per row."
+
+    shape_without_classes = shape[:axis] + shape[axis + 1 :]
+    if not shape or target.shape != shape_without_classes:
+        fix = "Give one class per row."
+        if target.shape == shape[:-1]:
+            fix = f"For (batch, time, classes), {_how_to_flatten(shape)}."
         raise shape_error(name, f"input {shape} = (N, classes, ...) does not fit target {target.shape}. {fix}")
-    if len(shape) == 3 and shape[1] == shape[2] > 1 and input._read().flags.c_contiguous:
-        message = f"{name} reads shape {shape} as (batch, classes, time). If the classes are last, {flatten}."
-        warnings.warn(message, stacklevel=3)
+
+    # If the input is not contiguous, the program has probably transposed it on purpose.
+    is_ambiguous = len(shape) == 3 and shape[1] == shape[2] and shape[1] > 1
+    if is_ambiguous and input._read().flags.c_contiguous:
+        problem = f"{name} reads shape {shape} as (batch, classes, time)"
+        warnings.warn(f"{problem}. If the classes are last, {_how_to_flatten(shape)}.", stacklevel=3)
     if weight is not None and weight.shape != (shape[axis],):
         raise shape_error(name, f"needs one weight for each of {shape[axis]} classes, not shape {weight.shape}")
 
 
+def _how_to_flatten(shape: tuple[int, ...]) -> str:
+    classes = shape[-1] if shape else 1
+    return f"pass input.reshape(-1, {classes}) and target.reshape(-1), or input.transpose(1, 2)"
+
+
 def _weighted(log_p: Tensor, weight: Tensor | None) -> Tensor:
-    return log_p if weight is None else log_p * weight.reshape(-1, *[1] * (log_p.ndim - 2))
+    """Multiply each class's log-probabilities by its weight."""
+    if weight is None:
+        return log_p
+    later_axes = [1] * (log_p.ndim - 2)
+    return log_p * weight.reshape(-1, *later_axes)
 
 
 def _class_loss(
     name: str, log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
+    """−log_p[target], for the targets that are not `ignore_index`."""
     axis = _class_axis(log_p)
     kept = target.long() != ignore_index
     all_kept = bool(kept._read().all())
     classes = target if all_kept else where(kept, target, 0)
     check_positions(name, classes, log_p.shape[axis])
+
+    # For a matrix, this is log_p[range(N), classes].
     grid: list[object] = list(np.indices(target.shape, sparse=True))
     grid.insert(axis, classes)
     losses = -ops.take(log_p, tuple(range(log_p.ndim)), *grid)
@@ -218,66 +277,157 @@ def _class_loss(
         losses = (1 - smoothing) * losses - smoothing * _weighted(log_p, weight).mean(axis)
     if not all_kept:
         losses = where(kept, losses, 0)
-    if reduction != "mean" or (all_kept and weight is None):
+
+    all_count_equally = all_kept and weight is None
+    if reduction != "mean" or all_count_equally:
         return _reduce(losses, reduction)
     # With every target ignored this is 0 / 0, and `where` still passes back a gradient of 0.
-    count = (kept if weight is None else kept * widened(weight[classes])).sum()
-    return (widened(losses).sum() / count).to(losses.dtype)
+    shares = kept if weight is None else kept * widened(weight[classes])
+    total_share = shares.sum()
+    mean = widened(losses).sum() / total_share
+    return mean.to(losses.dtype)
 
 
-class _Loss(Wrapper):
-    def _configure(self, settings: dict[str, Any]) -> None:
-        flags = settings.pop("size_average", None), settings.pop("reduce", None)
-        vars(self).update(settings, reduction=_chosen(*flags, settings["reduction"]))
-        for name in settings.keys() & {"weight", "pos_weight"}:
-            self.register_buffer(name, settings[name])
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:  # type: ignore[override]
-        """The loss of the input against the target, averaged unless `reduction` says otherwise."""
-        # The constructor has turned the two older flags into `reduction`.
-        settings = [None if name in ("size_average", "reduce") else getattr(self, name) for name in self._setting_names]
-        return self._function(input, target, *settings)
-
-    def extra_repr(self) -> str:
-        """Nothing: as in PyTorch, a loss's `repr` has no settings."""
-        return ""
+# The same losses as modules
 
 
-class MSELoss(_Loss, of=mse_loss):
+class MSELoss(Module):
     """`F.mse_loss` as a module."""
 
+    def __init__(self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean") -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
 
-class L1Loss(_Loss, of=l1_loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The squared error of the input against the target."""
+        return mse_loss(input, target, reduction=self.reduction)
+
+
+class L1Loss(Module):
     """`F.l1_loss` as a module."""
 
+    def __init__(self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean") -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
 
-class SmoothL1Loss(_Loss, of=smooth_l1_loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The absolute error of the input against the target."""
+        return l1_loss(input, target, reduction=self.reduction)
+
+
+class SmoothL1Loss(Module):
     """`F.smooth_l1_loss` as a module."""
 
+    def __init__(
+        self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean", beta: float = 1.0
+    ) -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
+        self.beta = beta
 
-class HuberLoss(_Loss, of=huber_loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """A loss that is quadratic for errors below `beta`, and linear above."""
+        return smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class HuberLoss(Module):
     """`F.huber_loss` as a module."""
 
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        self.reduction = reduction
+        self.delta = delta
 
-class NLLLoss(_Loss, of=nll_loss):
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """A loss that is quadratic for errors below `delta`, and linear above."""
+        return huber_loss(input, target, reduction=self.reduction, delta=self.delta)
+
+
+class NLLLoss(Module):
     """`F.nll_loss` as a module."""
 
-    weight: Tensor | None = None
+    weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        size_average: Flag = None,
+        ignore_index: int = -100,
+        reduce: Flag = None,
+        reduction: str = "mean",
+    ) -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The loss of log-probabilities (N, C, ...) against classes (N, ...)."""
+        return nll_loss(input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction)
 
 
-class CrossEntropyLoss(_Loss, of=cross_entropy):
+class CrossEntropyLoss(Module):
     """`F.cross_entropy` as a module."""
 
-    weight: Tensor | None = None
+    weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        size_average: Flag = None,
+        ignore_index: int = -100,
+        reduce: Flag = None,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The loss of logits (N, C, ...) against classes (N, ...), or against probabilities."""
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
-class BCELoss(_Loss, of=binary_cross_entropy):
+class BCELoss(Module):
     """`F.binary_cross_entropy` as a module."""
 
-    weight: Tensor | None = None
+    weight: Tensor | None
+
+    def __init__(
+        self, weight: Tensor | None = None, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
+    ) -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The loss of probabilities against targets between 0 and 1."""
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
-class BCEWithLogitsLoss(_Loss, of=binary_cross_entropy_with_logits):
+class BCEWithLogitsLoss(Module):
     """`F.binary_cross_entropy_with_logits` as a module."""
 
-    weight: Tensor | None = None
+    weight: Tensor | None
+    pos_weight: Tensor | None
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        size_average: Flag = None,
+        reduce: Flag = None,
+        reduction: str = "mean",
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        self.reduction = _chosen_reduction(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """The loss of logits against targets between 0 and 1."""
+        return binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )

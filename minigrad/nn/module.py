@@ -442,6 +442,12 @@ def clear_grad(tensor: Tensor, set_to_none: bool) -> None:
         tensor.grad.detach_().zero_()  # in place, for whoever holds it
 
 
+def describe_settings(**settings: Any) -> str:
+    """A text such as "p=0.5, inplace=True", for `extra_repr`. It leaves out a setting that is False."""
+    shown = [f"{name}={value!r}" for name, value in settings.items() if value is not False]
+    return ", ".join(shown)
+
+
 def _fits(saved: Shape, own: Shape, is_lazy: bool) -> bool:
     if is_lazy:
         return len(saved) == len(own) and saved[:-1] == own[:-1]

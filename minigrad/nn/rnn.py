@@ -2,40 +2,64 @@
 
 import functools
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from minigrad.api import Tensor, require_same_dtype, zeros
+from minigrad.api import Device, Tensor, require_same_dtype, zeros
 from minigrad.engine import current_scope
-from minigrad.nn.cells import GRUCell, KeepsSteps, LSTMCell, RNNCell, Weights, add_weights, check_sizes
+from minigrad.nn.cells import GRUCell, LSTMCell, Nonlinearity, RNNCell, activation
 from minigrad.nn.layers import reset_uniformly
 from minigrad.nn.module import Parameter
 from minigrad.nn.recurrent import RecurrentBase, step_of
-from minigrad.nn.settings import REQUIRED
+from minigrad.nn.states import check_sizes
+from minigrad.nn.step_cache import CachesSteps
+from minigrad.nn.weights import Weights, add_weights
 from minigrad.scan.loop import Pure, ScanStep
 
+_WEIGHT_NAME = r"(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?"
 
-class _BuiltIn(RecurrentBase, KeepsSteps):
-    """Each of the three layers adds only its cell, whose equations it runs."""
 
+class _BuiltIn(RecurrentBase, CachesSteps):
+    """What the three layers share. Each runs the equations of its `_cell_type`, with parameters of its own."""
+
+    input_size: int
+    hidden_size: int
     _role = "layer"
+    _cell_type: type[RNNCell | LSTMCell | GRUCell]
+    _default_settings: ClassVar[dict[str, Any]] = {
+        "num_layers": 1,
+        "nonlinearity": "tanh",
+        "bias": True,
+        "batch_first": False,
+        "dropout": 0.0,
+        "bidirectional": False,
+        "proj_size": 0,
+        "reset_after": True,
+    }
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        device, dtype = settings.pop("device"), settings.pop("dtype")
-        super()._configure({"proj_size": 0} | settings)
-        input_size, hidden_size, proj_size = self.input_size, self.hidden_size, self.proj_size
-        check_sizes(input_size=input_size, hidden_size=hidden_size)
-        self._cell_type._settings(self)  # checks them
+    if TYPE_CHECKING:  # the parameters have computed names, such as weight_hh_l0
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _make_parameters(self, bias: bool, device: Device, dtype: Any, proj_size: int = 0) -> None:
+        """Make and initialize the parameters of every layer and direction."""
+        hidden_size = self.hidden_size
+        check_sizes(input_size=self.input_size, hidden_size=hidden_size)
         if not 0 <= proj_size < hidden_size:
             raise ValueError(f"proj_size must be smaller than hidden_size = {hidden_size}, or 0, not {proj_size}")
-        rows, output_size = self._cell_type._gates * hidden_size, proj_size or hidden_size
+        self.bias = bias
+        self.proj_size = proj_size
+
+        rows = self._cell_type._gates * hidden_size
+        output_size = proj_size or hidden_size
+        input_size = self.input_size
         for layer in range(self.num_layers):
-            width = output_size * self._directions if layer else input_size
             for direction in range(self._directions):
                 suffix = _suffix(layer, direction)
-                add_weights(self, suffix, rows, width, output_size, self.bias, device, dtype)
+                add_weights(self, suffix, rows, input_size, output_size, bias, device, dtype)
                 if proj_size:
-                    setattr(self, f"weight_hr{suffix}", Parameter(zeros(proj_size, hidden_size, dtype=dtype)))
-        self._state_size = (output_size, hidden_size) if self._cell_type is LSTMCell else output_size
+                    projection = zeros(proj_size, hidden_size, dtype=dtype)
+                    setattr(self, f"weight_hr{suffix}", Parameter(projection))
+            input_size = output_size * self._directions  # the next layer reads this one's output
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -48,39 +72,52 @@ class _BuiltIn(RecurrentBase, KeepsSteps):
     @property
     def all_weights(self) -> list[list[Parameter]]:
         """The parameters, in a list for each layer and direction."""
-        suffixes = [_suffix(layer, way) for layer in range(self.num_layers) for way in range(self._directions)]
-        return [[getattr(self, name) for name in self._flat_weights_names if name.endswith(end)] for end in suffixes]
+        groups = []
+        for layer in range(self.num_layers):
+            for direction in range(self._directions):
+                suffix = _suffix(layer, direction)
+                names = [name for name in self._flat_weights_names if name.endswith(suffix)]
+                groups.append([getattr(self, name) for name in names])
+        return groups
 
     @property
     def _flat_weights_names(self) -> list[str]:
-        return [name for name in vars(self) if re.fullmatch(r"(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?", name)]
+        """PyTorch's name for this list. Programs that apply dropout to the weights read it."""
+        return [name for name in vars(self) if re.fullmatch(_WEIGHT_NAME, name)]
+
+    def _settings(self) -> tuple[Any, ...]:
+        """The arguments of the cell's `_equations` after the weights."""
+        return ()
 
     def _step(self, layer: int, direction: int, has_lengths: bool, steps: int) -> ScanStep | Pure:
-        attributes, suffix = vars(self), _suffix(layer, direction)
-        cell, settings = self._cell_type._equations, self._cell_type._settings(self)
+        suffix = _suffix(layer, direction)
+        attributes = vars(self)
         weights = [attributes.get(name + suffix) for name in Weights._fields]
+        equations = self._cell_type._equations
+        settings = self._settings()
 
-        def make(*weights: Any) -> ScanStep:
-            if steps == 1 and current_scope().observer is None:  # such calls come in a loop
-                return step_of(self._kept_step(suffix, cell, Weights(*weights), settings), has_lengths)
-            return step_of(cell(Weights(*weights), *settings), has_lengths)
+        def make_step(*weights: Any) -> ScanStep:
+            # A program that passes one time step calls the layer in a loop, as it would call a cell.
+            if steps == 1 and current_scope().observer is None:
+                cell = self._cached_step(equations, Weights(*weights), settings, suffix)
+            else:
+                cell = equations(Weights(*weights), *settings)
+            return step_of(cell, has_lengths)
 
-        is_pure = not callable(attributes.get("nonlinearity"))  # a user's function may depend on anything
-        return Pure(make, weights, (cell, *settings, has_lengths)) if is_pure else make(*weights)
+        if self._has_custom_nonlinearity():
+            return make_step(*weights)
+        return Pure(make_step, weights, (equations, *settings, has_lengths))
 
-    def _checked(self, input: Tensor) -> Tensor:
-        require_same_dtype(type(self).__name__, super()._checked(input), vars(self)["weight_ih_l0"])
-        return input
+    def _check_input(self, input: Tensor) -> None:
+        super()._check_input(input)
+        require_same_dtype(type(self).__name__, input, vars(self)["weight_ih_l0"])
 
 
 def _suffix(layer: int, direction: int) -> str:
     return f"_l{layer}_reverse" if direction else f"_l{layer}"
 
 
-class RNN(
-    _BuiltIn, input_size=REQUIRED, hidden_size=REQUIRED, num_layers=1, nonlinearity="tanh", bias=True,
-    batch_first=False, dropout=0.0, bidirectional=False, device=None, dtype=None,
-):  # fmt: skip
+class RNN(_BuiltIn):
     """`RNNCell` over time: `output, h_n = rnn(input, h_0)`. Each step computes
 
         h′ = tanh(W·[x; h] + b)
@@ -95,16 +132,36 @@ class RNN(
 
     _cell_type = RNNCell
 
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: Nonlinearity = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, batch_first, dropout, bidirectional)
+        activation(nonlinearity)  # raises if it is unknown
+        self.nonlinearity = nonlinearity
+        self._state_size = hidden_size
+        self._make_parameters(bias, device, dtype)
+
+    def _settings(self) -> tuple[Any, ...]:
+        return (activation(self.nonlinearity),)
+
     @functools.cached_property
     def mode(self) -> str:
         """PyTorch's name for the kind of layer, such as "RNN_TANH"."""
-        return f"RNN_{getattr(self.nonlinearity, '__name__', self.nonlinearity)}".upper()
+        name = getattr(self.nonlinearity, "__name__", self.nonlinearity)
+        return f"RNN_{name}".upper()
 
 
-class LSTM(
-    _BuiltIn, input_size=REQUIRED, hidden_size=REQUIRED, num_layers=1, bias=True, batch_first=False, dropout=0.0,
-    bidirectional=False, proj_size=0, device=None, dtype=None,
-):  # fmt: skip
+class LSTM(_BuiltIn):
     """`LSTMCell` over time: `output, (h_n, c_n) = lstm(input, (h_0, c_0))`, shaped as in `RNN`. Each step computes
 
         i  = σ(W_i·[x; h] + b_i)       input gate
@@ -124,11 +181,25 @@ class LSTM(
     _cell_type = LSTMCell
     mode = "LSTM"
 
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, batch_first, dropout, bidirectional)
+        self._state_size = (proj_size or hidden_size, hidden_size)
+        self._make_parameters(bias, device, dtype, proj_size)
 
-class GRU(
-    _BuiltIn, input_size=REQUIRED, hidden_size=REQUIRED, num_layers=1, bias=True, batch_first=False, dropout=0.0,
-    bidirectional=False, device=None, dtype=None,
-):  # fmt: skip
+
+class GRU(_BuiltIn):
     """`GRUCell` over time: `output, h_n = gru(input, h_0)`, with the shapes of `RNN`. Each step computes
 
         r  = σ(W_r·[x; h] + b_r)                    reset gate
@@ -143,5 +214,26 @@ class GRU(
     """
 
     _cell_type = GRUCell
-    _keyword_only = GRUCell._keyword_only
     mode = "GRU"
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: Any = None,
+        *,
+        reset_after: bool = True,
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, batch_first, dropout, bidirectional)
+        self.reset_after = reset_after
+        self._state_size = hidden_size
+        self._make_parameters(bias, device, dtype)
+
+    def _settings(self) -> tuple[Any, ...]:
+        return (self.reset_after,)

@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
-from minigrad.nn.settings import REQUIRED, Configured
 from minigrad.optim.optimizer import Optimizer
 
 __all__ = [
     "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "ReduceLROnPlateau", "StepLR",
 ]  # fmt: skip
+
+Factor: TypeAlias = Callable[[int], float]  # of the epoch
 
 
 class LRScheduler:
@@ -55,6 +56,9 @@ class LRScheduler:
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
 
+    def _scaled_rates(self, factor: float) -> list[float]:
+        return [lr * factor for lr in self._rates()]
+
     def get_last_lr(self) -> list[float]:
         """The learning rate that this schedule last gave to each parameter group."""
         return self._rates() if self._last_lr is None else self._last_lr
@@ -74,71 +78,92 @@ class LRScheduler:
 _LRScheduler = LRScheduler  # PyTorch's older name, which many programs subclass
 
 
-class _Schedule(Configured, LRScheduler):
-    def _configure(self, settings: dict[str, Any]) -> None:
-        for name in settings.keys() & {"step_size", "T_max"}:
-            if settings[name] < 1:
-                raise ValueError(f"{name} must be at least 1, not {settings[name]}")
-        vars(self).update(settings)
-        LRScheduler.__init__(self, self.optimizer, self.last_epoch)
-
-    def _scaled(self, factor: float) -> list[float]:
-        return [lr * factor for lr in self._rates()]
+def _check_epoch_count(name: str, count: int) -> None:
+    if count < 1:
+        raise ValueError(f"{name} must be at least 1, not {count}")
 
 
-class StepLR(_Schedule, optimizer=REQUIRED, step_size=REQUIRED, gamma=0.1, last_epoch=-1):
+class StepLR(LRScheduler):
     """Multiply the learning rate by `gamma` at every `step_size`-th call of `step()`."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+        _check_epoch_count("step_size", step_size)
+        self.step_size = step_size
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         """lr · gamma if `step_size` divides t, and otherwise lr."""
         is_due = self.last_epoch != 0 and self.last_epoch % self.step_size == 0
-        return self._scaled(self.gamma if is_due else 1)
+        return self._scaled_rates(self.gamma if is_due else 1)
 
     def _get_closed_form_lr(self) -> list[float]:
-        return [base * self.gamma ** (self.last_epoch // self.step_size) for base in self.base_lrs]
+        decays = self.last_epoch // self.step_size
+        return [base * self.gamma**decays for base in self.base_lrs]
 
 
-class ExponentialLR(_Schedule, optimizer=REQUIRED, gamma=REQUIRED, last_epoch=-1):
+class ExponentialLR(LRScheduler):
     """Multiply the learning rate by `gamma` at every call of `step()`."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         """lr · gamma."""
-        return self._scaled(1 if self._is_initial else self.gamma)
+        return self._scaled_rates(1 if self._is_initial else self.gamma)
 
     def _get_closed_form_lr(self) -> list[float]:
         return [base * self.gamma**self.last_epoch for base in self.base_lrs]
 
 
-class MultiStepLR(_Schedule, optimizer=REQUIRED, milestones=REQUIRED, gamma=0.1, last_epoch=-1):
+class MultiStepLR(LRScheduler):
     """Multiply the learning rate by `gamma` in each of the epochs listed in `milestones`."""
+
+    def __init__(
+        self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones = dict(Counter(milestones))  # how often each epoch is listed
+        self.gamma = gamma
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         """lr · gamma if t is a milestone, and otherwise lr."""
-        self.milestones: dict[int, int] = dict(Counter(self.milestones))
-        return self._scaled(self.gamma ** self.milestones.get(self.last_epoch, 0))
+        times_listed = self.milestones.get(self.last_epoch, 0)
+        return self._scaled_rates(self.gamma**times_listed)
 
     def _get_closed_form_lr(self) -> list[float]:
         passed = sum(count for epoch, count in self.milestones.items() if epoch <= self.last_epoch)
         return [base * self.gamma**passed for base in self.base_lrs]
 
 
-class LambdaLR(_Schedule, optimizer=REQUIRED, lr_lambda=REQUIRED, last_epoch=-1):
+class LambdaLR(LRScheduler):
     """Scale the first learning rate by a function of the epoch. Give one function, or one for each group."""
+
+    def __init__(self, optimizer: Optimizer, lr_lambda: Factor | Sequence[Factor], last_epoch: int = -1) -> None:
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer, last_epoch)
 
     @property
     def lr_lambdas(self) -> Any:
         """The function of each parameter group."""
-        return _each(self.lr_lambda, self)
+        return _for_each_group(self.lr_lambda, self)
 
     def get_lr(self) -> list[float]:
         """The first lr · lr_lambda(t)."""
-        return [lr * f(self.last_epoch) for lr, f in zip(self.base_lrs, self.lr_lambdas, strict=True)]
+        rates = []
+        for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True):
+            rates.append(base * factor(self.last_epoch))
+        return rates
 
     def state_dict(self) -> dict[str, Any]:
         """The count of epochs, and the attributes of each callable object. Functions are not saved."""
         state = super().state_dict()
         del state["lr_lambda"]
-        state["lr_lambdas"] = [None if isinstance(f, FunctionType) else dict(vars(f)) for f in self.lr_lambdas]
+        state["lr_lambdas"] = []
+        for function in self.lr_lambdas:
+            attributes = None if isinstance(function, FunctionType) else dict(vars(function))
+            state["lr_lambdas"].append(attributes)
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -151,8 +176,14 @@ class LambdaLR(_Schedule, optimizer=REQUIRED, lr_lambda=REQUIRED, last_epoch=-1)
                 vars(function).update(attributes)
 
 
-class CosineAnnealingLR(_Schedule, optimizer=REQUIRED, T_max=REQUIRED, eta_min=0.0, last_epoch=-1):
+class CosineAnnealingLR(LRScheduler):
     """Lower the learning rate to `eta_min` over `T_max` epochs, along half a cosine. After that it rises again."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
+        _check_epoch_count("T_max", T_max)
+        self.T_max = T_max
+        self.eta_min = eta_min
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         """eta_min + (first lr − eta_min) (1 + cos(πt / T_max)) / 2, as a change to lr, so that schedules combine."""
@@ -167,30 +198,52 @@ class CosineAnnealingLR(_Schedule, optimizer=REQUIRED, T_max=REQUIRED, eta_min=0
         return [floor + (lr - floor) * now / before for lr in rates]
 
     def _get_closed_form_lr(self) -> list[float]:
-        return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
+        floor = self.eta_min
+        height = self._height(self.last_epoch)
+        return [floor + (base - floor) * height for base in self.base_lrs]
 
     def _height(self, epoch: int) -> float:
         return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
 
 
-class ReduceLROnPlateau(
-    _Schedule, optimizer=REQUIRED, mode="min", factor=0.1, patience=10, threshold=1e-4, threshold_mode="rel",
-    cooldown=0, min_lr=0, eps=1e-8,
-):  # fmt: skip
+class ReduceLROnPlateau(LRScheduler):
     """Multiply the learning rate by `factor` once a metric has not improved for more than `patience` epochs."""
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        vars(self).update(settings)
-        self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
-        if self.mode not in ("min", "max") or self.threshold_mode not in ("rel", "abs") or self.factor >= 1:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        if mode not in ("min", "max") or threshold_mode not in ("rel", "abs") or factor >= 1:
             raise ValueError("mode must be 'min' or 'max', threshold_mode 'rel' or 'abs', and factor below 1")
-        self.best = math.inf if self.mode == "min" else -math.inf
+        # The base class's constructor would take a step, and there is no metric yet.
+        self.optimizer = optimizer
+        self.mode = mode
+        self.factor = factor
+        self.patience = patience
+        self.threshold = threshold
+        self.threshold_mode = threshold_mode
+        self.cooldown = cooldown
+        self.min_lr = min_lr
+        self.eps = eps
+
+        self.last_epoch = 0
+        self.num_bad_epochs = 0
+        self.cooldown_counter = 0
+        self.best = math.inf if mode == "min" else -math.inf
         self._last_lr = self._rates()
 
     @property
     def min_lrs(self) -> Any:
         """The lowest learning rate of each parameter group."""
-        return _each(self.min_lr, self)
+        return _for_each_group(self.min_lr, self)
 
     def state_dict(self) -> dict[str, Any]:
         """The schedule's settings, the best metric so far and the counts of epochs, for a checkpoint."""
@@ -205,24 +258,40 @@ class ReduceLROnPlateau(
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Count one epoch, which ended with this value of the metric, such as a validation loss."""
-        sign, metric = -1 if self.mode == "min" else 1, float(metrics)
-        margin = sign * self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        metric = float(metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self.num_bad_epochs += 1
-        if sign * metric > sign * bar:
-            self.best, self.num_bad_epochs = metric, 0
+        if self._is_improvement(metric):
+            self.best = metric
+            self.num_bad_epochs = 0
+        else:
+            self.num_bad_epochs += 1
         if self.cooldown_counter > 0:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+            self.cooldown_counter -= 1
+            self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for group, floor in zip(self.optimizer.param_groups, self.min_lrs, strict=True):
-                lower = max(group["lr"] * self.factor, floor)
-                if group["lr"] - lower > self.eps:
-                    group["lr"] = lower
+            self._reduce_rates()
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
         self._last_lr = self._rates()
 
+    def _is_improvement(self, metric: float) -> bool:
+        """Whether the metric beats the best one so far by more than the threshold."""
+        is_relative = self.threshold_mode == "rel"
+        if self.mode == "min":
+            bar = self.best * (1 - self.threshold) if is_relative else self.best - self.threshold
+            return metric < bar
+        bar = self.best * (1 + self.threshold) if is_relative else self.best + self.threshold
+        return metric > bar
 
-def _each(setting: Any, schedule: LRScheduler) -> Any:
+    def _reduce_rates(self) -> None:
+        for group, floor in zip(self.optimizer.param_groups, self.min_lrs, strict=True):
+            lower = max(group["lr"] * self.factor, floor)
+            if group["lr"] - lower > self.eps:
+                group["lr"] = lower
+
+
+def _for_each_group(setting: Any, schedule: LRScheduler) -> Any:
     """A setting for each parameter group."""
-    return setting if isinstance(setting, list | tuple) else [setting] * len(schedule.optimizer.param_groups)
+    if isinstance(setting, list | tuple):
+        return setting
+    return [setting] * len(schedule.optimizer.param_groups)

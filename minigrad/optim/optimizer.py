@@ -16,7 +16,7 @@ from minigrad.support.console import printable
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]]
 
-# PyTorch's options that change the result, and that a group has only if they were asked for.
+# A parameter group holds these options only if they are switched on.
 _OPTIONAL = ("maximize", "decoupled_weight_decay")
 
 
@@ -32,13 +32,16 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[dict[str, Any]] = []
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
-        for group in items if isinstance(items[0], dict) else [{"params": items}]:
+        groups = items if isinstance(items[0], dict) else [{"params": items}]
+        for group in groups:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add `{"params": ...}`, with any settings in which they differ from the defaults."""
         given = param_group["params"]
-        params = list(dict.fromkeys([given] if isinstance(given, Tensor) else given))
+        if isinstance(given, Tensor):
+            given = [given]
+        params = list(dict.fromkeys(given))  # each once, in order
         if not all(isinstance(p, Tensor) and p.is_leaf for p in params):
             raise ValueError("only leaf tensors can be optimized, not results of ops: wrap the result in nn.Parameter")
         if set(params) & set(self._parameters()):
@@ -59,7 +62,10 @@ class Optimizer:
             raise ValueError(f"differentiable=True is not supported: step() is never recorded. {fix}")
 
     def _parameters(self) -> list[Tensor]:
-        return [p for group in self.param_groups for p in group["params"]]
+        parameters = []
+        for group in self.param_groups:
+            parameters += group["params"]
+        return parameters
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which otherwise add up from one `backward()` to the next."""
@@ -69,29 +75,51 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. A `closure` that computes the loss is called first."""
         self._check_supported(self.param_groups)
-        loss = None if closure is None else enable_grad()(closure)()
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
         refuse_failed_clipping(self._parameters())
         with np.errstate(all="ignore"):
             for group in self.param_groups:
-                for parameter in group["params"]:
-                    if (grad := parameter.grad) is not None:
-                        g = -grad._read() if group.get("maximize") else grad._read()
-                        update = self._updated if g.size < 2 * PIECE else self._updated_in_pieces
-                        updated = update(parameter._read(), g, self.state[parameter], group)
-                        parameter._replace(np.asarray(updated, parameter.dtype))
+                self._update_group(group)
         return loss
 
+    def _update_group(self, group: dict[str, Any]) -> None:
+        for parameter in group["params"]:
+            grad = parameter.grad
+            if grad is None:
+                continue
+            g = grad._read()
+            if group.get("maximize"):
+                g = -g
+            w = parameter._read()
+            state = self.state[parameter]
+            if g.size < 2 * PIECE:  # noqa: SIM108
+                w = self._updated(w, g, state, group)
+            else:
+                w = self._updated_in_pieces(w, g, state, group)
+            parameter._replace(np.asarray(w, parameter.dtype))
+
     def _updated_in_pieces(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Array:
-        """The same numbers: every rule works on each element alone."""
-        result, arrays = np.empty_like(w), dict[str, Array]()
+        """`_updated` for a large parameter, a few rows at a time, so that the temporary arrays stay small.
+
+        The result is the same, because every rule treats each element on its own.
+        """
+        new_w = np.empty_like(w)
+        new_state: dict[str, Any] = {}
         for rows in pieces_of(w):
-            piece = {name: np.asarray(x)[rows] if np.ndim(x) else x for name, x in state.items()}
-            result[rows] = self._updated(w[rows], g[rows], piece, group)
-            for name, x in piece.items():
-                if isinstance(x, np.ndarray):
-                    arrays.setdefault(name, np.empty_like(w, x.dtype))[rows] = x
-        state.update(piece | arrays)
-        return result
+            piece_state = _rows_of_state(state, rows)
+            new_w[rows] = self._updated(w[rows], g[rows], piece_state, group)
+            for name, value in piece_state.items():
+                if not isinstance(value, np.ndarray):  # such as the count of steps
+                    new_state[name] = value
+                    continue
+                if name not in new_state:
+                    new_state[name] = np.empty_like(w, value.dtype)
+                new_state[name][rows] = value
+        state.update(new_state)
+        return new_w
 
     def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Array:
         """The new value of one parameter. It must change neither w nor g, which a graph may hold."""
@@ -99,31 +127,56 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of the settings and the state, in PyTorch's layout: parameters are numbered in order."""
-        number = {parameter: i for i, parameter in enumerate(self._parameters())}
-        states = {number[p]: _exported(state) for p, state in self.state.items() if state}
-        groups = [group | {"params": [number[p] for p in group["params"]]} for group in self.param_groups]
+        numbers = {parameter: number for number, parameter in enumerate(self._parameters())}
+        states = {}
+        for parameter, state in self.state.items():
+            if state:
+                states[numbers[parameter]] = {name: _exported(value) for name, value in state.items()}
+        groups = []
+        for group in self.param_groups:
+            numbered = [numbers[parameter] for parameter in group["params"]]
+            groups.append(group | {"params": numbered})
         return {"state": states, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Restore a snapshot. If it does not fit, nothing changes."""
-        if not {"state", "param_groups"} <= state_dict.keys():
+        if "state" not in state_dict or "param_groups" not in state_dict:
             raise ValueError(f"an optimizer's state_dict has 'state' and 'param_groups', not {list(state_dict)}")
-        groups = state_dict["param_groups"]
-        saved, own = ([len(group["params"]) for group in side] for side in (groups, self.param_groups))
+        saved_groups = state_dict["param_groups"]
+        self._check_fit(saved_groups)
+        self._check_supported(saved_groups)
+        self.state = self._imported_states(state_dict["state"], saved_groups)
+        for group, saved_group in zip(self.param_groups, saved_groups, strict=True):
+            for name in _OPTIONAL:
+                if name not in self.defaults:
+                    group.pop(name, None)
+            group.update(copy.deepcopy(_settings_of(saved_group)))
+
+    def _check_fit(self, saved_groups: list[dict[str, Any]]) -> None:
+        saved = [len(group["params"]) for group in saved_groups]
+        own = [len(group["params"]) for group in self.param_groups]
         if saved != own:
             raise ValueError(f"the saved groups have {saved} parameters, but this optimizer's have {own}")
-        if missing := [name for name in self.defaults if any(name not in group for group in groups)]:
+        missing = []
+        for name in self.defaults:
+            if any(name not in group for group in saved_groups):
+                missing.append(name)
+        if missing:
             raise ValueError(f"the state_dict is not {type(self).__name__}'s: it lacks the settings {missing}")
-        self._check_supported(groups)
-        parameters = dict(zip([i for group in groups for i in group["params"]], self._parameters(), strict=True))
+
+    def _imported_states(
+        self, saved_states: Mapping[int, dict[str, Any]], saved_groups: list[dict[str, Any]]
+    ) -> defaultdict[Tensor, dict[str, Any]]:
+        """The saved states, each under its parameter in place of its number."""
+        numbers = []
+        for group in saved_groups:
+            numbers += group["params"]
+        parameters = dict(zip(numbers, self._parameters(), strict=True))
         states: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
-        for i, state in state_dict["state"].items():
-            states[parameters[i]] = {name: self._imported(name, value, parameters[i]) for name, value in state.items()}
-        self.state = states
-        for group, settings in zip(self.param_groups, groups, strict=True):
-            for name in set(_OPTIONAL) - self.defaults.keys():
-                group.pop(name, None)
-            group.update({name: copy.deepcopy(value) for name, value in settings.items() if name != "params"})
+        for number, state in saved_states.items():
+            parameter = parameters[number]
+            states[parameter] = {name: self._imported(name, value, parameter) for name, value in state.items()}
+        return states
 
     def _imported(self, name: str, value: Any, parameter: Tensor) -> Any:
         if not self._has_builtin_rule() or not hasattr(value, "shape"):  # a user's optimizer keeps tensors
@@ -136,10 +189,24 @@ class Optimizer:
         return array.astype(parameter.dtype)
 
     def __repr__(self) -> str:
-        settings = [{name: value for name, value in group.items() if name != "params"} for group in self.param_groups]
-        return printable(f"{type(self).__name__}({', '.join(map(str, settings))})")
+        groups = ", ".join(str(_settings_of(group)) for group in self.param_groups)
+        return printable(f"{type(self).__name__}({groups})")
 
 
-def _exported(state: dict[str, Any]) -> dict[str, Any]:
-    arrays = np.ndarray | np.generic
-    return {name: leaf(np.array(x)) if isinstance(x, arrays) else copy.deepcopy(x) for name, x in state.items()}
+def _settings_of(group: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in group.items() if name != "params"}
+
+
+def _rows_of_state(state: dict[str, Any], rows: Any) -> dict[str, Any]:
+    piece = {}
+    for name, value in state.items():
+        is_array = np.ndim(value) > 0
+        piece[name] = np.asarray(value)[rows] if is_array else value
+    return piece
+
+
+def _exported(value: Any) -> Any:
+    """A copy of one value of a state. An array becomes a tensor."""
+    if isinstance(value, np.ndarray | np.generic):
+        return leaf(np.array(value))
+    return copy.deepcopy(value)

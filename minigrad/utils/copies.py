@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.api import Tensor
 from minigrad.engine.recording import wrap
 
-_PROTOCOL = 5  # it hands over the memory of arrays apart from the pickle
+_PROTOCOL = 5  # this protocol passes the memory of arrays out of band, in separate buffers
 _ALIGNMENT = 64
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 
@@ -44,7 +44,7 @@ class _Pickler(pickle.Pickler):
     flat_lists: dict[int, list[object]]  # by id
 
     def persistent_id(self, obj: Any) -> int | None:
-        """A list whose items cannot change stays out of the pickle: its copies share the items."""
+        """Keep a list of immutable items out of the pickle. Each copy gets a new list of the same items."""
         if type(obj) is not list:
             return None
         if id(obj) in self.flat_lists or all(map(_is_immutable, obj)):

@@ -2,14 +2,13 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from minigrad.api import Tensor, randint, randperm, require_tensor, stack, to_tensor
 from minigrad.engine.errors import ShapeError
-from minigrad.nn.settings import REQUIRED, Configured
 from minigrad.utils.workers import Worker, get_worker_info, start_workers
 
 __all__ = [
@@ -35,8 +34,10 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Item i is row i of each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
-        if len({len(require_tensor(tensor)) for tensor in tensors}) != 1:
-            raise ShapeError(f"TensorDataset needs tensors of one length, not shapes {[t.shape for t in tensors]}")
+        lengths = {len(require_tensor(tensor)) for tensor in tensors}
+        if len(lengths) != 1:
+            shapes = [tensor.shape for tensor in tensors]
+            raise ShapeError(f"TensorDataset needs tensors of one length, not shapes {shapes}")
         self.tensors = tensors
 
     def __getitem__(self, index: int) -> tuple[Tensor, ...]:
@@ -46,8 +47,12 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
         return len(self.tensors[0])
 
 
-class Subset(Configured, Dataset[Any], dataset=REQUIRED, indices=REQUIRED):
+class Subset(Dataset[Any]):
     """The items of a dataset at the given indices."""
+
+    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
+        self.dataset = dataset
+        self.indices = indices
 
     def __getitem__(self, index: int) -> Any:
         return self.dataset[self.indices[index]]
@@ -58,14 +63,19 @@ class Subset(Configured, Dataset[Any], dataset=REQUIRED, indices=REQUIRED):
 
 def random_split(dataset: Any, lengths: Sequence[float], generator: Any = None) -> list[Subset]:
     """Deal the items at random into parts of the given lengths, or fractions."""
-    total, sizes = len(dataset), [int(length) for length in lengths]
-    if abs(sum(lengths) - 1) < 1e-9:
+    total = len(dataset)
+    are_fractions = abs(sum(lengths) - 1) < 1e-9
+    if are_fractions:
         sizes = [int(total * fraction) for fraction in lengths]
-        for i in range(total - sum(sizes)):
+        left_over = total - sum(sizes)
+        for i in range(left_over):
             sizes[i % len(sizes)] += 1
+    else:
+        sizes = [int(length) for length in lengths]
     if sum(sizes) != total:
         raise ValueError(f"the lengths must add up to the dataset's {total}, or be fractions that add up to 1")
-    return [Subset(dataset, part.tolist()) for part in randperm(total, generator=generator).split(sizes)]
+    order = randperm(total, generator=generator)
+    return [Subset(dataset, part.tolist()) for part in order.split(sizes)]
 
 
 # Samplers: the order in which a DataLoader takes the items
@@ -78,8 +88,11 @@ class Sampler(Generic[_Item]):
         """As in PyTorch, `data_source` is not kept."""
 
 
-class SequentialSampler(Configured, Sampler[int], data_source=REQUIRED):
+class SequentialSampler(Sampler[int]):
     """0, 1, 2 and so on."""
+
+    def __init__(self, data_source: Any) -> None:
+        self.data_source = data_source
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(len(self)))
@@ -88,25 +101,43 @@ class SequentialSampler(Configured, Sampler[int], data_source=REQUIRED):
         return len(self.data_source)
 
 
-class RandomSampler(
-    Configured, Sampler[int], data_source=REQUIRED, replacement=False, num_samples=None, generator=None
-):
-    """`num_samples` indices at random, by default as many as there are. Without `replacement`, all before any twice."""
+class RandomSampler(Sampler[int]):
+    """`num_samples` random indices, by default as many as there are items.
+
+    Without `replacement`, every index comes once before any comes again.
+    """
+
+    def __init__(
+        self, data_source: Any, replacement: bool = False, num_samples: int | None = None, generator: Any = None
+    ) -> None:
+        self.data_source = data_source
+        self.replacement = replacement
+        self.num_samples = num_samples
+        self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        size, source = len(self.data_source), self.generator
-        if len(self) and not size:
+        size = len(self.data_source)
+        remaining = len(self)
+        if remaining and not size:
             raise ValueError("there is nothing to sample: the dataset is empty")
-        for left in range(len(self), 0, -size or -1):  # a pass at a time: num_samples may stand for "endless"
-            drawn = randint(size, (size,), generator=source) if self.replacement else randperm(size, generator=source)
-            yield from drawn[:left].tolist()
+        while remaining > 0:  # draw `size` at a time, because num_samples may be huge
+            if self.replacement:
+                indices = randint(size, (size,), generator=self.generator)
+            else:
+                indices = randperm(size, generator=self.generator)
+            yield from indices[:remaining].tolist()
+            remaining -= size
 
     def __len__(self) -> int:
         return len(self.data_source) if self.num_samples is None else self.num_samples
 
 
-class SubsetRandomSampler(Configured, Sampler[int], indices=REQUIRED, generator=None):
+class SubsetRandomSampler(Sampler[int]):
     """The given indices, shuffled."""
+
+    def __init__(self, indices: Sequence[int], generator: Any = None) -> None:
+        self.indices = indices
+        self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
         return (self.indices[i] for i in RandomSampler(self.indices, generator=self.generator))
@@ -115,23 +146,31 @@ class SubsetRandomSampler(Configured, Sampler[int], indices=REQUIRED, generator=
         return len(self.indices)
 
 
-class BatchSampler(Configured, Sampler[list[int]], sampler=REQUIRED, batch_size=REQUIRED, drop_last=REQUIRED):
+class BatchSampler(Sampler[list[int]]):
     """Another sampler's indices, in lists of `batch_size`. The last may be shorter, unless `drop_last`."""
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        vars(self).update(settings)
-        if not hasattr(self.batch_size, "__index__") or self.batch_size < 1:
-            raise ValueError(f"batch_size must be a positive integer, not {self.batch_size!r}")
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        if not hasattr(batch_size, "__index__") or batch_size < 1:
+            raise ValueError(f"batch_size must be a positive integer, not {batch_size!r}")
+        self.sampler = sampler
+        self.batch_size = batch_size
+        self.drop_last = drop_last
 
     def __iter__(self) -> Iterator[list[Any]]:
-        items = (item for item in self.sampler)  # islice would call iter() again, which may start a dataset anew
-        while batch := list(itertools.islice(items, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
+        batch = []
+        for item in self.sampler:
+            batch.append(item)
+            if len(batch) == self.batch_size:
                 yield batch
+                batch = []
+        if batch and not self.drop_last:
+            yield batch
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.sampler), self.batch_size)
-        return int(full + bool(rest and not self.drop_last))
+        count, rest = divmod(len(self.sampler), self.batch_size)
+        if rest and not self.drop_last:
+            count += 1
+        return int(count)
 
 
 # Batches
@@ -143,25 +182,38 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, str | bytes):
         return batch
     if isinstance(first, int | float | np.generic):
-        return to_tensor(batch if all(type(item) is int for item in batch) else np.array(batch))
-    if isinstance(first, Mapping):
-        return {key: default_collate([item[key] for item in batch]) for key in first}
-    is_array = isinstance(first, Tensor | np.ndarray)
-    if not is_array and not isinstance(first, tuple | list):
-        raise TypeError(f"cannot make a batch of {type(first).__name__}: give the DataLoader a collate_fn")
-    if len({item.shape if is_array else len(item) for item in batch}) > 1:
-        raise ShapeError("a batch's items differ in size: give the DataLoader a collate_fn that calls pad_sequence")
-    if is_array:
+        are_python_ints = all(type(item) is int for item in batch)
+        return to_tensor(batch if are_python_ints else np.array(batch))
+    if isinstance(first, Tensor | np.ndarray):
+        _check_same_size([item.shape for item in batch])
         return stack([to_tensor(item) for item in batch])
+    if isinstance(first, Mapping):
+        return _collate_dicts(batch)
+    if isinstance(first, tuple | list):
+        return _collate_tuples(batch)
+    raise TypeError(f"cannot make a batch of {type(first).__name__}: give the DataLoader a collate_fn")
+
+
+def _collate_dicts(batch: Sequence[Mapping[Any, Any]]) -> dict[Any, Any]:
+    fields = {}
+    for key in batch[0]:
+        fields[key] = default_collate([item[key] for item in batch])
+    return fields
+
+
+def _collate_tuples(batch: Sequence[Any]) -> Any:
+    _check_same_size([len(item) for item in batch])
     fields = [default_collate(field) for field in zip(*batch, strict=True)]
-    return first._make(fields) if hasattr(first, "_make") else fields
+    is_named_tuple = hasattr(batch[0], "_make")
+    return batch[0]._make(fields) if is_named_tuple else fields
 
 
-class DataLoader(
-    Configured, dataset=REQUIRED, batch_size=1, shuffle=None, sampler=None, batch_sampler=None, num_workers=0,
-    collate_fn=None, pin_memory=False, drop_last=False, timeout=0, worker_init_fn=None, multiprocessing_context=None,
-    generator=None, prefetch_factor=None, persistent_workers=False,
-):  # fmt: skip
+def _check_same_size(sizes: list[Any]) -> None:
+    if len(set(sizes)) > 1:
+        raise ShapeError("a batch's items differ in size: give the DataLoader a collate_fn that calls pad_sequence")
+
+
+class DataLoader:
     """Iterate over a dataset in batches. With `shuffle`, each pass has a new order, which follows `manual_seed`.
 
     As in PyTorch, each of `num_workers` has its own copy of the dataset, and its own random numbers. Here the workers
@@ -172,28 +224,68 @@ class DataLoader(
     [[0, 1], [2]]
     """
 
-    batch_sampler = generator = worker_init_fn = None
+    # A pickle of release dfbdf0f lacks these attributes.
+    batch_sampler: Any = None
+    generator: Any = None
+    worker_init_fn: Callable[[int], object] | None = None
     num_workers = 0
     persistent_workers = False
+
     _workers: Sequence[Worker] = ()  # kept from pass to pass, if they are persistent
 
-    def _configure(self, settings: dict[str, Any]) -> None:
-        vars(self).update(settings, collate_fn=settings["collate_fn"] or default_collate)
-        orders = [self.shuffle, settings["sampler"] is not None, self.batch_sampler is not None]
-        if sum(map(bool, [*orders, isinstance(self.dataset, IterableDataset)])) > 1:
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        batch_sampler: Any = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], object] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Any = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        is_stream = isinstance(dataset, IterableDataset)
+        orders = [bool(shuffle), sampler is not None, batch_sampler is not None, is_stream]
+        if orders.count(True) > 1:
             raise ValueError("shuffle, sampler, batch_sampler and an IterableDataset each set the order: give only one")
-        if self.batch_sampler is not None and (self.batch_size != 1 or self.drop_last):
+        if batch_sampler is not None and (batch_size != 1 or drop_last):
             raise ValueError("a batch_sampler makes the batches: leave out batch_size and drop_last")
-        if self.num_workers < 0:
-            raise ValueError(f"num_workers must be at least 0, not {self.num_workers}")
-        self._batches()  # checks batch_size
+        if num_workers < 0:
+            raise ValueError(f"num_workers must be at least 0, not {num_workers}")
+
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.num_workers = num_workers
+        self.collate_fn = collate_fn or default_collate
+        self.pin_memory = pin_memory
+        self.drop_last = drop_last
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.multiprocessing_context = multiprocessing_context
+        self.generator = generator
+        self.prefetch_factor = prefetch_factor
+        self.persistent_workers = persistent_workers
+        self._batches()  # raises if batch_size is wrong
 
     @property
     def sampler(self) -> Any:
         """What gives the order of the items: the sampler that was passed, or one that follows `shuffle`."""
-        dataset, given = self.dataset, vars(self).get("sampler")
-        own = RandomSampler(dataset, generator=self.generator) if self.shuffle else SequentialSampler(dataset)
-        return own if given is None else given
+        given = vars(self).get("sampler")
+        if given is not None:
+            return given
+        if self.shuffle:
+            return RandomSampler(self.dataset, generator=self.generator)
+        return SequentialSampler(self.dataset)
 
     @sampler.setter
     def sampler(self, sampler: Any) -> None:
@@ -201,17 +293,17 @@ class DataLoader(
 
     def _batches(self) -> Any:
         """Lists of indices or, for a stream, of items."""
+        if self.batch_sampler is not None:
+            return self.batch_sampler
         source = self.dataset if isinstance(self.dataset, IterableDataset) else self.sampler
-        given = self.batch_sampler
-        return BatchSampler(source, self.batch_size, self.drop_last) if given is None else given
+        return BatchSampler(source, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
         return len(self._batches())
 
     def __iter__(self) -> Iterator[Any]:
         is_stream = isinstance(self.dataset, IterableDataset)
-        runs_users_code = self.worker_init_fn or self.collate_fn is not default_collate or not _is_plain(self.dataset)
-        if self.num_workers and runs_users_code:
+        if self.num_workers and self._runs_users_code():
             workers = self._workers or start_workers(self)
             if self.persistent_workers:
                 self._workers = workers
@@ -219,6 +311,12 @@ class DataLoader(
         if is_stream:
             return (self.collate_fn(items) for items in self._batches())
         return (self.collate_fn(_items(self.dataset, indices)) for indices in self._batches())
+
+    def _runs_users_code(self) -> bool:
+        """If it does not, workers would give the same batches, and we need not start them."""
+        if self.worker_init_fn or self.collate_fn is not default_collate:
+            return True
+        return not _is_plain(self.dataset)
 
     def _fetched_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
         for worker, indices in zip(itertools.cycle(workers), self._batches()):
@@ -228,7 +326,10 @@ class DataLoader(
 
     def _streamed_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
         """Each worker reads its whole copy of the stream. They give a batch in turn, until each has run out."""
-        turns = deque((w, iter(BatchSampler(w.dataset, self.batch_size, self.drop_last))) for w in workers)
+        turns: deque[tuple[Worker, Iterator[list[Any]]]] = deque()
+        for worker in workers:
+            sampler = BatchSampler(worker.dataset, self.batch_size, self.drop_last)
+            turns.append((worker, iter(sampler)))
         while turns:
             worker, batches = turns.popleft()
             with worker.running():

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ def get_worker_info() -> "Worker | None":
 
 
 class Worker:
+    """One worker. `parts` is its own copy of the loader's dataset, collate_fn and worker_init_fn."""
+
     def __init__(self, id: int, num_workers: int, seed: int, parts: tuple[Any, Any, Any]) -> None:
         self.id = id
         self.num_workers = num_workers
@@ -50,18 +52,35 @@ class Worker:
 
 def start_workers(loader: Any) -> list[Worker]:
     """The workers for one pass over a DataLoader."""
-    copies = copies_of((loader.dataset, loader.collate_fn, loader.worker_init_fn), loader.num_workers)
+    originals = (loader.dataset, loader.collate_fn, loader.worker_init_fn)
+    copies = copies_of(originals, loader.num_workers)
     first_seed = int(randint(2**62, (), generator=loader.generator))
-    return [Worker(id, loader.num_workers, first_seed + id, parts) for id, parts in enumerate(copies)]
+    workers = []
+    for id, parts in enumerate(copies):
+        workers.append(Worker(id, loader.num_workers, first_seed + id, parts))
+    return workers
 
 
-def _get_random_state() -> tuple[Any, ...]:
-    return dict(vars(_default())), generator().bit_generator.state, random.getstate(), np.random.get_state()
+class _RandomState(NamedTuple):
+    """The state of every global source of random numbers."""
+
+    generator_attributes: dict[str, Any]
+    minigrad: Any
+    python: Any
+    numpy: Any
 
 
-def _set_random_state(state: tuple[Any, ...]) -> None:
-    attributes, minigrads, pythons, numpys = state
-    vars(_default()).update(attributes)
-    generator().bit_generator.state = minigrads
-    random.setstate(pythons)
-    np.random.set_state(numpys)
+def _get_random_state() -> _RandomState:
+    return _RandomState(
+        generator_attributes=dict(vars(_default())),
+        minigrad=generator().bit_generator.state,
+        python=random.getstate(),
+        numpy=np.random.get_state(),
+    )
+
+
+def _set_random_state(state: _RandomState) -> None:
+    vars(_default()).update(state.generator_attributes)
+    generator().bit_generator.state = state.minigrad
+    random.setstate(state.python)
+    np.random.set_state(state.numpy)
