@@ -7,6 +7,8 @@ from minigrad.nn.module import Attributes, Module, Parameter
 
 
 class _List(Module):
+    """A list whose items are the attributes "0", "1" and so on."""
+
     _kind: type = Module
 
     def append(self, module: Any) -> Self:
@@ -29,16 +31,19 @@ class _List(Module):
         return len(self._attributes(self._kind))
 
     def __getitem__(self, index: int | slice) -> Any:
+        named_items = self._attributes(self._kind)
         if not isinstance(index, slice):
-            return self._attributes(self._kind)[index][1]
+            _, item = named_items[index]
+            return item
         part = type(self)()
-        for position, (name, item) in enumerate(self._attributes(self._kind)[index]):
+        for position, (name, item) in enumerate(named_items[index]):
             key = name if isinstance(self, Sequential) else str(position)
-            vars(part)[key] = item  # not by setattr: the items keep their names in pictures
+            vars(part)[key] = item  # setattr would rename the item in pictures
         return part
 
     def __setitem__(self, index: int, item: Any) -> None:
-        Attributes(self, self._kind)[self._attributes(self._kind)[index][0]] = item
+        name, _ = self._attributes(self._kind)[index]
+        Attributes(self, self._kind)[name] = item
 
 
 class ModuleList(_List):
@@ -90,8 +95,11 @@ class Sequential(ModuleList):
 
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         for item in modules:
-            for name, module in item.items() if isinstance(item, Mapping) else [(str(len(self)), item)]:
-                self.add_module(name, module)
+            if isinstance(item, Mapping):
+                for name, module in item.items():
+                    self.add_module(name, module)
+            else:
+                self.add_module(str(len(self)), item)
 
     def forward(self, input: Any) -> Any:
         """Pass the input to the first module, its result to the second, and so on."""
@@ -101,7 +109,11 @@ class Sequential(ModuleList):
 
 
 class _Dict(Module, Attributes):
-    __eq__, __hash__ = object.__eq__, object.__hash__  # a module is equal only to itself
+    """A dict whose items are its own attributes."""
+
+    # A mapping compares its items, but a module is equal only to itself.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
     _owner = property(lambda self: self)
 
 
@@ -120,4 +132,6 @@ class ParameterDict(_Dict):
     _kind = Parameter
 
     def __init__(self, parameters: Any = None) -> None:
-        self.update(sorted(parameters.items()) if type(parameters) is dict else parameters or {})
+        if type(parameters) is dict:
+            parameters = sorted(parameters.items())
+        self.update(parameters or {})

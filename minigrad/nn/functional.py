@@ -23,12 +23,16 @@ __all__ = [
     "softplus", "tanh",
 ]  # fmt: skip
 
+# Each mode of `pad`, and its name in NumPy.
+_PAD_MODES: dict[str, Any] = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b, with x of shape (..., in) and W of shape (out, in)."""
     if require_tensor(input).shape[-1:] != weight.shape[-1:]:
         raise shape_error("linear", f"an input of shape {input.shape} does not fit a weight {weight.shape} = (out, in)")
-    return input @ weight.T if bias is None else input @ weight.T + bias
+    product = input @ weight.T
+    return product if bias is None else product + bias
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
@@ -37,7 +41,8 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     rows = record_take(weight, (0,), input)
     if padding_idx is None:
         return rows
-    return embedding_padding(rows, (input == padding_idx % len(weight)).unsqueeze(-1))
+    is_padding = input == padding_idx % len(weight)
+    return embedding_padding(rows, is_padding.unsqueeze(-1))
 
 
 def _unless_padding(grad: Any, y: Any, rows: Any, is_padding: Any) -> Any:
@@ -52,9 +57,11 @@ def embedding_padding(rows: Array, is_padding: Array) -> Array:
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Integers of shape (...) as int64 rows of shape (..., num_classes), with a single 1 each."""
-    count = int(require_tensor(tensor).max()) + 1 if num_classes == -1 else num_classes
-    check_positions("one_hot", tensor, count)
-    return (tensor.unsqueeze(-1) == np.arange(count)).long()
+    if num_classes == -1:
+        num_classes = int(require_tensor(tensor).max()) + 1
+    check_positions("one_hot", tensor, num_classes)
+    is_hot = tensor.unsqueeze(-1) == np.arange(num_classes)
+    return is_hot.long()
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -64,8 +71,14 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     if not training or p == 0:
         return input
     input = floating(input)
-    shape, scale = input.shape, input.dtype.type(1 / (1 - p) if p < 1 else 0)
-    factor = leaf(draw(lambda source: (source.random(shape, np.float32) >= p) * scale, input.dtype))
+    shape = input.shape
+    scale = input.dtype.type(1 / (1 - p) if p < 1 else 0)
+
+    def random_factors(source: np.random.Generator) -> Any:
+        is_kept = source.random(shape, np.float32) >= p
+        return is_kept * scale
+
+    factor = leaf(draw(random_factors, input.dtype))
     factor._current_node().role = "dropout"
     return _result(input, input * factor, inplace)
 
@@ -79,20 +92,27 @@ def layer_norm(
         raise shape_error("layer_norm", f"an input of shape {input.shape} does not end in {shape}")
     axes = range(-len(shape), 0)
     centred = input - input.mean(axes, keepdim=True)
-    result = centred / ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
-    result = result if weight is None else result * weight
-    return result if bias is None else result + bias
+    variance = (centred * centred).mean(axes, keepdim=True)
+    result = centred / (variance + eps).sqrt()
+    if weight is not None:
+        result = result * weight
+    if bias is not None:
+        result = result + bias
+    return result
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """x / max(‖x‖ₚ, eps) along `dim`."""
-    return input / require_tensor(input).norm(p, dim, keepdim=True).clamp(min=eps)
+    norm = require_tensor(input).norm(p, dim, keepdim=True)
+    return input / norm.clamp(min=eps)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """x₁ · x₂ / (‖x₁‖ ‖x₂‖) along `dim`, after broadcasting. Each norm counts as at least `eps`."""
     shape = np.broadcast_shapes(x1.shape, x2.shape)
-    return (normalize(x1.expand(shape), 2, dim, eps) * normalize(x2.expand(shape), 2, dim, eps)).sum(dim)
+    unit1 = normalize(x1.expand(shape), 2, dim, eps)
+    unit2 = normalize(x2.expand(shape), 2, dim, eps)
+    return (unit1 * unit2).sum(dim)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -100,24 +120,46 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
     `mode` is "constant", which fills with `value` or 0, "reflect", "replicate" or "circular".
     """
-    modes: dict[str, Any] = {"constant": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-    if mode not in modes or (value and modes[mode]) or len(pad) % 2 or len(pad) > 2 * require_tensor(input).ndim:
-        raise ValueError(f"pad takes at most a pair for each axis, a mode from {list(modes)}, and a value if constant")
-    for axis, before, after in zip(range(input.ndim)[::-1], pad[::2], pad[1::2], strict=False):
+    has_valid_amounts = len(pad) % 2 == 0 and len(pad) <= 2 * require_tensor(input).ndim
+    has_needless_value = value and mode != "constant"
+    if mode not in _PAD_MODES or has_needless_value or not has_valid_amounts:
+        modes = list(_PAD_MODES)
+        raise ValueError(f"pad takes at most a pair for each axis, a mode from {modes}, and a value if constant")
+    for pair in range(len(pad) // 2):
+        axis = input.ndim - 1 - pair
+        before = pad[2 * pair]
+        after = pad[2 * pair + 1]
         _check_padding(input.shape[axis], before, after, mode)
-        if mode == "circular" and min(before, after) < 0:  # as in PyTorch, only what remains wraps around
-            start = max(-before, 0)
-            input = input.narrow(axis, start, input.shape[axis] - start + min(after, 0))
-            before, after = max(before, 0), max(after, 0)
-        size, added = input.shape[axis], (max(before, 0), max(after, 0))
-        if modes[mode]:
-            input = input.index_select(axis, leaf(np.pad(np.arange(size), added, modes[mode])))
+        if mode == "circular":  # as in PyTorch, only what remains wraps around
+            input = _shorten(input, axis, before, after)
+            input = _lengthen(input, axis, before, after, mode, value)
         else:
-            ends = [input.new_full((*input.shape[:axis], n, *input.shape[axis + 1 :]), value or 0) for n in added]
-            input = cat([ends[0], input, ends[1]], axis)
-        if min(before, after) < 0:
-            input = input.narrow(axis, max(-before, 0), size + before + after)
+            input = _lengthen(input, axis, before, after, mode, value)
+            input = _shorten(input, axis, before, after)
     return input
+
+
+def _lengthen(input: Tensor, axis: int, before: int, after: int, mode: str, value: float | None) -> Tensor:
+    """Apply the amounts that are positive."""
+    amounts = (max(before, 0), max(after, 0))
+    if mode != "constant":
+        positions = np.pad(np.arange(input.shape[axis]), amounts, _PAD_MODES[mode])
+        return input.index_select(axis, leaf(positions))
+    ends = []
+    for amount in amounts:
+        shape = list(input.shape)
+        shape[axis] = amount
+        ends.append(input.new_full(tuple(shape), value or 0))
+    return cat([ends[0], input, ends[1]], axis)
+
+
+def _shorten(input: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Apply the amounts that are negative."""
+    if before >= 0 and after >= 0:
+        return input
+    start = max(-before, 0)
+    stop = input.shape[axis] + min(after, 0)
+    return input.narrow(axis, start, stop - start)
 
 
 def _check_padding(size: int, before: int, after: int, mode: str) -> None:
@@ -139,16 +181,20 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x where it is positive, and `negative_slope` · x elsewhere."""
-    return _result(input, where(input > 0, input, negative_slope * input), inplace)
+    result = where(input > 0, input, negative_slope * input)
+    return _result(input, result, inplace)
 
 
 def _result(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
+    """The result, written into the input if `inplace`."""
     return input.copy_(result) if inplace else result
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x where it is positive, and `alpha` · (eˣ − 1) elsewhere."""
-    return _result(input, where(input > 0, input, alpha * input.clamp(max=0).expm1()), inplace)
+    is_positive = input > 0
+    if_negative = alpha * input.clamp(max=0).expm1()  # the clamp keeps eˣ from overflowing
+    return _result(input, where(is_positive, input, if_negative), inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -161,7 +207,10 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
     x = floating(input)
-    return x * (normal_cdf(x) if approximate == "none" else sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+    if approximate == "none":
+        return x * normal_cdf(x)
+    # The usual form has (1 + tanh(u)) / 2, which equals σ(2u).
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
 
 
 def _times_density(grad: Any, y: Any, x: Any) -> Any:
@@ -176,9 +225,11 @@ def normal_cdf(x: Array) -> Any:
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(βx)) / β, or just x where βx is above `threshold`."""
-    if beta == 1 and threshold >= 20:  # there the two agree to 9 digits
+    if beta == 1 and threshold >= 20:  # above 20, log(1 + eˣ) and x agree to 9 digits
         return ops.softplus(floating(input))
-    return where(beta * input > threshold, input, ops.softplus(beta * floating(input)) / beta)
+    is_large = beta * input > threshold
+    smooth = ops.softplus(beta * floating(input)) / beta
+    return where(is_large, input, smooth)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
@@ -195,4 +246,7 @@ def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> 
     """x − log Σeˣ along `dim`."""
     if dim is None and require_tensor(input).ndim > 2:
         raise shape_error("softmax", f"say which axis of shape {input.shape} holds the classes, as in dim=-1")
-    return require_tensor(input if dtype is None else input.to(dtype)).log_softmax(-1 if dim is None else dim)
+    if dtype is not None:
+        input = input.to(dtype)
+    axis = -1 if dim is None else dim
+    return require_tensor(input).log_softmax(axis)

@@ -55,9 +55,12 @@ def orthogonal_(tensor: _T, gain: float = 1.0) -> _T:
     """A random matrix with orthonormal rows or columns, which neither shrinks nor stretches a gradient."""
     columns, _ = _fans(tensor)
     rows = tensor.shape[0]
-    q, r = np.linalg.qr(generator().normal(size=(max(rows, columns), min(rows, columns))))
-    q *= np.sign(np.diag(r))  # makes the distribution uniform
-    return constant_(tensor, gain * (q if rows >= columns else q.T).reshape(tensor.shape))
+    tall_shape = (max(rows, columns), min(rows, columns))
+    q, r = np.linalg.qr(generator().normal(size=tall_shape))
+    q *= np.sign(np.diag(r))  # makes every orthogonal matrix equally likely
+    if rows < columns:
+        q = q.T
+    return constant_(tensor, gain * q.reshape(tensor.shape))
 
 
 def xavier_uniform_(tensor: _T, gain: float = 1.0) -> _T:
@@ -83,9 +86,15 @@ def kaiming_normal_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The gain that makes up for what a nonlinearity takes from the variance. `param` is a leaky ReLU's slope."""
+    """The factor for the weights that keeps the variance through a nonlinearity. `param` is a leaky ReLU's slope."""
     slope = 0.01 if param is None else param
-    gains = {"linear": 1, "sigmoid": 1, "tanh": 5 / 3, "relu": 2**0.5, "leaky_relu": (2 / (1 + slope**2)) ** 0.5}
+    gains = {
+        "linear": 1,
+        "sigmoid": 1,
+        "tanh": 5 / 3,
+        "relu": 2**0.5,
+        "leaky_relu": (2 / (1 + slope**2)) ** 0.5,
+    }
     if nonlinearity not in gains:
         raise ValueError(f"no gain is known for {nonlinearity!r}: choose from {list(gains)}")
     return float(gains[nonlinearity])
@@ -94,10 +103,14 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(_fans(tensor)[mode == "fan_out"] or 1)
+    gain = calculate_gain(nonlinearity, slope)
+    fan_in, fan_out = _fans(tensor)
+    fan = fan_in if mode == "fan_in" else fan_out
+    return gain / math.sqrt(max(fan, 1))
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:
+    """fan_in and fan_out: how many inputs each output has, and how many outputs each input has."""
     if tensor.ndim < 2:
         raise shape_error("init", f"this needs a matrix, not shape {tensor.shape}: start a bias with zeros_")
     field = math.prod(tensor.shape[2:])

@@ -71,7 +71,8 @@ class Attributes(MutableMapping[str, Any]):
     """A module's submodules, or its parameters, as a dict. Writing to it sets the module's attributes."""
 
     def __init__(self, owner: Module, kind: type) -> None:
-        self._owner, self._kind = owner, kind
+        self._owner = owner
+        self._kind = kind
 
     def __getitem__(self, name: str) -> Any:
         return dict(self._owner._attributes(self._kind))[name]
@@ -81,8 +82,10 @@ class Attributes(MutableMapping[str, Any]):
             raise KeyError(f"{name!r} is already an attribute of {type(self._owner).__name__}: choose another name")
         if self._kind is Module:
             self._owner.add_module(name, item)
+        elif type(item) is Tensor:
+            self._owner.register_parameter(name, Parameter(item))
         else:
-            self._owner.register_parameter(name, Parameter(item) if type(item) is Tensor else item)
+            self._owner.register_parameter(name, item)
 
     def __delitem__(self, name: str) -> None:
         if name not in vars(self._owner):
@@ -114,7 +117,7 @@ class Module:
     _path = ""  # where the outermost module holds this one, such as "encoder.rnn"
     _role = ""  # see Scope
     _buffers: Mapping[str, bool] = {}  # for each buffer's name, whether it is saved
-    _vacant: Mapping[str, type] = {}  # parameters and submodules that are None for now, and keep their place
+    _vacant: Mapping[str, type] = {}  # for each parameter or submodule that is None: its kind
     _forward_pre_hooks: dict[object, Callable[..., Any]] = {}  # noqa: RUF012 (a module with hooks has its own)
     _forward_hooks = _forward_pre_hooks
 
@@ -132,24 +135,22 @@ class Module:
         def __getattr__(self, name):
             if name in ("_modules", "_parameters"):  # where PyTorch keeps them
                 return Attributes(self, Module if name == "_modules" else Parameter)
-            if hasattr(type(self), name):  # a property raised AttributeError: let it tell why
+            if hasattr(type(self), name):  # a property raised AttributeError: run it again to show that error
                 return object.__getattribute__(self, name)
             raise missing_name(type(self).__name__, name, dir(self))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` with these arguments. Pictures and errors then name this module."""
-        for hook in _to_run(self._forward_pre_hooks):
-            if (changed := hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
+        if self._forward_pre_hooks:
+            args = self._run_pre_hooks(args)
         outer = current_scope()
         try:
             SCOPE.set(outer.within(self._path, type(self).__name__, self._role))
             output = self.forward(*args, **kwargs)
         finally:
             SCOPE.set(outer)
-        for hook in _to_run(self._forward_hooks):
-            if (changed := hook(self, args, output)) is not None:
-                output = changed
+        if self._forward_hooks:
+            output = self._run_hooks(args, output)
         return output
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
@@ -160,25 +161,40 @@ class Module:
         """Call `hook(module, args, output)` after each call. What it returns, unless None, replaces the output."""
         return add_hook(vars(self).setdefault("_forward_hooks", {}), hook)
 
+    def _run_pre_hooks(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        for hook in _hooks_to_run(self._forward_pre_hooks):
+            result = hook(self, args)
+            if isinstance(result, tuple):
+                args = result
+            elif result is not None:
+                args = (result,)
+        return args
+
+    def _run_hooks(self, args: tuple[Any, ...], output: Any) -> Any:
+        for hook in _hooks_to_run(self._forward_hooks):
+            result = hook(self, args, output)
+            if result is not None:
+                output = result
+        return output
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(vars(self).get(name), Parameter) and not (value is None or isinstance(value, Parameter)):
-            raise TypeError(f"{name} is a parameter: assign nn.Parameter(...), or set its value with .data.copy_(...)")
-        kind = self._kind_of(name)
-        if value is None and kind in (Parameter, Module):
-            vars(self)["_vacant"] = {**self._vacant, name: kind}
-        elif isinstance(value, Parameter):
-            self._make_place(name, Parameter)
-        elif isinstance(value, Module):
-            self._make_place(name, Module)
-        object.__setattr__(self, name, value)
-        path = _join(self._path, name)
         if isinstance(value, Parameter):
-            value.named(path)
-        elif isinstance(value, Module):
-            for inner_path, module in value.named_modules(path):
-                vars(module)["_path"] = inner_path
-            for inner_path, parameter in value.named_parameters(path):
-                parameter.named(inner_path)
+            self._make_place(name, Parameter)
+            object.__setattr__(self, name, value)
+            value.named(_join(self._path, name))
+            return
+        if value is not None and isinstance(vars(self).get(name), Parameter):
+            raise TypeError(f"{name} is a parameter: assign nn.Parameter(...), or set its value with .data.copy_(...)")
+        if isinstance(value, Module):
+            self._make_place(name, Module)
+            object.__setattr__(self, name, value)
+            _set_paths(value, _join(self._path, name))
+            return
+        if value is None:
+            kind = self._kind_of(name)
+            if kind in (Parameter, Module):
+                vars(self)["_vacant"] = {**self._vacant, name: kind}
+        object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
@@ -196,16 +212,17 @@ class Module:
         return self._vacant.get(name) if value is None else None
 
     def _make_place(self, name: str, kind: type) -> None:
-        """As in PyTorch, an attribute keeps its place in the order only while it keeps its kind."""
+        """Prepare to set an attribute. As in PyTorch, one that changes its kind moves to the end of the order."""
         if self._kind_of(name) is not kind:
             vars(self).pop(name, None)
             self._unregister(name)
 
     def _unregister(self, name: str) -> None:
         for registry in ("_buffers", "_vacant"):
-            entries = getattr(self, registry)
-            if name in entries:
-                vars(self)[registry] = {other: entry for other, entry in entries.items() if other != name}
+            if name in getattr(self, registry):
+                entries = dict(getattr(self, registry))  # a shallow copy of this module may share the old dict
+                del entries[name]
+                vars(self)[registry] = entries
 
     def add_module(self, name: str, module: Module) -> None:
         """Hold a submodule as the attribute `name`."""
@@ -228,7 +245,7 @@ class Module:
         self._buffers = {**self._buffers, name: persistent}
         object.__setattr__(self, name, tensor)  # even a Parameter is a buffer here
 
-    # What it holds
+    # Submodules, parameters and buffers
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """(name, module) for each direct submodule."""
@@ -240,17 +257,16 @@ class Module:
 
     def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
         """(dotted name, parameter) for each parameter. A tied weight appears once."""
-        modules = self._walk(prefix) if recurse else [(prefix, self)]
-        return _distinct([(_join(path, name), p) for path, m in modules for name, p in m._attributes(Parameter)])
+        return self._named_tensors(Parameter, prefix, recurse)
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         """(dotted name, tensor) for each tensor from `register_buffer`."""
-        modules = self._walk(prefix) if recurse else [(prefix, self)]
-        return _distinct([(_join(path, name), t) for path, m in modules for name, t in m._attributes(Tensor)])
+        return self._named_tensors(Tensor, prefix, recurse)
 
     def get_submodule(self, target: str) -> Module:
         """The module with a dotted name, such as "encoder.rnn"."""
-        if target not in (modules := dict(self._walk(""))):
+        modules = dict(self._walk(""))
+        if target not in modules:
             raise AttributeError(f"{type(self).__name__} has no submodule {target!r}, only {list(modules)[1:]}")
         return modules[target]
 
@@ -272,8 +288,22 @@ class Module:
 
     def _attributes(self, kind: type) -> list[tuple[str, Any]]:
         """The parameters, the submodules or, for Tensor, the buffers."""
-        held = [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
-        return [(name, value) for name, value in held if (name in self._buffers) == (kind is Tensor)]
+        wants_buffers = kind is Tensor
+        found = []
+        for name, value in vars(self).items():
+            if isinstance(value, kind):
+                is_buffer = name in self._buffers
+                if is_buffer == wants_buffers:
+                    found.append((name, value))
+        return found
+
+    def _named_tensors(self, kind: type, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
+        modules = self._walk(prefix) if recurse else [(prefix, self)]
+        found = []
+        for path, module in modules:
+            for name, tensor in module._attributes(kind):
+                found.append((_join(path, name), tensor))
+        return _distinct(found)
 
     def _walk(self, path: str, ancestors: tuple[Module, ...] = ()) -> list[tuple[str, Module]]:
         """Every module under every name that it has. A child may point back to its parent."""
@@ -335,36 +365,21 @@ class Module:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict needs a dict, not {type(state_dict).__name__}: use mg.load(path) first")
         targets = self._load_targets()
-        tensors = {key: target for key, target in targets.items() if isinstance(target, Tensor)}
-        own = {key: Tensor.detach(tensor) for key, tensor in tensors.items()}
         missing = [key for key in targets if key not in state_dict]
         unexpected = [key for key in state_dict if key not in targets]
-        keys = LoadedKeys(missing, unexpected)
-        problems = [f"{what}: {names}" for what, names in zip(keys._fields, keys, strict=True) if names and strict]
-        nested = [key for key in unexpected if isinstance(state_dict[key], Mapping)]
-        if problems and nested:
-            problems.append(f"this looks like a checkpoint: pass its part that holds the model, one of {nested}")
-        shared = [key for key in own if key in state_dict]
-        lazy = {key for key in shared if isinstance(tensors[key], UninitializedParameter)}
-        for key in shared:
-            if not isinstance(state_dict[key], Tensor):
-                kind = type(state_dict[key])
-                problems.append(f"{key} is a {kind.__module__}.{kind.__name__}: convert it with mg.tensor(...)")
-            elif not _fits(state_dict[key].shape, own[key].shape, key in lazy):
-                problems.append(f"{key} has shape {state_dict[key].shape}, but the model's has {own[key].shape}")
+        present = {key: target for key, target in targets.items() if key in state_dict}
+
+        problems = _key_problems(state_dict, missing, unexpected) if strict else []
+        problems += _value_problems(state_dict, present)
         if problems:
-            raise RuntimeError(f"cannot load this state_dict into {type(self).__name__}:\n  " + "\n  ".join(problems))
-        with no_grad():
-            values = {key: state_dict[key].to(own[key].dtype).clone() for key in shared}
-            for key, value in values.items():
-                if key in lazy:
-                    tensors[key].data = value
-                else:
-                    tensors[key].copy_(value)
-        for key, target in targets.items():
-            if key in state_dict and key not in tensors:
-                target.set_extra_state(state_dict[key])
-        return keys
+            lines = "\n  ".join(problems)
+            raise RuntimeError(f"cannot load this state_dict into {type(self).__name__}:\n  {lines}")
+
+        _load_tensors(state_dict, present)
+        for key, target in present.items():
+            if isinstance(target, Module):
+                target.set_extra_state(state_dict[key])  # type: ignore[attr-defined]
+        return LoadedKeys(missing, unexpected)
 
     # Modes and types
 
@@ -400,12 +415,15 @@ class Module:
     def to(self, *targets: Any, dtype: Any = None, device: Device = None, non_blocking: bool = False) -> Self:
         """Convert the floating parameters and buffers to a dtype. A device must be the CPU."""
         dtype = dtypes.dtype_among([*targets, dtype, device])
-        if dtype is not None and dtype.kind != "f":
+        if dtype is None:
+            return self
+        if dtype.kind != "f":
             raise TypeError(f"a module converts only to a floating dtype, not {dtype}")
         for tensor in [*self.parameters(), *self.buffers()]:
-            if dtype is not None and tensor.is_floating_point() and tensor.dtype != dtype:
-                tensor.data = Tensor.detach(tensor).to(dtype)  # also a lazy layer's
-                tensor.grad = None if tensor.grad is None else tensor.grad.detach().to(dtype)
+            if tensor.is_floating_point() and tensor.dtype != dtype:
+                tensor.data = Tensor.detach(tensor).to(dtype)  # a lazy parameter refuses `.detach`
+                if tensor.grad is not None:
+                    tensor.grad = tensor.grad.detach().to(dtype)
         return self
 
     def cpu(self) -> Self:
@@ -429,9 +447,12 @@ class Module:
         return ""
 
     def __repr__(self) -> str:
+        inside = self.extra_repr()
         children = [f"({name}): {child!r}" for name, child in self._attributes(Module)]
-        lines = "\n".join(filter(None, [self.extra_repr(), *children]))
-        inside = f"\n{textwrap.indent(lines, '  ')}\n" if children else self.extra_repr()
+        if children:
+            lines = [inside, *children] if inside else children
+            indented = textwrap.indent("\n".join(lines), "  ")
+            inside = f"\n{indented}\n"
         return printable(f"{type(self).__name__}({inside})")
 
 
@@ -439,7 +460,7 @@ def clear_grad(tensor: Tensor, set_to_none: bool) -> None:
     if set_to_none:
         tensor.grad = None
     elif tensor.grad is not None:
-        tensor.grad.detach_().zero_()  # in place, for whoever holds it
+        tensor.grad.detach_().zero_()  # in place, because the program may hold this tensor
 
 
 def describe_settings(**settings: Any) -> str:
@@ -448,23 +469,74 @@ def describe_settings(**settings: Any) -> str:
     return ", ".join(shown)
 
 
+def _key_problems(state_dict: Mapping[str, Any], missing: list[str], unexpected: list[str]) -> list[str]:
+    problems = []
+    if missing:
+        problems.append(f"missing_keys: {missing}")
+    if unexpected:
+        problems.append(f"unexpected_keys: {unexpected}")
+    nested = [key for key in unexpected if isinstance(state_dict[key], Mapping)]
+    if nested:
+        problems.append(f"this looks like a checkpoint: pass its part that holds the model, one of {nested}")
+    return problems
+
+
+def _value_problems(state_dict: Mapping[str, Any], targets: dict[str, Any]) -> list[str]:
+    problems = []
+    for key, target in targets.items():
+        if not isinstance(target, Tensor):
+            continue
+        saved = state_dict[key]
+        own_shape = Tensor.detach(target).shape  # a lazy parameter refuses `.shape`
+        is_lazy = isinstance(target, UninitializedParameter)
+        if not isinstance(saved, Tensor):
+            kind = type(saved)
+            problems.append(f"{key} is a {kind.__module__}.{kind.__name__}: convert it with mg.tensor(...)")
+        elif not _fits(saved.shape, own_shape, is_lazy):
+            problems.append(f"{key} has shape {saved.shape}, but the model's has {own_shape}")
+    return problems
+
+
 def _fits(saved: Shape, own: Shape, is_lazy: bool) -> bool:
     if is_lazy:
         return len(saved) == len(own) and saved[:-1] == own[:-1]
     return saved == own
 
 
-def _to_run(hooks: dict[object, Callable[..., Any]]) -> list[Callable[..., Any]]:
-    if hooks:
-        escape("runs a module's hook")  # so a scan runs it at every step
-    return list(hooks.values())  # a hook may remove itself
+@no_grad()
+def _load_tensors(state_dict: Mapping[str, Any], targets: dict[str, Any]) -> None:
+    # Copy all values first: the state dict may share memory with the tensors that we overwrite.
+    values = {}
+    for key, target in targets.items():
+        if isinstance(target, Tensor):
+            values[key] = state_dict[key].to(target.dtype).clone()
+    lazy_keys = {key for key in values if isinstance(targets[key], UninitializedParameter)}
+    for key, value in values.items():
+        if key in lazy_keys:
+            targets[key].data = value
+        else:
+            targets[key].copy_(value)
+
+
+def _hooks_to_run(hooks: dict[object, Callable[..., Any]]) -> list[Callable[..., Any]]:
+    escape("runs a module's hook")  # `scan` must not compile this step, or the hook would run only once
+    return list(hooks.values())  # a copy, because a hook may remove itself
 
 
 def _join(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
+def _set_paths(outer: Module, path: str) -> None:
+    """Give a module, and all that it holds, the dotted names that pictures and errors show."""
+    for inner_path, module in outer.named_modules(path):
+        vars(module)["_path"] = inner_path
+    for inner_path, parameter in outer.named_parameters(path):
+        parameter.named(inner_path)
+
+
 def _distinct(named: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Each item once, under its first name."""
     first: dict[int, tuple[str, Any]] = {}
     for name, item in named:
         first.setdefault(id(item), (name, item))

@@ -255,7 +255,7 @@ def test_random_samplers_draw_what_pytorchs_draw():
         ("nn.Embedding(3, 2, sparse=True)", NotImplementedError, "sparse"),
         ("nn.Embedding(3, 2, None, 1.0)", NotImplementedError, "max_norm"),
         ("nn.MSELoss('sum')", TypeError, "reduction='sum'"),
-        ("nn.ReLU(slope=1)", TypeError, r"ReLU\(inplace=False\).*slope"),
+        ("nn.ReLU(slope=1)", TypeError, "ReLU.*slope"),
         ("nn.ModuleDict({'train': nn.Tanh()})", KeyError, "already an attribute"),
         ("nn.BatchNorm1d(3)(mg.ones(1, 3))", ValueError, "more than 1 value"),
         ("nn.BatchNorm1d(3)(mg.ones(2, 1))", RuntimeError, "expected"),

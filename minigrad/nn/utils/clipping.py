@@ -30,32 +30,32 @@ def clip_grad_norm_(
     >>> nn.utils.clip_grad_norm_(w, 1.0), w.grad
     (tensor(5.), tensor([0.6, 0.8]))
     """
-    max_norm, norm_type = float(max_norm), float(norm_type)
+    max_norm = float(max_norm)
+    norm_type = float(norm_type)
     if not (max_norm >= 0 and norm_type > 0):
         raise ValueError(f"max_norm must be at least 0 and norm_type above 0, not {max_norm} and {norm_type}")
-    grads = _gradients(parameters)
+    named_grads = _gradients(parameters)
+    grads = [grad for _, grad in named_grads]
     with np.errstate(all="ignore"):
-        total = _norm(np.array([_norm(grad._read(), norm_type) for _, grad in grads]), norm_type)
+        norms = [_norm(grad._read(), norm_type) for grad in grads]
+        total = _norm(np.array(norms), norm_type)
         if not math.isfinite(total):
-            culprits = [name for name, grad in grads if not _is_finite(grad)]
-            if error_if_nonfinite:
-                raise _not_finite("clip", culprits)
-            if error_if_nonfinite is None:
-                for _, grad in grads:
-                    _mark(grad, culprits)
+            _report_nonfinite(named_grads, error_if_nonfinite)
         scale = max_norm / (total + 1e-6)
-        if not scale >= 1:
-            for _, grad in grads:
+        if scale < 1 or math.isnan(scale):
+            for grad in grads:
                 grad._replace(grad._read() * scale)
-        return leaf(np.array(total, np.result_type(np.float32, *(grad.dtype for _, grad in grads))))
+        dtypes = [grad.dtype for grad in grads]
+        return leaf(np.array(total, np.result_type(np.float32, *dtypes)))
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
     """Limit each element of each gradient to ±`clip_value`. A NaN stays, and an optimizer's `step()` then raises."""
     if not clip_value >= 0:
         raise ValueError(f"clip_value must be at least 0, not {clip_value}")
+    limit = float(clip_value)
     for name, grad in _gradients(parameters):
-        grad._replace(np.clip(grad._read(), -float(clip_value), float(clip_value)))
+        grad._replace(np.clip(grad._read(), -limit, limit))
         if np.isnan(grad._read()).any():
             _mark(grad, [name])
 
@@ -73,7 +73,17 @@ def refuse_failed_clipping(parameters: Iterable[Tensor]) -> None:
         del _CULPRITS[id(grad)]
 
 
+def _report_nonfinite(named_grads: list[tuple[str, Tensor]], error_if_nonfinite: bool | None) -> None:
+    culprits = [name for name, grad in named_grads if not _is_finite(grad)]
+    if error_if_nonfinite:
+        raise _not_finite("clip", culprits)
+    if error_if_nonfinite is None:
+        for _, grad in named_grads:
+            _mark(grad, culprits)
+
+
 def _mark(grad: Tensor, culprits: list[str]) -> None:
+    """Make an optimizer's `step()` refuse this gradient."""
     _CULPRITS[id(grad)] = culprits
     weakref.finalize(grad, _CULPRITS.pop, id(grad), None)
 
@@ -83,10 +93,19 @@ def _is_finite(grad: Tensor) -> bool:
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[tuple[str, Tensor]]:
-    tensors = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
-    if not tensors:
+    """(the parameter's name, its gradient) for each parameter that has a gradient. A tied weight appears once."""
+    if isinstance(parameters, Tensor):
+        parameters = [parameters]
+    distinct = dict.fromkeys(parameters)
+    if not distinct:
         raise ValueError("no parameters to clip: a generator is spent after one use, so call parameters() again")
-    return [(p.name or f"parameter {i}", p.grad) for i, p in enumerate(tensors) if p.grad is not None]
+    named_grads = []
+    for position, parameter in enumerate(distinct):
+        grad = parameter.grad
+        if grad is not None:
+            name = parameter.name or f"parameter {position}"
+            named_grads.append((name, grad))
+    return named_grads
 
 
 def _norm(array: Array, order: float) -> float:

@@ -34,7 +34,7 @@ def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding
     if not rows:
         raise ValueError("pad_sequence needs at least one sequence")
     longest = max(map(len, rows))
-    padded = [cat([row, row.new_full((longest - len(row), *row.shape[1:]), padding_value)]) for row in rows]
+    padded = [_with_padding(row, longest - len(row), padding_value) for row in rows]
     return stack(padded, 0 if batch_first else 1)
 
 
@@ -42,32 +42,50 @@ def pack_padded_sequence(
     input: Tensor, lengths: Sequence[int] | Tensor, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Drop the padding from a batch of shape (time, batch, ...)."""
-    padded = require_tensor(input).transpose(0, 1) if batch_first else require_tensor(input)
-    sizes = checked_lengths(lengths, padded.size(1), padded.size(0), 1)
+    padded = require_tensor(input)
+    if batch_first:
+        padded = padded.transpose(0, 1)
+    sizes = checked_lengths(lengths, padded.size(1), padded.size(0), shortest=1)
+    times = np.arange(sizes.max())[:, None]
+    is_running = times < sizes
+    batch_sizes = leaf(is_running.sum(1, np.int64))
+
+    if enforce_sorted:
+        if (np.diff(sizes) > 0).any():
+            raise RuntimeError("the lengths must be sorted, longest first: or pass enforce_sorted=False")
+        return repacked(padded, PackedSequence(padded, batch_sizes))
     order = np.argsort(-sizes, kind="stable")
-    if enforce_sorted and (np.diff(sizes) > 0).any():
-        raise RuntimeError("the lengths must be sorted, longest first: or pass enforce_sorted=False")
-    batch_sizes = leaf((np.arange(sizes.max())[:, None] < sizes).sum(1, np.int64))
-    indices = (None, None) if enforce_sorted else (to_tensor(order, np.int64), to_tensor(np.argsort(order), np.int64))
-    return repacked(padded, PackedSequence(padded, batch_sizes, *indices))
+    sorted_indices = to_tensor(order, np.int64)
+    unsorted_indices = to_tensor(np.argsort(order), np.int64)
+    return repacked(padded, PackedSequence(padded, batch_sizes, sorted_indices, unsorted_indices))
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
     """Pack a list of sequences."""
-    return pack_padded_sequence(pad_sequence(sequences), [len(row) for row in sequences], enforce_sorted=enforce_sorted)
+    padded = pad_sequence(sequences)
+    lengths = [len(row) for row in sequences]
+    return pack_padded_sequence(padded, lengths, enforce_sorted=enforce_sorted)
 
 
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Undo the packing: returns the padded batch, in the rows' original order, and their lengths."""
-    data, longest, (steps, rows) = sequence.data, len(sequence.batch_sizes), _positions(sequence)
+    data = sequence.data
+    longest = len(sequence.batch_sizes)
+    batch = int(sequence.batch_sizes[0])
     if total_length is not None and total_length < longest:
         raise ValueError(f"total_length = {total_length} is shorter than the longest sequence, {longest}")
-    source = np.full((total_length or longest, int(sequence.batch_sizes[0])), len(data))  # one past the end: padding
+
+    # We append one item of padding to the data. Then each (step, row) takes its own item, or that last one.
+    steps, rows = _positions(sequence)
+    source = np.full((total_length or longest, batch), len(data))
     source[steps, rows] = np.arange(len(data))
-    padded = cat([data, data.new_full((1, *data.shape[1:]), padding_value)])[source]
-    return padded.transpose(0, 1) if batch_first else padded, to_tensor(np.bincount(rows.astype(np.intp)), np.int64)
+    padded = _with_padding(data, 1, padding_value)[source]
+    if batch_first:
+        padded = padded.transpose(0, 1)
+    lengths = np.bincount(rows.astype(np.intp))
+    return padded, to_tensor(lengths, np.int64)
 
 
 def repacked(padded: Tensor, like: PackedSequence) -> PackedSequence:
@@ -79,15 +97,27 @@ def _positions(sequence: PackedSequence) -> tuple[Array, Array]:
     """The step and the row of each packed item."""
     sizes = sequence.batch_sizes.numpy()
     steps, ranks = np.nonzero(np.arange(sizes[0]) < sizes[:, None])
-    return steps, ranks if sequence.sorted_indices is None else sequence.sorted_indices.numpy()[ranks]
+    if sequence.sorted_indices is None:
+        return steps, ranks
+    return steps, sequence.sorted_indices.numpy()[ranks]
+
+
+def _with_padding(sequence: Tensor, count: int, value: float) -> Tensor:
+    """The sequence, followed by `count` items of padding."""
+    padding = sequence.new_full((count, *sequence.shape[1:]), value)
+    return cat([sequence, padding])
 
 
 def checked_lengths(lengths: Sequence[int] | Tensor, batch: int, steps: int, shortest: int) -> Array:
+    """The lengths as an array: one whole number from `shortest` to `steps` for each row of the batch."""
     given = np.asarray(lengths)
     sizes = given.astype(np.int64)
     if sizes.shape != (batch,):
         raise shape_error("lengths", f"has shape {sizes.shape}, but the batch has {batch} rows: check batch_first")
-    if (sizes != given).any() or (sizes < shortest).any() or (sizes > steps).any():
-        empty = ". For empty rows, pass the padded batch and lengths= to the layer" if shortest and 0 in sizes else ""
-        raise shape_error("lengths", f"must be whole numbers from {shortest} to the {steps} steps, not {given}{empty}")
+    is_valid = (sizes == given) & (sizes >= shortest) & (sizes <= steps)
+    if not is_valid.all():
+        message = f"must be whole numbers from {shortest} to the {steps} steps, not {given}"
+        if shortest > 0 and 0 in sizes:
+            message += ". For empty rows, pass the padded batch and lengths= to the layer"
+        raise shape_error("lengths", message)
     return sizes
