@@ -3,6 +3,8 @@
 A new state is multiplied out, so that `z*h + (1-z)*g` and `g + z*(h-g)` are one polynomial. Its factors are the gates.
 """
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,14 +12,15 @@ import numpy as np
 
 from minigrad.engine import Node, Op, ops, reachable
 from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import Wiring, gathered, in_order, size
+from minigrad.unroll.wiring import Wiring, in_order, size
 
 _Polynomial: TypeAlias = dict[tuple[Node, ...], float]  # each product's factors, oldest first, and its coefficient
 
 _PARTS = {"RNN": set("h"), "LSTM": set("figoch"), "GRU": set("rzgh")}
 _VIEWS = (ops.reshape, ops.permute, ops.index, ops.cast, ops.expand)
 _LINEAR = (*_VIEWS, ops.add, ops.subtract, ops.concat, ops.stack)
-_DEEPEST = 4  # of the arithmetic between the gates and a state
+_ACTIVATIONS = (ops.sigmoid, ops.tanh, ops.relu)
+_DEEPEST = 4  # levels of arithmetic between the gates and a state
 
 
 class Cell(NamedTuple):
@@ -27,154 +30,270 @@ class Cell(NamedTuple):
     parts: dict[str, Node]  # f, i, g, o, c and h of an LSTM; r, z, g and h of a GRU; h of an RNN
 
 
+class _Term(NamedTuple):
+    """One term of the sum that a gate's activation is applied to."""
+
+    node: Node
+    is_weighted: bool  # whether a weight multiplies it
+
+
 def recognise(wiring: Wiring, step: Step) -> Cell | None:
     """The cell that a step is, or None if it is any other, however similar."""
     own = _Equations(wiring, step)
-    if own.cell is None or (own.is_recurrent and not own.is_first and own.cell.parts.keys() == _PARTS[own.cell.kind]):
-        return own.cell
-    # Constant states hide how the gates read them, and an unused h hides o. The step beside this one shows the rest.
+    cell = own.cell
+    if cell is None:
+        return None
+    all_parts = _PARTS[cell.kind]
+    if own.is_recurrent and not own.is_first and cell.parts.keys() == all_parts:
+        return cell
+
+    # A first step may not show how its gates read a constant state, and a last step lacks o if nothing used h.
+    # So the neighbouring steps must be the same cell, and show what is missing.
     steps = step.row.steps
-    at = steps.index(step)
-    beside = [_Equations(wiring, other) for other in steps[max(at - 1, 0) : at + 2]]
-    cells = [other.cell for other in beside if other.cell and other.cell.kind == own.cell.kind]
-    is_whole = {part for cell in cells for part in cell.parts} == _PARTS[own.cell.kind]
-    return own.cell if is_whole and len(cells) == len(beside) and any(x.is_recurrent for x in beside) else None
+    index = steps.index(step)
+    seen_parts: set[str] = set()
+    is_recurrent = False
+    for neighbour in steps[max(index - 1, 0) : index + 2]:
+        other = _Equations(wiring, neighbour)
+        if other.cell is None or other.cell.kind != cell.kind:
+            return None
+        seen_parts.update(other.cell.parts)
+        is_recurrent |= other.is_recurrent
+    return cell if is_recurrent and seen_parts == all_parts else None
 
 
 class _Equations:
-    """One step, held against each cell's equations."""
+    """Compares one step with each cell's equations. The result is `cell`."""
 
     def __init__(self, wiring: Wiring, step: Step) -> None:
-        self.wiring, self.step = wiring, step
+        self.wiring = wiring
+        self.step = step
         self.old = {node for node in step.incoming.values() if node.dtype.kind == "f"}
         self.inside = set(step.nodes) - self.old
         self.is_first = step is step.row.steps[-1 if step.row.reverse else 0]
         self.is_recurrent = False  # whether the gates were seen to read h
         self.states = {self._bare(node): name for name, node in step.states.items() if node.dtype.kind == "f"}
-        cells = [cell for state in self.states if (cell := self._lstm(state) or self._gru(state) or self._rnn(state))]
-        self.cell = cells[0] if len(cells) == 1 else None
-        if self.cell:  # with lengths, the state is the masked one
-            parts = self.cell.parts
-            parts |= {part: step.states[self.states[node]] for part, node in parts.items() if node in self.states}
+        self.cell = self._only_cell()
+
+    def _only_cell(self) -> Cell | None:
+        cells = []
+        for state in self.states:
+            cell = self._lstm(state) or self._gru(state) or self._rnn(state)
+            if cell:
+                cells.append(cell)
+        if len(cells) != 1:
+            return None
+        parts = cells[0].parts
+        for part, node in parts.items():
+            if node in self.states:
+                parts[part] = self.step.states[self.states[node]]  # with `lengths`, the state after its mask
+        return cells[0]
 
     def _rnn(self, h: Node) -> Cell | None:
-        is_rnn = len(self.states) == 1 and h.op in (ops.tanh, ops.relu, ops.sigmoid) and self._read_h([h], self.old)
-        return Cell("RNN", {"h": h}) if is_rnn else None
+        if len(self.states) == 1 and h.op in _ACTIVATIONS and self._read_h([h], self.old):
+            return Cell("RNN", {"h": h})
+        return None
 
     def _lstm(self, c: Node) -> Cell | None:
         """c′ = f ⊙ c + i ⊙ g and h′ = o ⊙ tanh(c′)."""
-        parts, old_c = {"c": c}, set()
-        for factors, coefficient in self._expanded(c).items():
-            gate, other = self._gated(factors)
-            if coefficient == 1 and gate and other and "g" not in parts and self._is(other, ops.tanh):
-                parts |= {"i": gate, "g": other}
-            elif coefficient == 1 and gate and other and "f" not in parts and self._is_old(other, c):
-                parts["f"], old_c = gate, {other}
-            else:
-                return None
-        for h in self.states:
-            gate, other = self._gated(self._factors(h))
-            if gate and other and other.op is ops.tanh and self._bare(other.inputs[0]) is c:
-                parts |= {"o": gate, "h": h}
-        gates = [parts[part] for part in "figo" if part in parts]
-        if "g" not in parts or len(set(gates)) < len(gates) or ("h" not in parts and len(self.states) > 1):
+        parts = self._lstm_memory(c)
+        if "g" not in parts:
             return None
-        is_shared = self.old <= old_c  # h = c = zeros
-        is_lstm = self._read_h(gates, self.old - old_c or old_c, barred={c} if is_shared else {c, *old_c})
+        old_c = {parts.pop("old c")} if "f" in parts else set()
+        parts |= self._lstm_output(c)
+        gates = [parts[part] for part in "figo" if part in parts]
+        repeats_a_gate = len(set(gates)) < len(gates)
+        has_other_state = "h" not in parts and len(self.states) > 1
+        if repeats_a_gate or has_other_state:
+            return None
+
+        old_h = self.old - old_c
+        if not old_h:  # h and c start as one tensor, as in h = c = zeros
+            old_h = old_c
+            old_c = set()
+        is_lstm = self._read_h(gates, old_h, barred={c, *old_c})
         return Cell("LSTM", parts) if is_lstm else None
+
+    def _lstm_memory(self, c: Node) -> dict[str, Node]:
+        """The parts of c′ = f ⊙ c + i ⊙ g. Empty if c′ has any other term."""
+        parts = {"c": c}
+        for factors, coefficient in self._expanded(c).items():
+            gated = self._gated(factors)
+            if coefficient != 1 or gated is None:
+                return {}
+            gate, value = gated
+            if "g" not in parts and self._is(value, ops.tanh):
+                parts |= {"i": gate, "g": value}
+            elif "f" not in parts and self._is_old(value, c):
+                parts |= {"f": gate, "old c": value}
+            else:
+                return {}
+        return parts
+
+    def _lstm_output(self, c: Node) -> dict[str, Node]:
+        """The parts of h′ = o ⊙ tanh(c′). Empty if no state is that."""
+        parts = {}
+        for h in self.states:
+            gated = self._gated(self._factors(h))
+            if gated:
+                gate, value = gated
+                if value.op is ops.tanh and self._bare(value.inputs[0]) is c:
+                    parts = {"o": gate, "h": h}
+        return parts
 
     def _gru(self, h: Node) -> Cell | None:
         """h′ = z ⊙ h + (1 − z) ⊙ g, or the same with h and g exchanged. The candidate g reads h through r."""
         polynomial = self._expanded(h)
-        atoms = {atom for factors in polynomial for atom in factors}
-        zs, gs = ([atom for atom in atoms if self._is(atom, op)] for op in (ops.sigmoid, ops.tanh))
-        olds = [atom for atom in atoms if self._is_old(atom, h)]
-        if not len(zs) == len(gs) == len(olds) == 1:
+        factors = set(itertools.chain.from_iterable(polynomial))
+        sigmoids = [node for node in factors if self._is(node, ops.sigmoid)]
+        tanhs = [node for node in factors if self._is(node, ops.tanh)]
+        olds = [node for node in factors if self._is_old(node, h)]
+        if not len(sigmoids) == len(tanhs) == len(olds) == 1:
             return None
-        z, g, old = zs[0], gs[0], olds[0]
-        if polynomial not in [{_product(z, a): 1, (b,): 1, _product(z, b): -1} for a, b in ((old, g), (g, old))]:
+        z = sigmoids[0]
+        g = tanhs[0]
+        old = olds[0]
+        if polynomial not in (_blend(z, old, g), _blend(z, g, old)):
             return None
-        for product, is_weighted in self._terms(g):
-            r, other = self._gated(self._factors(product))
-            if r and other and r is not z and (old, False) not in self._terms(g) and (old, True) not in self._terms(g):
-                is_reset = (other is old and is_weighted) or (old, True) in self._terms(other) or self.is_first
-                if is_reset and self._read_h([g], {old}, but=product) and self._read_h([r, z], {old}):
-                    return Cell("GRU", {"r": r, "z": z, "g": g, "h": h})
+        r = self._reset_gate(z, g, old)
+        return Cell("GRU", {"r": r, "z": z, "g": g, "h": h}) if r else None
+
+    def _reset_gate(self, z: Node, g: Node, old: Node) -> Node | None:
+        """The gate r, if g reads the old state only as W (r ⊙ h) or as r ⊙ (W h)."""
+        terms = self._terms(g)
+        if any(term.node is old for term in terms):
+            return None
+        for product, is_weighted in terms:
+            gated = self._gated(self._factors(product))
+            if gated is None or gated[0] is z:
+                continue
+            r, value = gated
+            resets_before_weight = value is old and is_weighted
+            resets_after_weight = _Term(old, is_weighted=True) in self._terms(value)
+            is_reset = resets_before_weight or resets_after_weight or self.is_first
+            if is_reset and self._read_h([g], {old}, but=product) and self._read_h([r, z], {old}):
+                return r
         return None
 
     def _read_h(self, gates: list[Node], h: set[Node], barred: Iterable[Node] = (), but: Node | None = None) -> bool:
-        """Whether each gate squashes a weighted sum of h and of inputs, with nothing that comes from `barred`."""
-        live, peepholes = self._after(self.old | h), self._after(barred)
-        sums = [{term for term in self._terms(gate) if term[0] is not but} for gate in gates]
-        if any(node in peepholes or (node in live and not weighted) for terms in sums for node, weighted in terms):
-            return False
-        reads_h = all(any(node in h for node, _ in terms) for terms in sums)
-        self.is_recurrent |= reads_h
-        return reads_h or self.is_first or but is not None
+        """Whether each gate is an activation of a weighted sum of h and of inputs.
 
-    def _terms(self, gate: Node) -> set[tuple[Node, bool]]:
-        """What is summed under a gate's activation, each with whether a weight multiplies it on the way."""
+        No term may depend on `barred`, as a peephole does. The term `but` is not checked, and counts as reading h.
+        """
+        from_states = self._after(self.old | h)
+        peepholes = self._after(barred)
+        all_read_h = True
+        for gate in gates:
+            terms = {node for node, _ in self._terms(gate)} - {but}
+            unweighted = {node for node, is_weighted in self._terms(gate) if not is_weighted} - {but}
+            if terms & peepholes or unweighted & from_states:
+                return False
+            all_read_h &= bool(terms & h)
+        self.is_recurrent |= all_read_h
+        return all_read_h or self.is_first or but is not None
 
-        def operands(term: tuple[Node, bool]) -> list[tuple[Node, bool]]:
-            node, is_weighted = term
-            parents = self.wiring.parents[node]
-            has_scalar = node.op is ops.multiply and any(x in self.wiring.made_of and size(x) == 1 for x in parents)
-            weighs = node.op is ops.matmul or has_scalar
-            is_linear = node in self.inside and (weighs or node.op in _LINEAR)
-            return [(parent, is_weighted or weighs) for parent in parents] if is_linear else []
-
+    def _terms(self, gate: Node) -> set[_Term]:
+        """The terms of the sum under a gate's activation."""
         whole = self._whole(gate)
-        top = whole.inputs[0] if whole in self.inside and whole.op in (ops.sigmoid, ops.tanh, ops.relu) else gate
-        return {term for term in reachable([(top, False)], operands) if not operands(term)}
+        is_activation = whole in self.inside and whole.op in _ACTIVATIONS
+        total = whole.inputs[0] if is_activation else gate
+        visited = reachable([_Term(total, is_weighted=False)], self._operands)
+        return {term for term in visited if not self._operands(term)}
+
+    def _operands(self, term: _Term) -> list[_Term]:
+        """The operands of a linear op in this step. Any other node has none."""
+        node = term.node
+        parents = self.wiring.parents[node]
+        applies_weight = node.op is ops.matmul
+        if node.op is ops.multiply:  # by a scalar weight
+            applies_weight = any(parent in self.wiring.made_of and size(parent) == 1 for parent in parents)
+        is_linear = applies_weight or node.op in _LINEAR
+        if node not in self.inside or not is_linear:
+            return []
+        return [_Term(parent, term.is_weighted or applies_weight) for parent in parents]
 
     def _after(self, nodes: Iterable[Node]) -> set[Node]:
-        return reachable(nodes, lambda node: filter(self.inside.__contains__, self.wiring.users.get(node, ())))
+        """These nodes, and all that the step computes from them."""
+        return reachable(nodes, lambda node: self.inside.intersection(self.wiring.users.get(node, ())))
 
     def _expanded(self, item: Any, depth: int = _DEEPEST) -> _Polynomial:
+        """A node or a constant, with its sums and products multiplied out."""
         if type(item) is not Node:
             return {(): np.nan if np.ndim(item) else float(item)}
         node = self._bare(item)
-        if node.op is None and node not in self.old and (self.wiring.values[node] == 1).all():
+        is_input = node.op is None and node not in self.old
+        if is_input and (self.wiring.values[node] == 1).all():
             return {(): 1}
-        if node not in self.inside or not depth or node.op not in (ops.add, ops.subtract, ops.multiply):
+        is_arithmetic = node in self.inside and node.op in (ops.add, ops.subtract, ops.multiply)
+        if not is_arithmetic or depth == 0:
             return {(node,): 1}
-        left, right = (self._expanded(operand, depth - 1).items() for operand in node.inputs)
-        if node.op is ops.multiply:
-            terms = [(_product(*a, *b), p * q) for a, p in left for b, q in right]
-        else:
-            terms = [*left, *((b, q if node.op is ops.add else -q) for b, q in right)]
-        return {factors: total for factors, parts in gathered(terms).items() if (total := sum(parts))}
+        left = self._expanded(node.inputs[0], depth - 1)
+        right = self._expanded(node.inputs[1], depth - 1)
+        return _combined(node.op, left, right)
 
     def _factors(self, node: Node) -> tuple[Node, ...]:
-        return tuple(map(self._bare, node.parents)) if node in self.inside and node.op is ops.multiply else ()
+        if node in self.inside and node.op is ops.multiply:
+            return tuple(map(self._bare, node.parents))
+        return ()
 
-    def _gated(self, factors: tuple[Node, ...]) -> tuple[Node | None, Node | None]:
-        """Of a product of two, the gate and what it lets through."""
-        pairs = (factors, factors[::-1]) if len(factors) == 2 else ()
-        return next(((gate, other) for gate, other in pairs if self._is(gate, ops.sigmoid)), (None, None))
+    def _gated(self, factors: tuple[Node, ...]) -> tuple[Node, Node] | None:
+        """For the product of a sigmoid gate and one other value: the gate and that value."""
+        if len(factors) != 2:
+            return None
+        first, second = factors
+        if self._is(first, ops.sigmoid):
+            return first, second
+        if self._is(second, ops.sigmoid):
+            return second, first
+        return None
 
     def _is(self, node: Node, activation: Op) -> bool:
-        return self._whole(node) in self.inside and self._whole(node).op is activation
+        whole = self._whole(node)
+        return whole in self.inside and whole.op is activation
 
     def _is_old(self, node: Node, state: Node) -> bool:
-        return node is self.step.incoming.get(self.states[state]) or (self.is_first and node not in self.inside)
+        """Whether the node is the state's previous value. In a first step, any node from outside may be."""
+        if self.is_first and node not in self.inside:
+            return True
+        return node is self.step.incoming.get(self.states[state])
 
     def _whole(self, node: Node) -> Node:
-        """What a piece was sliced from: several gates may be squashed at once."""
+        """The tensor that a node is a view of. One sigmoid may compute several gates, which are then sliced out."""
         while node in self.inside and node.op in _VIEWS:
             node = node.inputs[0]
         return node
 
     def _bare(self, node: Node) -> Node:
-        """Without a change of shape, and without the mask that keeps the state of a sequence that has ended."""
+        """The node before any change of shape, and before the mask that keeps the state of an ended sequence."""
         while node in self.inside:
-            if node.op in _VIEWS and size(node) == size(node.inputs[0]):
+            is_reshape = node.op in _VIEWS and size(node) == size(node.inputs[0])
+            is_masked = node.op is ops.where and len(node.parents) == 3 and node.inputs[2] in self.old
+            if is_reshape:
                 node = node.inputs[0]
-            elif node.op is ops.where and len(node.parents) == 3 and node.inputs[2] in self.old:
+            elif is_masked:
                 node = node.inputs[1]
             else:
                 break
         return node
+
+
+def _combined(op: Op | None, left: _Polynomial, right: _Polynomial) -> _Polynomial:
+    """The product, sum or difference of two polynomials."""
+    result: defaultdict[tuple[Node, ...], float] = defaultdict(float)
+    if op is ops.multiply:
+        for a, b in itertools.product(left, right):
+            result[_product(*a, *b)] += left[a] * right[b]
+    else:
+        sign = 1 if op is ops.add else -1
+        result.update(left)
+        for factors, coefficient in right.items():
+            result[factors] += sign * coefficient
+    return {factors: coefficient for factors, coefficient in result.items() if coefficient}
+
+
+def _blend(z: Node, a: Node, b: Node) -> _Polynomial:
+    """z ⊙ a + (1 − z) ⊙ b, multiplied out."""
+    return {_product(z, a): 1, (b,): 1, _product(z, b): -1}
 
 
 def _product(*factors: Node) -> tuple[Node, ...]:

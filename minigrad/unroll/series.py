@@ -1,6 +1,7 @@
 """A tensor followed through time: a named one by its values and gradients, and a weight by each step's share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,35 @@ import numpy as np
 from minigrad.engine import Array, Node, TensorInfo, confined_to, gradients_at, ops
 from minigrad.unroll.steps import Row, Step
 from minigrad.unroll.timeline import Timeline, norm, pulled_back
-from minigrad.unroll.wiring import gathered
 
 
 class Series:
     """One named tensor of one row."""
 
     def __init__(self, timeline: Timeline, row: Row, name: str) -> None:
-        self.timeline, self.row, self.name = timeline, row, name
+        self.timeline = timeline
+        self.row = row
+        self.name = name
 
     def values(self, steps: Sequence[Step] = ()) -> list[Array]:
-        values, choices = self.timeline.values, map(self._choice, steps or self.row.as_listed())
-        return [np.where(running, values[new], values[old]) for running, new, old in choices]
+        recorded = self.timeline.values
+        values = []
+        for step in steps or self.row.as_listed():
+            running, new, old = self._choice(step)
+            values.append(np.where(running, recorded[new], recorded[old]))
+        return values
 
     def grads(self, steps: Sequence[Step] = ()) -> list[Array]:
-        # A later step lacks the tensor if nothing used it. The first may lack one that mattered: a constant.
-        zeros = np.zeros_like(self.timeline.values[self.node(self.row.as_run()[0])])
-        nodes = [step.named.get(self.name) for step in steps or self.row.as_listed()]
-        grads = [state_grad(node, self.timeline.grad) if node else None for node in nodes]
-        return [zeros if grad is None else grad for grad in grads]
+        # If a later step lacks the tensor, nothing used it, and its gradient is zero.
+        # If the first step lacks it, it may be an unrecorded constant with a true gradient, so `node` raises.
+        first = self.node(self.row.as_run()[0])
+        zeros = np.zeros_like(self.timeline.values[first])
+        grads = []
+        for step in steps or self.row.as_listed():
+            node = step.named.get(self.name)
+            grad = state_grad(node, self.timeline.grad) if node else None
+            grads.append(zeros if grad is None else grad)
+        return grads
 
     def by_step(self, timeline: Timeline) -> Array:
         """The gradients, as another walk of the same graph gives them."""
@@ -42,20 +53,28 @@ class Series:
 
     def jacobian(self, later: Step, earlier: Step, batch: tuple[int, ...]) -> Array:
         """One backward pass for each element, over just the ops between the two steps."""
-        target, source = self.node(later), self.node(earlier)
+        target = self.node(later)
+        source = self.node(earlier)
         shape = target.shape[len(batch) :]
         result = np.zeros(shape + source.shape[len(batch) :], target.dtype)
         if later is earlier:
-            return np.eye(np.prod(shape, dtype=int), dtype=target.dtype).reshape(result.shape)
+            identity = np.eye(np.prod(shape, dtype=int), dtype=target.dtype)
+            return identity.reshape(result.shape)
+
         running, new, old = self._choice(later)
-        sources = [source, self._choice(earlier)[1]]
+        _, unmasked_source, _ = self._choice(earlier)
+        sources = [source, unmasked_source]
         between = self.timeline.downstream(sources, target.serial)
         for element in np.ndindex(shape):
-            seed = np.zeros(target.shape, target.dtype)
-            seed[batch + element] = 1
-            seeds = [(new, seed)] if new is old else [(new, seed * running), (old, seed * ~running)]
-            grads = gradients_at(sources, [pair for pair in seeds if pair[0] in between], confined_to(between))
-            if (grad := state_grad(source, grads.get)) is not None:
+            one_hot = np.zeros(target.shape, target.dtype)
+            one_hot[batch + element] = 1
+            seeds = [(new, one_hot)]
+            if new is not old:
+                seeds = [(new, one_hot * running), (old, one_hot * ~running)]
+            seeds = [(node, seed) for node, seed in seeds if node in between]
+            grads = gradients_at(sources, seeds, confined_to(between))
+            grad = state_grad(source, grads.get)
+            if grad is not None:
                 result[element] = grad[batch]
         return result
 
@@ -67,30 +86,46 @@ class Series:
         return step.named[self.name]
 
     def _choice(self, step: Step) -> tuple[Array, Node, Node]:
-        """The rows of a ragged batch that still run, the tensor in those, and the old state that the others keep."""
-        node, running = self.node(step), running_rows(self.timeline, step)
-        if not running.shape or self.name not in step.states or self.name not in step.incoming:
-            return np.array(True), node, node
-        return running, unmasked(node), step.incoming[self.name]
+        """For a padded batch: which sequences still run, their new state, and the old state that the others keep."""
+        node = self.node(step)
+        running = running_rows(self.timeline, step)
+        is_carried = self.name in step.states and self.name in step.incoming
+        if running.shape and is_carried:
+            return running, unmasked(node), step.incoming[self.name]
+        return np.array(True), node, node
 
 
 def unmasked(state: Node) -> Any:
-    """If a layer with `lengths` chose this state by its mask, the state as the cell computed it. Else the same node."""
-    mask = state.inputs[0] if state.op is ops.where and state.scope.loop is not None else None
-    return state.inputs[1] if type(mask) is Node and "mask" in [x.role for x in (mask, *mask.parents)] else state
+    """With `lengths`, a layer's state is where(mask, new, old). This returns `new`, and any other node unchanged."""
+    if state.op is not ops.where or state.scope.loop is None:
+        return state
+    condition = state.inputs[0]
+    if type(condition) is not Node:
+        return state
+    is_mask = any(node.role == "mask" for node in (condition, *condition.parents))
+    return state.inputs[1] if is_mask else state
 
 
 def state_grad(state: Node, grad_of: Callable[[Node], Any]) -> Any:
-    """An LSTM's h is computed from the new c and not the masked one, and that path counts as it does unmasked."""
-    grad, new = grad_of(state), unmasked(state)
+    """The gradient of a state, taken before the mask for the sequences that still run.
+
+    An LSTM computes h from c before c is masked, so the masked c lacks the gradient that comes through h.
+    """
+    grad = grad_of(state)
+    new = unmasked(state)
     if new is state or not state.saved or grad_of(new) is None:
         return grad
-    return np.where(state.saved[0], grad_of(new), 0 if grad is None else grad)
+    mask = state.saved[0]
+    return np.where(mask, grad_of(new), 0 if grad is None else grad)
 
 
 def running_rows(timeline: Timeline, step: Step) -> Array:
-    """The last step's masked c is missing if nothing used it, so any of the states may show the mask."""
-    return next((timeline.values[x.inputs[0]] for x in step.states.values() if unmasked(x) is not x), np.array(True))
+    """The mask of the sequences that still run at a step, or True if there is none."""
+    for state in step.states.values():  # the last step's c has no mask in the graph if nothing used it
+        if unmasked(state) is not state:
+            mask: Array = timeline.values[state.inputs[0]]
+            return mask
+    return np.array(True)
 
 
 class Shares:
@@ -100,18 +135,29 @@ class Shares:
     """
 
     def __init__(self, timeline: Timeline, variable: TensorInfo) -> None:
-        self.timeline, self.variable, self.name = timeline, variable, timeline.name_of(variable) or "the weight"
+        self.timeline = timeline
+        self.variable = variable
+        self.name = timeline.name_of(variable) or "the weight"
         self.route = timeline.route([variable])
         self.zeros = np.zeros_like(timeline.values[timeline.inputs_of[variable][0]])
-        uses = [(step, timeline.senders(step, self.route)) for row in timeline.rows for step in row.steps]
-        self.senders = gathered((step.column, x) for step, nodes in uses for x in nodes)  # the ops that use the weight
-        using = {step.row for step, nodes in uses if nodes}
-        self.columns = sorted({step.column for row in using or timeline.rows for step in row.steps})
-        if using and all(row.reverse and not row.is_declared for row in using):
-            self.columns.reverse()  # as the loop ran
+
+        self.senders: defaultdict[int, list[Node]] = defaultdict(list)  # by column, the ops that use the weight
+        rows_using = set()
+        for row in timeline.rows:
+            for step in row.steps:
+                for node in timeline.senders(step, self.route):
+                    self.senders[step.column].append(node)
+                    rows_using.add(row)
+
+        self.columns = columns_of(rows_using or timeline.rows)
+        only_reverse_loops = all(row.reverse and not row.is_declared for row in rows_using)
+        if rows_using and only_reverse_loops:
+            self.columns.reverse()  # a plain loop's steps are listed as they ran
 
     def at(self, column: int, timeline: Timeline | None = None) -> Array:
-        return self._pulled_back([(node, (timeline or self.timeline).grad(node)) for node in self.senders[column]])
+        timeline = timeline or self.timeline
+        seeds = [(node, timeline.grad(node)) for node in self.senders[column]]
+        return self._pulled_back(seeds)
 
     def by_step(self, timeline: Timeline) -> Array:
         """The shares, as another walk of the same graph gives them."""
@@ -119,25 +165,49 @@ class Shares:
 
     def backward_order(self) -> list[tuple[int, int]]:
         """Each step's index in the arrays, and its number."""
-        used = [(self.senders[t][-1].serial if self.senders[t] else 0, i, t) for i, t in enumerate(self.columns)]
-        return [(i, t - min(self.columns) + 1) for _, i, t in sorted(used, reverse=True)]
+        first_column = min(self.columns)
+        uses = []
+        for index, column in enumerate(self.columns):
+            senders = self.senders[column]
+            last_use = senders[-1].serial if senders else 0
+            uses.append((last_use, index, column - first_column + 1))
+        return [(index, number) for _, index, number in sorted(uses, reverse=True)]
 
     def outside(self) -> Array:
         return self._pulled_back([seed for seed in self.timeline.seeds() if seed[0] in self.route])
 
     def paths(self, columns: Sequence[int]) -> Iterator[tuple[int, int, Array]]:
-        """The double sum's terms. Each path from the loss is filed under the column where it first meets a step."""
-        timeline, all_columns = self.timeline, set(self.columns)
-        in_steps = {node for node, step in timeline.place.items() if step.column in all_columns}
-        entering = gradients_at(in_steps, timeline.seeds(), stop=True)
-        seeds = gathered((timeline.place[node].column, (node, grad)) for node, grad in entering.items())
-        senders = [node for column in columns for node in self.senders[column]]
-        after_uses = timeline.downstream(senders, timeline.roots[0].serial)
+        """The double sum's terms, as (t, k, term). A path from the loss belongs to the first step t that it meets."""
+        entering = self._entering()
+        senders = []
+        for column in columns:
+            senders += self.senders[column]
+        after_uses = self.timeline.downstream(senders, self.timeline.roots[0].serial)
         for t, entry in enumerate(columns):
-            arriving = gradients_at(set(senders), seeds[entry], confined_to(after_uses))
+            arriving = gradients_at(set(senders), entering[entry], confined_to(after_uses))
             for k, use in enumerate(columns):
-                if sent := [(node, arriving[node]) for node in self.senders[use] if node in arriving]:
-                    yield t, k, self._pulled_back(sent)
+                seeds = [(node, arriving[node]) for node in self.senders[use] if node in arriving]
+                if seeds:
+                    yield t, k, self._pulled_back(seeds)
+
+    def _entering(self) -> defaultdict[int, list[tuple[Node, Any]]]:
+        """By column, the nodes at which gradient enters the steps from outside, each with that gradient."""
+        place = self.timeline.place
+        columns = set(self.columns)
+        in_steps = {node for node, step in place.items() if step.column in columns}
+        grads = gradients_at(in_steps, self.timeline.seeds(), stop=True)
+        entering = defaultdict(list)
+        for node, grad in grads.items():
+            entering[place[node].column].append((node, grad))
+        return entering
 
     def _pulled_back(self, seeds: list[tuple[Node, Any]]) -> Array:
         return pulled_back(seeds, self.route).get(self.variable, self.zeros)
+
+
+def columns_of(rows: Iterable[Row]) -> list[int]:
+    """The columns of the grid in which these rows have steps, from left to right."""
+    columns: set[int] = set()
+    for row in rows:
+        columns.update(step.column for step in row.steps)
+    return sorted(columns)

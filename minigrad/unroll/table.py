@@ -4,7 +4,7 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad.engine import Node, TensorInfo
 from minigrad.support.console import printable
@@ -19,61 +19,104 @@ _MOST_LINES = 21
 _MOST_WEIGHTS = 3
 
 
+class _Quantity(NamedTuple):
+    """One column of the table."""
+
+    title: str
+    node: Node  # of the tensor, at any step
+    arrays: list[Any]  # one for each step shown
+
+
 def table(timeline: Timeline, row: Row, has_hooks: bool) -> str:
     count = len(row.steps)
     stride = math.ceil((count - 1) / (_MOST_LINES - 1)) or 1
-    steps = [step for i, step in enumerate(row.as_listed()) if i == 0 or (count - 1 - i) % stride == 0]
-    columns = {"step": [str(step.t + 1) for step in steps]}
+    listed = row.as_listed()
+    shown = {0, *range(count - 1, 0, -stride)}  # the first and the last step are always among them
+    steps = [listed[index] for index in sorted(shown)]
 
-    for title, node, arrays in _quantities(timeline, row, steps):
-        columns[title if size(node) == 1 else f"‖{title}‖"] = [f"{magnitude(array) + 0.0:.4g}" for array in arrays]
-
-    lines = [f"{row.name}: {count} step{'s' * (count > 1)}" + f", one in {stride} shown" * (stride > 1)]
-    lines += _aligned([[printable(title), *cells] for title, cells in columns.items()])
-    if verdict := judge(timeline, row):
-        word = f"{verdict.word} without hooks" if has_hooks else verdict.word
-        lines.append(textwrap.fill(f"{word}: {verdict.sentence}", LINE_WIDTH))
-    elif timeline.has_grads:
-        has_states = any(step.states for step in row.steps)
-        lines.append("No gradient reaches these states." if has_states else "No state is carried between these steps.")
+    heading = f"{row.name}: {count} steps" if count > 1 else f"{row.name}: {count} step"
+    if stride > 1:
+        heading += f", one in {stride} shown"
+    lines = [heading, *_aligned(_columns(timeline, row, steps))]
+    if timeline.has_grads:
+        lines.append(_conclusion(timeline, row, has_hooks))
     return "\n".join(lines)
 
 
-def _quantities(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[tuple[str, Node, list[Any]]]:
-    """Each column's title, a node of its tensor, and its arrays at these steps."""
+def _columns(timeline: Timeline, row: Row, steps: list[Step]) -> list[list[str]]:
+    """Each column's title and cells."""
+    quantities = list(_states(timeline, row, steps))
+    if timeline.has_grads:
+        quantities += _shares(timeline, row, steps)
+    columns = {"step": [str(step.t + 1) for step in steps]}
+    for title, node, arrays in quantities:
+        if size(node) != 1:
+            title = f"‖{title}‖"
+        columns[title] = [f"{magnitude(array) + 0.0:.4g}" for array in arrays]  # adding 0.0 turns -0 into 0
+    return [[printable(title), *cells] for title, cells in columns.items()]
+
+
+def _conclusion(timeline: Timeline, row: Row, has_hooks: bool) -> str:
+    verdict = judge(timeline, row)
+    if verdict:
+        word = f"{verdict.word} without hooks" if has_hooks else verdict.word
+        return textwrap.fill(f"{word}: {verdict.sentence}", LINE_WIDTH)
+    if any(step.states for step in row.steps):
+        return "No gradient reaches these states."
+    return "No state is carried between these steps."
+
+
+def _states(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:
+    """Each state's gradient and, if the table has room for it, its value."""
+    has_room = not timeline.has_grads or len(row.steps[0].states) == 1
     for name, state in row.as_run()[0].states.items():
         series = Series(timeline, row, name)
-        if all(name in step.named for step in row.steps) and (not timeline.has_grads or len(row.steps[0].states) == 1):
-            yield name, state, series.values(steps)
+        is_in_every_step = all(name in step.named for step in row.steps)
+        if has_room and is_in_every_step:
+            yield _Quantity(name, state, series.values(steps))
         if timeline.has_grads:
-            yield f"∂L/∂{name}", state, series.grads(steps)
-    if timeline.has_grads:
-        weights = main_weights(timeline, row)
-        if len(weights) > _MOST_WEIGHTS:
-            weights = sorted(weights, key=lambda weight: weight not in row.recurrent)[:_MOST_WEIGHTS]
-        route = timeline.route(weights)
-        shares = [timeline.shares(step, route) for step in steps]
-        for number, weight in enumerate(weights, 1):
-            name = timeline.name_of(weight) or f"weight {number}"
-            name += f" ({number})" * any(timeline.name_of(other) == name for other in weights[: number - 1])
-            yield f"share of {name}", timeline.inputs_of[weight][0], [x.get(weight) for x in shares]
+            yield _Quantity(f"∂L/∂{name}", state, series.grads(steps))
+
+
+def _shares(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:
+    """Each step's share of the gradient of the main weights."""
+    weights = main_weights(timeline, row)
+    if len(weights) > _MOST_WEIGHTS:
+        recurrent_first = sorted(weights, key=lambda weight: weight not in row.recurrent)
+        weights = recurrent_first[:_MOST_WEIGHTS]
+    route = timeline.route(weights)
+    by_step = [timeline.shares(step, route) for step in steps]
+    names = [timeline.name_of(weight) for weight in weights]
+    for index, weight in enumerate(weights):
+        name = names[index] or f"weight {index + 1}"
+        if name in names[:index]:
+            name += f" ({index + 1})"
+        arrays = [shares.get(weight) for shares in by_step]
+        yield _Quantity(f"share of {name}", timeline.inputs_of[weight][0], arrays)
 
 
 def main_weights(timeline: Timeline, row: Row) -> list[TensorInfo]:
     """The weights that a row shares, with the biases left out if there are matrices."""
     weights = [weight for weight, rows in timeline.weights.items() if row in rows]
-    return [weight for weight in weights if len(timeline.inputs_of[weight][0].shape) > 1] or weights
+    matrices = [weight for weight in weights if len(timeline.inputs_of[weight][0].shape) > 1]
+    return matrices or weights
 
 
 def recurrent_weight(timeline: Timeline, row: Row) -> list[TensorInfo]:
-    """The main weight that multiplies a row's state or, failing that, its first. Empty if it has none."""
+    """A list of at most one: the main weight that multiplies the row's state, or else the first main weight."""
     weights = main_weights(timeline, row)
-    return ([weight for weight in row.recurrent if weight in weights] or weights)[:1]
+    for weight in row.recurrent:
+        if weight in weights:
+            return [weight]
+    return weights[:1]
 
 
 def _aligned(columns: list[list[str]]) -> list[str]:
-    widths = [max(map(width_of, column)) for column in columns]
-    padded = [[" " * (width - width_of(x)) + x for x in column] for column, width in zip(columns, widths, strict=True)]
+    """The lines of a table whose cells are aligned to the right."""
+    padded = []
+    for column in columns:
+        width = max(map(width_of, column))
+        padded.append([" " * (width - width_of(cell)) + cell for cell in column])
     return ["  ".join(cells) for cells in zip(*padded, strict=True)]
 
 

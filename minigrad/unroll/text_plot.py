@@ -1,7 +1,8 @@
 """A text with each token coloured: by how much the loss depends on it, or by one unit's value."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import cm, colors, font_manager
@@ -15,56 +16,104 @@ from minigrad.unroll.timeline import Timeline, norm
 from minigrad.unroll.wiring import gathered, picks_one
 
 _LINE = 80  # characters
+_FONT = "DejaVu Sans Mono"  # comes with Matplotlib
+
+
+class Place(NamedTuple):
+    """Where a token stands, in characters and lines."""
+
+    start: float
+    line: int
+    width: float
 
 
 def paint_text(axes: Axes, timeline: Timeline, words: dict[int, str], series: Series | None, unit: int | None) -> None:
-    scale = cm.ScalarMappable(colors.LogNorm(1e-4, 1, clip=True), "Reds")
-    if series is None:
-        numbers, title = _dependence(timeline), "How much the loss depends on each token"
-    else:
-        arrays = map(first_sequence, series.grads() if unit is None else series.values())
-        rows = {step.column: array for step, array in zip(series.row.as_listed(), arrays, strict=True)}
-        if unit is not None and not -(count := min(map(len, rows.values()))) <= unit < count:
-            raise IndexError(f"there is no unit {unit}: {series.name} has {count}, and indices count from 0")
-        numbers = {column: norm(row) if unit is None else row[unit] for column, row in rows.items()}
-        title = f"‖∂L/∂{series.name}‖" if unit is None else f"Unit {unit} of {series.name}"
+    numbers, title = _numbers_and_title(timeline, series, unit)
     shown = np.array([numbers.get(column, np.nan) for column in words])
-    peak = np.abs(shown[np.isfinite(shown)]).max(initial=0) or 1
-    if unit is not None:
+    peak = finite_peak(shown)
+    if unit is None:
+        scale = cm.ScalarMappable(colors.LogNorm(1e-4, 1, clip=True), "Reds")
+        fills = scale.to_rgba(np.maximum(shown / peak, 1e-4))
+        label = "÷ the largest"
+    else:
         scale = cm.ScalarMappable(colors.Normalize(-peak, peak), "RdBu_r")
-    fills = scale.to_rgba(shown if unit is not None else np.maximum(shown / peak, 1e-4))
-    axes.figure.colorbar(scale, ax=axes, label="" if unit is not None else "÷ the largest", fraction=0.06, aspect=20)
-    places = places_of(words.values())
-    font = {"family": fonts_for(words.values()), "size": min(13, axes.bbox.width * 72 / axes.figure.dpi / _LINE / 0.66)}
-    for word, (x, line, width), fill in zip(words.values(), places, fills, strict=True):
-        axes.barh(line, width, 0.85, x, color=fill)
-        ink = "white" if fill[3] and fill[:3].mean() < 0.52 else "black"
-        axes.text(x + width / 2, line, word, font, color=ink, ha="center", va="center", parse_math=False)
-    axes.set(xlim=(0, _LINE), ylim=(max(places[-1][1], axes.bbox.height / axes.figure.dpi / 0.45 - 1) + 0.5, -0.5))
+        fills = scale.to_rgba(shown)
+        label = ""
+    axes.figure.colorbar(scale, ax=axes, label=label, fraction=0.06, aspect=20)
+    _paint_tokens(axes, list(words.values()), fills)
     axes.set_title(title, parse_math=False)
     axes.set_axis_off()
 
 
-def places_of(words: Iterable[str]) -> list[tuple[float, int, float]]:
-    """Each token's start, line and width. Words get a space around them, unless they bring their own."""
-    words, places, x, line = list(words), [], 0, 0
-    space = max(map(len, words)) > 1 and " " not in "".join(words)
+def _numbers_and_title(timeline: Timeline, series: Series | None, unit: int | None) -> tuple[dict[int, float], str]:
+    """The number that colours each column's token, and what these numbers are."""
+    if series is None:
+        return _dependence(timeline), "How much the loss depends on each token"
+    arrays = series.grads() if unit is None else series.values()
+    vectors = {}
+    for step, array in zip(series.row.as_listed(), arrays, strict=True):
+        vectors[step.column] = first_sequence(array)
+    if unit is None:
+        norms = {column: norm(vector) for column, vector in vectors.items()}
+        return norms, f"‖∂L/∂{series.name}‖"
+    count = min(map(len, vectors.values()))
+    if not -count <= unit < count:
+        raise IndexError(f"there is no unit {unit}: {series.name} has {count}, and indices count from 0")
+    values = {column: vector[unit] for column, vector in vectors.items()}
+    return values, f"Unit {unit} of {series.name}"
+
+
+def _paint_tokens(axes: Axes, words: list[str], fills: Array) -> None:
+    places = places_of(words)
+    width_in_points = axes.bbox.width * 72 / axes.figure.dpi
+    fitting_size = width_in_points / _LINE / 0.66  # a character is about 0.66 of the font's size wide
+    font = {"family": fonts_for(words), "size": min(13, fitting_size)}
+    for word, (start, line, width), fill in zip(words, places, fills, strict=True):
+        axes.barh(line, width, 0.85, start, color=fill)
+        is_dark = fill[3] > 0 and fill[:3].mean() < 0.52
+        ink = "white" if is_dark else "black"
+        axes.text(start + width / 2, line, word, font, color=ink, ha="center", va="center", parse_math=False)
+    lines_that_fit = axes.bbox.height / axes.figure.dpi / 0.45  # inches to a line
+    last_line = max(places[-1].line, lines_that_fit - 1)
+    axes.set(xlim=(0, _LINE), ylim=(last_line + 0.5, -0.5))
+
+
+def places_of(words: Collection[str]) -> list[Place]:
+    """Words get a space around them. Single characters do not, nor do tokens that bring their own spaces."""
+    needs_spaces = max(map(len, words)) > 1 and " " not in "".join(words)
+    padding = 1 if needs_spaces else 0
+    places = []
+    start = 0
+    line = 0
     for word in words:
-        width = width_of(word) + space
-        x, line = (0, line + 1) if x and x + width > _LINE else (x, line)
-        places.append((float(x), line, float(width)))
-        x = _LINE if word == "↵" else x + width
+        width = width_of(word) + padding
+        if start > 0 and start + width > _LINE:
+            start = 0
+            line += 1
+        places.append(Place(float(start), line, float(width)))
+        start = _LINE if word == "↵" else start + width
     return places
 
 
 def fonts_for(words: Iterable[str]) -> list[str]:
     """Matplotlib's own font and, for the characters that it lacks, such as Korean, installed fonts that have them."""
-    families, missing = list[str](), set(map(ord, "".join(words)))
-    for entry in sorted(font_manager.fontManager.ttflist, key=lambda x: (x.name != "DejaVu Sans Mono", x.name)):
-        if missing and entry.weight == 400 and "Last Resort" not in entry.name:
-            found = missing.intersection(font_manager.get_font(entry.fname).get_charmap())
-            families, missing = families + [entry.name] * bool(found), missing - found
-    return families or ["DejaVu Sans Mono"]
+    missing = set(map(ord, "".join(words)))
+    default_first = sorted(font_manager.fontManager.ttflist, key=lambda font: (font.name != _FONT, font.name))
+    families = []
+    for font in default_first:
+        is_regular = font.weight == 400 and "Last Resort" not in font.name
+        if missing and is_regular:
+            found = missing.intersection(font_manager.get_font(font.fname).get_charmap())
+            if found:
+                families.append(font.name)
+                missing -= found
+    return families or [_FONT]
+
+
+def finite_peak(numbers: Array) -> Any:
+    """The end of a colour scale: the largest finite size among the numbers, or 1 if that is 0."""
+    finite = numbers[np.isfinite(numbers)]
+    return np.abs(finite).max(initial=0) or 1
 
 
 def first_sequence(array: Array) -> Array:
@@ -73,20 +122,47 @@ def first_sequence(array: Array) -> Array:
 
 
 def _dependence(timeline: Timeline) -> dict[int, float]:
-    """The norm of the gradient at each step's input. Two directions that read the same input add up."""
-    steps = [step for row in timeline.rows if not row.layer and not row.sample for step in row.steps]
-    read = {(step.column, node): timeline.grad(node) for step in steps for node in _inputs_of(timeline, step)}
-    grads = gathered((column, first_sequence(grad)) for (column, _), grad in read.items() if grad is not None)
+    """By column, the norm of the gradient at the input. Two directions that read the same input add up."""
+    grads = _input_grads(timeline)
     if not grads:
         raise ValueError('no step has an input that the loss depends on: name a tensor, as in plot("text", "h", ...)')
-    sums = {t: [sum(g for g in x if len(g) == n) for n in set(map(len, x))] for t, x in grads.items()}
-    return {column: math.hypot(*map(norm, parts)) for column, parts in sums.items()}
+    norms = {}
+    for column, vectors in grads.items():
+        by_length = gathered((len(vector), vector) for vector in vectors)
+        parts = [norm(sum(alike)) for alike in by_length.values()]
+        norms[column] = math.hypot(*parts)
+    return norms
+
+
+def _input_grads(timeline: Timeline) -> dict[int, list[Array]]:
+    """By column, the gradient at each input of the first layer, for the first sequence."""
+    inputs: dict[int, dict[Node, Any]] = {}
+    for row in timeline.rows:
+        if row.layer or row.sample:
+            continue
+        for step in row.steps:
+            for node in _inputs_of(timeline, step):
+                grad = timeline.grad(node)
+                if grad is not None:
+                    inputs.setdefault(step.column, {})[node] = first_sequence(grad)
+    return {column: list(grads.values()) for column, grads in inputs.items()}
 
 
 def _inputs_of(timeline: Timeline, step: Step) -> list[Node]:
-    """What the step's states are made from that is its own: no weight, no earlier state, and no mask."""
-    inner = {node for node in step.nodes if not picks_one(node) and node.op is not ops.take}
-    ends = reachable(step.states.values(), lambda node: node.parents if node in inner else ()) - inner
-    own = [x for x in ends if all(timeline.place.get(user, step).column == step.column for user in timeline.users[x])]
-    is_weight = {x for x in own if x in timeline.made_of and not picks_one(x) and x.op is not ops.take}
-    return [x for x in own if x not in is_weight and x not in step.incoming.values() and x.role != "dropout"]
+    """The nodes that only this step's column reads, other than weights, earlier states and dropout masks."""
+    inner = {node for node in step.nodes if not _is_lookup(node)}
+    sources = reachable(step.states.values(), lambda node: node.parents if node in inner else ()) - inner
+    inputs = []
+    for node in sources:
+        columns = {timeline.place.get(user, step).column for user in timeline.users[node]}
+        is_shared = not columns <= {step.column}
+        is_weight = node in timeline.made_of and not _is_lookup(node)
+        is_state = node in step.incoming.values()
+        if not (is_shared or is_weight or is_state or node.role == "dropout"):
+            inputs.append(node)
+    return inputs
+
+
+def _is_lookup(node: Node) -> bool:
+    """Whether the node is like x[t], or like a row of an embedding."""
+    return bool(picks_one(node)) or node.op is ops.take

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 import numpy as np
 
 from minigrad.api import Tensor, require_tensor
-from minigrad.engine import Array, Shape
+from minigrad.engine import Array, Shape, TensorInfo
 from minigrad.support.console import printable
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.series import Series, Shares
+from minigrad.unroll.steps import Row
 from minigrad.unroll.table import LINE_WIDTH, table
 from minigrad.unroll.timeline import Timeline, norm
 from minigrad.unroll.verdict import Verdict, verdicts
@@ -29,7 +30,7 @@ Kind: TypeAlias = Literal["all", "gradients", "gates", "paths", "text"]
 Steps: TypeAlias = slice | Iterable[int] | None
 
 MOST_BYTES = 2**30
-_MOST_SAMPLES = 2  # of a batch that ran one sequence at a time, to print
+_MOST_SAMPLES = 2  # sequences to print, if a batch ran one sequence at a time
 
 _NO_STEPS = (
     "this graph has no time steps. A plain loop has them if it reuses a weight and each use feeds the next; "
@@ -64,8 +65,13 @@ class Unrolled:
     @property
     def names(self) -> list[str]:
         """The tensors that can be followed through time. With several layers, each name starts with its layer's."""
-        names, is_alone = self._timeline.names, len(self._timeline.rows) == 1
-        return [name if is_alone else full for full, (row, name) in names.full.items() if (row, name) in names.listed]
+        names = self._timeline.names
+        has_one_row = len(self._timeline.rows) == 1
+        listed = []
+        for full_name, (row, name) in names.full.items():
+            if (row, name) in names.listed:
+                listed.append(name if has_one_row else full_name)
+        return listed
 
     def values(self, name: str) -> Array:
         """The tensor at each step: (T, *shape). The initial state is left out."""
@@ -115,9 +121,12 @@ class Unrolled:
         """
         series = self._find(name)
         steps = series.row.as_listed()
-        later, earlier = (steps[_index(i, len(steps), "step")] for i in (t, k))
-        target, source = series.node(later), series.node(earlier)
-        row = () if batch is None else (_index(batch, (*target.shape, 0)[0], "batch row"),)
+        later = steps[_index(t, len(steps), "step")]
+        earlier = steps[_index(k, len(steps), "step")]
+        target = series.node(later)
+        source = series.node(earlier)
+        batch_size = target.shape[0] if target.shape else 0
+        row = () if batch is None else (_index(batch, batch_size, "batch row"),)
         shape = target.shape[len(row) :] + source.shape[len(row) :]
         _check_size("jacobian", shape, target.dtype, "Ask for one sequence of the batch, with batch=0.")
         return series.jacobian(later, earlier, row)
@@ -135,11 +144,10 @@ class Unrolled:
         ∂L/∂h is first wrong at step 3, going backward: yours is 0.25, and the true one 1.
         This slip gives your numbers: the steps are in reverse order.
         """
-        timeline = self._for_gradients()._timeline
-        known = [*timeline.names.defaults.items(), *timeline.names.known.items()]
-        weights = [(name, x) for x in timeline.inputs_of for name in (x.name, timeline.name_of(x)) if name]
-        is_weight = not isinstance(target, str) or (_matching(target, weights) and not _matching(target, known))
-        return compare(self._shares(target) if is_weight else self._find(target), yours)
+        self._for_gradients()
+        if isinstance(target, str) and not self._names_only_a_weight(target):
+            return compare(self._find(target), yours)
+        return compare(self._shares(target), yours)
 
     @property
     def verdict(self) -> str:
@@ -167,31 +175,50 @@ class Unrolled:
         from minigrad.unroll.plots import figure
 
         self._require_steps()
-        if kind not in get_args(Kind) or (kind == "all" and of):
-            usage = 'plot takes "gradients", "gates", "paths" or "text" and then what to show, as in plot("gates", "f")'
-            raise ValueError(f"{usage}, not {kind!r}")
-        if (labels is None and kind == "text") or (unit is not None and (kind != "text" or not of)):
-            raise ValueError('write plot("text", labels=words), or plot("text", "h", unit=0, labels=words)')
+        _check_plot_options(kind, bool(of), labels, unit)
         if kind in ("gradients", "paths", "text") and unit is None:
-            self._timeline.require_loss("unroll")  # with no warning of hooks: the figure has the note
-        chosen = [self._shares(x) if kind == "paths" else self._find(x) for x in of]
+            self._timeline.require_loss("unroll")  # no warning about hooks, since the figure has the note
+        find = self._shares if kind == "paths" else self._find
+        chosen = [find(item) for item in of]
         return figure(self._timeline, kind, chosen, labels, ax, unit)
 
     def __repr__(self) -> str:
-        timeline, note = self._timeline, hook_note(self._timeline)
-        tables = [table(timeline, row, has_hooks=bool(note)) for row in timeline.rows if row.sample < _MOST_SAMPLES]
-        if hidden := len(timeline.rows) - len(tables):
-            tables.append(f"{hidden} more rows ran other sequences through the same weights: .names lists them.")
-        advice = "" if timeline.has_grads else "For gradients, unroll a loss: one number that requires grad."
-        notes = [textwrap.fill(text, LINE_WIDTH) for text in (timeline.doubt, note, advice) if text]
-        return printable("\n\n".join(tables + notes) if tables else f"T{_NO_STEPS[1:]}.")
+        timeline = self._timeline
+        note = hook_note(timeline)
+        paragraphs = []
+        for row in timeline.rows:
+            if row.sample < _MOST_SAMPLES:
+                paragraphs.append(table(timeline, row, has_hooks=bool(note)))
+        if not paragraphs:
+            return printable(f"T{_NO_STEPS[1:]}.")
+
+        hidden = len(timeline.rows) - len(paragraphs)
+        if hidden:
+            paragraphs.append(f"{hidden} more rows ran other sequences through the same weights: .names lists them.")
+        for text in (timeline.doubt, note):
+            if text:
+                paragraphs.append(textwrap.fill(text, LINE_WIDTH))
+        if not timeline.has_grads:
+            paragraphs.append("For gradients, unroll a loss: one number that requires grad.")
+        return printable("\n\n".join(paragraphs))
 
     def _worst(self) -> Verdict:
         self._require_steps()
-        if not (judged := verdicts(self._timeline)):
+        judged = verdicts(self._timeline)
+        if not judged:
             raise ValueError("no gradient reaches a carried state, so there is no verdict")
-        order = ["unknown", "exploding", "vanishing", "partial", "healthy"]
-        return min(judged, key=lambda verdict: (order.index(verdict.word), verdict.reach))
+        worst_first = ["unknown", "exploding", "vanishing", "partial", "healthy"]
+        return min(judged, key=lambda verdict: (worst_first.index(verdict.word), verdict.reach))
+
+    def _names_only_a_weight(self, name: str) -> bool:
+        timeline = self._timeline
+        weights = []
+        for weight in timeline.inputs_of:
+            for weight_name in (weight.name, timeline.name_of(weight)):
+                if weight_name:
+                    weights.append((weight_name, weight))
+        in_steps = [*timeline.names.defaults.items(), *timeline.names.known.items()]
+        return bool(_matching(name, weights)) and not _matching(name, in_steps)
 
     def _require_steps(self) -> None:
         if not self._timeline.rows:
@@ -207,40 +234,76 @@ class Unrolled:
         if not isinstance(name, str):
             raise TypeError(f"expected a name such as 'h', not {type(name).__name__}: see .names")
         self._require_steps()
-        names = self._timeline.names
-        own = [(row, key) for (row, variable), key in names.own.items() if variable == name]
-        if len(own) == 1:
-            return Series(self._timeline, *own[0])
-        defaults = _matching(name, names.defaults.items())
-        matches = defaults if len(defaults) == 1 else _matching(name, names.known.items()) or defaults
+        matches = self._tensors_named(name)
         if len(matches) == 1:
             return Series(self._timeline, *matches[0])
         if matches:
             choices = ", ".join(f"{row.name}.{key}" for row, key in matches)
             raise LookupError(f"{name!r} is in several layers. Choose one of: {choices}")
-        known = f"The names are: {', '.join(self.names)}" if self.names else "No tensor in a step has a name"
+        known = "No tensor in a step has a name"
+        if self.names:
+            known = f"The names are: {', '.join(self.names)}"
         raise LookupError(f"no step has a tensor named {name!r}. {known}. Add one with .named({name!r}).")
+
+    def _tensors_named(self, name: str) -> list[tuple[Row, str]]:
+        """The author's own variable comes first, then a default name such as "h", and then any other name."""
+        names = self._timeline.names
+        own = []
+        for (row, variable), key in names.own.items():
+            if variable == name:
+                own.append((row, key))
+        if len(own) == 1:
+            return own
+        defaults = _matching(name, names.defaults.items())
+        if len(defaults) == 1:
+            return defaults
+        return _matching(name, names.known.items()) or defaults
 
     def _shares(self, param: Tensor | str) -> Shares:
         self._require_steps()
         trained = [variable for variable in self._timeline.inputs_of if variable.keeps_grad]
         if isinstance(param, str):
-            shown = [(name, variable) for variable in trained if (name := self._timeline.name_of(variable))]
-            matches = _matching(param, [(v.name, v) for v in trained if v.name]) or _matching(param, shown)
-            if len(matches) != 1:
-                names = ", ".join(name for name, _ in shown)
-                raise LookupError(f"{len(matches)} parameters are named {param!r}: pass the tensor. There are: {names}")
-            return Shares(self._timeline, matches[0])
-        if not (require_tensor(param).is_leaf and param.requires_grad):
+            return Shares(self._timeline, self._parameter_named(param, trained))
+        is_parameter = require_tensor(param).is_leaf and param.requires_grad
+        if not is_parameter:
             raise ValueError("expected a parameter: a tensor with requires_grad=True that is not computed from others")
         if param._own_info() not in trained:
             raise ValueError(f"the loss does not depend on {param.name or 'this tensor'}")
         return Shares(self._timeline, param._own_info())
 
+    def _parameter_named(self, name: str, parameters: list[TensorInfo]) -> TensorInfo:
+        """A name that the user gave comes before the name that the table shows."""
+        given = []
+        shown = []
+        for parameter in parameters:
+            if parameter.name:
+                given.append((parameter.name, parameter))
+            shown_name = self._timeline.name_of(parameter)
+            if shown_name:
+                shown.append((shown_name, parameter))
+        matches = _matching(name, given) or _matching(name, shown)
+        if len(matches) != 1:
+            names = ", ".join(shown_name for shown_name, _ in shown)
+            raise LookupError(f"{len(matches)} parameters are named {name!r}: pass the tensor. There are: {names}")
+        return matches[0]
+
+
+def _check_plot_options(kind: Kind, has_choice: bool, labels: Any, unit: int | None) -> None:
+    if kind not in get_args(Kind) or (kind == "all" and has_choice):
+        usage = 'plot takes "gradients", "gates", "paths" or "text" and then what to show, as in plot("gates", "f")'
+        raise ValueError(f"{usage}, not {kind!r}")
+    lacks_labels = kind == "text" and labels is None
+    takes_unit = kind == "text" and has_choice
+    if lacks_labels or (unit is not None and not takes_unit):
+        raise ValueError('write plot("text", labels=words), or plot("text", "h", unit=0, labels=words)')
+
 
 def _matching(name: str, named: Collection[tuple[str, T]]) -> list[T]:
-    """What has this name or, failing that, a name with this ending."""
-    return [x for full, x in named if full == name] or [x for full, x in named if full.endswith(f".{name}")]
+    """The items with exactly this name. If there are none, those whose dotted name ends in it."""
+    exact = [item for full_name, item in named if full_name == name]
+    if exact:
+        return exact
+    return [item for full_name, item in named if full_name.endswith(f".{name}")]
 
 
 def _stacked(name: str, arrays: list[Array]) -> Array:
@@ -264,13 +327,15 @@ def _picked(columns: list[int], steps: Steps) -> list[int]:
     return [columns[_index(t, len(columns), "step")] for t in steps]
 
 
-def _allocate(what: str, times: Shape, like: Array, norms: bool) -> Array:
-    shape, dtype = (times, np.dtype(np.float64)) if norms else (times + like.shape, like.dtype)
+def _allocate(what: str, time_axes: Shape, like: Array, norms: bool) -> Array:
+    shape = time_axes if norms else time_axes + like.shape
+    dtype = np.dtype(np.float64) if norms else like.dtype
     _check_size(what, shape, dtype, "Ask for fewer steps, as with steps=range(10), or for norms=True.")
     return np.zeros(shape, dtype)
 
 
-def _check_size(what: str, shape: Shape, dtype: np.dtype[Any], less: str) -> None:
-    if (size := math.prod(shape) * dtype.itemsize) > MOST_BYTES:
+def _check_size(what: str, shape: Shape, dtype: np.dtype[Any], advice: str) -> None:
+    size = math.prod(shape) * dtype.itemsize
+    if size > MOST_BYTES:
         needs = f"{what} would have shape {shape} and take {size / 2**30:,.1f} GiB"
-        raise MemoryError(f"{needs}; the limit is 1 GiB. {less}")
+        raise MemoryError(f"{needs}; the limit is 1 GiB. {advice}")

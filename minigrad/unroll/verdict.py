@@ -20,76 +20,133 @@ EXPLODED = 5.0
 
 class Verdict(NamedTuple):
     word: str  # "exploding", "vanishing", "partial", "healthy" or "unknown"
-    reach: int  # the steps, its own included, in which the gradient keeps VANISHED of its size
+    reach: int  # for how many steps, counting the last, the gradient keeps at least VANISHED of its size
     sentence: str
     sizes: dict[Step, float]  # of that gradient at each step that it passes
 
 
 def verdicts(timeline: Timeline) -> list[Verdict]:
-    """Those of the rows that have one."""
-    return [verdict for row in timeline.rows if (verdict := judge(timeline, row))]
+    """The verdicts of the rows that have one."""
+    judged = [judge(timeline, row) for row in timeline.rows]
+    return [verdict for verdict in judged if verdict]
 
 
 def judge(timeline: Timeline, row: Row) -> Verdict | None:
-    """None if no gradient reaches a state of this row."""
-    run = row.as_run()
-    while run and size_of(run[-1], timeline.grad, running_rows(timeline, run[-1])) == 0:
-        run.pop()
+    """The row's verdict, or None if no gradient reaches any of its states."""
+    run = _steps_with_gradient(timeline, row)
     if not run:
         return None
-    sizes, entering = _follow(timeline, run), size_of(run[-1], timeline.grad)
-    reach = next((i for i, size in enumerate(sizes.values()) if size < VANISHED), len(sizes))
-    alone = {step: size * entering for step, size in sizes.items()}
-    if timeline.doubt and not row.is_declared:
-        return Verdict("unknown", reach, "no verdict is given on steps that are in doubt.", alone)
-    if broken := [step for step in run if not math.isfinite(size_of(step, timeline.grad))]:
-        sentence = f"the gradient is inf or NaN from step {broken[-1].t + 1} back. detect_anomaly() names the op."
-        return Verdict("exploding", reach, sentence, alone)
+    sizes = _relative_sizes(timeline, run)
+    reach = _reach(sizes)
+    entering = size_of(run[-1], timeline.grad)
+    absolute_sizes = {step: size * entering for step, size in sizes.items()}
 
-    origin = f"the gradient from step {run[-1].t + 1}"
-    reaches = f"reaches {reach} of {len(row.steps)} steps" if len(row.steps) > 1 else "reaches 1 step"
-    peak, end = max(sizes, key=sizes.__getitem__), next(reversed(sizes))
+    if timeline.doubt and not row.is_declared:
+        return Verdict("unknown", reach, "no verdict is given on steps that are in doubt.", absolute_sizes)
+    for step in reversed(run):
+        if not math.isfinite(size_of(step, timeline.grad)):
+            sentence = f"the gradient is inf or NaN from step {step.t + 1} back. detect_anomaly() names the op."
+            return Verdict("exploding", reach, sentence, absolute_sizes)
+
+    word, sentence = _describe(row, run, sizes, reach)
+    end = list(sizes)[-1]
+    starts_detached = any(node in timeline.cuts for node in end.incoming.values())
+    if len(sizes) < len(run) or starts_detached:
+        sentence += f" It is cut off at step {end.t + 1}, as by detach()."
+    return Verdict(word, reach, sentence, absolute_sizes)
+
+
+def _steps_with_gradient(timeline: Timeline, row: Row) -> list[Step]:
+    """The steps as they ran, up to the last one whose states have a gradient."""
+    run = row.as_run()
+    while run:
+        last = run[-1]
+        if size_of(last, timeline.grad, running_rows(timeline, last)) != 0:
+            break
+        run.pop()
+    return run
+
+
+def _reach(sizes: dict[Step, float]) -> int:
+    for count, size in enumerate(sizes.values()):
+        if size < VANISHED:
+            return count
+    return len(sizes)
+
+
+def _describe(row: Row, run: list[Step], sizes: dict[Step, float], reach: int) -> tuple[str, str]:
+    """The verdict's word and sentence, for a finite gradient."""
+    count = len(row.steps)
+    last_number = run[-1].t + 1
+    origin = f"the gradient from step {last_number}"
+    reaches = f"reaches {reach} of {count} steps" if count > 1 else "reaches 1 step"
+    passed = list(sizes)
+
+    peak = max(passed, key=lambda step: sizes[step])
     if sizes[peak] > EXPLODED:
-        word, sentence = "exploding", f"{origin} grows to {_change(sizes, peak)}. It {reaches}."
-    elif reach < len(sizes):
-        word, sentence = "vanishing", f"{origin} {reaches}: it falls to {_change(sizes, list(sizes)[reach])}."
-    elif len(run) <= len(row.steps) / 2:
-        word, sentence = "partial", f"the loss reads this row only {'down' if row.reverse else 'up'} to step "
-        sentence += f"{run[-1].t + 1}, so its gradient {reaches}. "
-        sentence += f"Nothing uses the {len(row.steps) - len(run)} that ran after that."
+        return "exploding", f"{origin} grows to {_change(sizes, peak)}. It {reaches}."
+    if reach < len(passed):
+        return "vanishing", f"{origin} {reaches}: it falls to {_change(sizes, passed[reach])}."
+    if len(run) <= count / 2:
+        direction = "down" if row.reverse else "up"
+        sentence = f"the loss reads this row only {direction} to step {last_number}, so its gradient {reaches}. "
+        sentence += f"Nothing uses the {count - len(run)} that ran after that."
         if row.reverse:
             sentence += " A reverse row ends at step 1: use its last state, h_n, and not the last output."
-    else:
-        word, sentence = "healthy", f"{origin} {reaches}" + (f", with {_change(sizes, end)}." if reach > 1 else ".")
-    if len(sizes) < len(run) or any(node in timeline.cuts for node in end.incoming.values()):
-        sentence += f" It is cut off at step {end.t + 1}, as by detach()."
-    return Verdict(word, reach, sentence, alone)
+        return "partial", sentence
+    if reach > 1:
+        return "healthy", f"{origin} {reaches}, with {_change(sizes, passed[-1])}."
+    return "healthy", f"{origin} {reaches}."
 
 
-def _follow(timeline: Timeline, run: list[Step]) -> dict[Step, float]:
-    """The relative size of the last step's gradient alone, at each step back to which a path leads."""
-    states = [x for step in run for state in step.states.values() for x in (state, unmasked(state))]
-    seeds = {state: grad for state in run[-1].states.values() if (grad := timeline.grad(state)) is not None}
+def _relative_sizes(timeline: Timeline, run: list[Step]) -> dict[Step, float]:
+    """The size of the last step's gradient at each step that it reaches, going back. It starts at 1."""
+    last = run[-1]
+    grads = _grads_from_last_step(timeline, run)
+    # A sequence that has ended hands its gradient on unchanged. Only those that run at the last step are followed.
+    followed = running_rows(timeline, last)
+    entering = size_of(last, grads.get, followed)
+    sizes = {}
+    for step in reversed(run):
+        if not any(state in grads for state in step.states.values()):
+            continue
+        running = running_rows(timeline, step)
+        size = size_of(step, grads.get, followed & running)
+        if size or running.any():
+            sizes[step] = size / entering
+    return sizes
+
+
+def _grads_from_last_step(timeline: Timeline, run: list[Step]) -> dict[Node, Any]:
+    """A backward pass that starts at the last step's states, and so leaves out the losses of earlier steps."""
+    states = []
+    for step in run:
+        for state in step.states.values():
+            states += [state, unmasked(state)]
+    seeds = {}
+    for state in run[-1].states.values():
+        grad = timeline.grad(state)
+        if grad is not None:
+            seeds[state] = grad
     between = timeline.downstream(states, max(state.serial for state in seeds))
 
     def step_back(node: Node, grad: Any) -> Shares:
         return chain_rule(node, seeds.get(node, grad), between)  # c's gradient already includes what h sends it
 
-    grads = gradients_at(set(states), seeds.items(), step_back) | seeds
-    reached = [step for step in reversed(run) if not grads.keys().isdisjoint(step.states.values())]
-
-    # A sequence that has ended hands its gradient on unchanged. Only those that run at the last step are followed.
-    rows = running_rows(timeline, run[-1])
-    sizes = {step: size_of(step, grads.get, rows & running_rows(timeline, step)) for step in reached}
-    return {step: size / sizes[run[-1]] for step, size in sizes.items() if size or running_rows(timeline, step).any()}
+    return gradients_at(set(states), seeds.items(), step_back) | seeds
 
 
 def size_of(step: Step, grad_of: Any, rows: Any = True) -> float:
     """The norm of the gradient at all of a step's states, in some rows of the batch."""
-    grads = (state_grad(state, grad_of) for state in step.states.values())
-    return math.hypot(*(norm(np.where(rows, grad, 0)) for grad in grads if grad is not None))
+    norms = []
+    for state in step.states.values():
+        grad = state_grad(state, grad_of)
+        if grad is not None:
+            norms.append(norm(np.where(rows, grad, 0)))
+    return math.hypot(*norms)
 
 
 def _change(sizes: dict[Step, float], step: Step) -> str:
-    rate = sizes[step] ** (1 / list(sizes).index(step))
+    steps_back = list(sizes).index(step)
+    rate = sizes[step] ** (1 / steps_back)
     return f"{sizes[step]:.3g} times its size at step {step.t + 1} (×{rate:.3g} a step)"
