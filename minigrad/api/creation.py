@@ -1,9 +1,7 @@
 """Making tensors. Each function takes `dtype`, `device` and `requires_grad`, as in PyTorch."""
 
-import functools
-import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,8 +23,12 @@ def tensor(
     >>> mg.tensor([1.0, 2.0], requires_grad=True, name="w")
     tensor([1., 2.], requires_grad=True, name='w')
     """
-    result = leaf(to_array(data.detach() if isinstance(data, Tensor) else data, dtype), device, requires_grad)
-    return result if name is None else result.named(name)
+    if isinstance(data, Tensor):
+        data = data.detach()
+    result = leaf(to_array(data, dtype), device, requires_grad)
+    if name is not None:
+        result.named(name)
+    return result
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Device = None) -> Tensor:
@@ -57,160 +59,230 @@ class _Typed:
         return isinstance(value, Tensor) and value.dtype == self.dtype
 
 
-FloatTensor, DoubleTensor, LongTensor = _Typed(dtypes.float32), _Typed(dtypes.float64), _Typed(dtypes.int64)
-IntTensor, ByteTensor, BoolTensor = _Typed(dtypes.int32), _Typed(dtypes.uint8), _Typed(dtypes.bool_)
+FloatTensor = _Typed(dtypes.float32)
+DoubleTensor = _Typed(dtypes.float64)
+LongTensor = _Typed(dtypes.int64)
+IntTensor = _Typed(dtypes.int32)
+ByteTensor = _Typed(dtypes.uint8)
+BoolTensor = _Typed(dtypes.bool_)
 
 
-def _factory(make: Callable[..., Array]) -> Callable[..., Tensor]:
-    """From a function that makes an array, one that makes a tensor and also takes `device` and `requires_grad`."""
-
-    def factory(*args: Any, device: Device = None, requires_grad: bool = False, **kwargs: Any) -> Tensor:
-        return leaf(make(*args, **kwargs), device, requires_grad)
-
-    _, *added, _ = inspect.signature(factory).parameters.values()
-    signature = inspect.Signature([*inspect.signature(make).parameters.values(), *added], return_annotation=Tensor)
-    vars(factory)["__signature__"] = signature
-    return functools.wraps(make)(factory)
-
-
-def _or(dtype: Any, default: DType | None = None) -> DType:
-    return as_dtype(dtype if dtype is not None else get_default_dtype() if default is None else default)
+def _chosen(dtype: Any, default: DType | None = None) -> DType:
+    """The dtype that was asked for. If none was, `default`, or else the default floating dtype."""
+    if dtype is not None:
+        return as_dtype(dtype)
+    if default is not None:
+        return as_dtype(default)
+    return as_dtype(get_default_dtype())
 
 
 def _plain(number: Any) -> Any:
     return number.item() if isinstance(number, Tensor | np.generic) else number
 
 
-def _like(input: Tensor, dtype: Any) -> tuple[Shape, DType]:
-    return require_tensor(input).shape, _or(dtype, input.dtype)
-
-
 def _drawn(method: str, shape: Shape, dtype: DType, generator: Generator | None = None) -> Array:
-    """Floats, by the method of this name in NumPy's generators."""
+    """Random floats, from the method of this name in NumPy's generators."""
     if dtype.kind != "f":
         raise TypeError(f"rand and randn make floats, not {dtype}: use randint")
-    return random.draw(operator.methodcaller(method, shape, np.promote_types(dtype, np.float32)), dtype, generator)
+    drawn_as = np.promote_types(dtype, np.float32)  # NumPy cannot draw float16
+    sample = operator.methodcaller(method, shape, drawn_as)
+    return random.draw(sample, dtype, generator)
 
 
-@_factory
-def full(size: Sizes, fill_value: float, *, dtype: Any = None) -> Array:
+def full(
+    size: Sizes, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor of shape `size` with `fill_value` everywhere."""
     value = _plain(fill_value)
-    return np.full(shape_of([size]), value, _or(dtype, common_dtype([value])))
+    dtype = _chosen(dtype, common_dtype([value]))
+    array = np.full(shape_of([size]), value, dtype)
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def zeros(*sizes: Sizes, size: Sizes | None = None, dtype: Any = None) -> Array:
+def zeros(
+    *sizes: Sizes, size: Sizes | None = None, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """Zeros of the given shape, float32 by default.
 
     >>> mg.zeros(2, 3).shape
     (2, 3)
     """
-    return np.zeros(shape_of(sizes, size), _or(dtype))
+    shape = shape_of(sizes, size)
+    array = np.zeros(shape, _chosen(dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def ones(*sizes: Sizes, size: Sizes | None = None, dtype: Any = None) -> Array:
+def ones(
+    *sizes: Sizes, size: Sizes | None = None, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """Ones of the given shape, float32 by default."""
-    return np.ones(shape_of(sizes, size), _or(dtype))
+    shape = shape_of(sizes, size)
+    array = np.ones(shape, _chosen(dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def empty(*sizes: Sizes, size: Sizes | None = None, dtype: Any = None) -> Array:
+def empty(
+    *sizes: Sizes, size: Sizes | None = None, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor of the given shape, to fill later. It holds zeros, where PyTorch's is uninitialized."""
-    return np.zeros(shape_of(sizes, size), _or(dtype))
+    shape = shape_of(sizes, size)
+    array = np.zeros(shape, _chosen(dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def rand(*sizes: Sizes, size: Sizes | None = None, generator: Generator | None = None, dtype: Any = None) -> Array:
+def rand(
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Random numbers of the given shape, uniform in [0, 1)."""
-    return _drawn("random", shape_of(sizes, size), _or(dtype), generator)
+    shape = shape_of(sizes, size)
+    array = _drawn("random", shape, _chosen(dtype), generator)
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def randn(*sizes: Sizes, size: Sizes | None = None, generator: Generator | None = None, dtype: Any = None) -> Array:
+def randn(
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Random numbers of the given shape, normal with mean 0 and variance 1."""
-    return _drawn("standard_normal", shape_of(sizes, size), _or(dtype), generator)
+    shape = shape_of(sizes, size)
+    array = _drawn("standard_normal", shape, _chosen(dtype), generator)
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def zeros_like(input: Tensor, *, dtype: Any = None) -> Array:
+def zeros_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """Zeros in the shape and dtype of `input`."""
-    return np.zeros(*_like(input, dtype))
+    shape = require_tensor(input).shape
+    array = np.zeros(shape, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def ones_like(input: Tensor, *, dtype: Any = None) -> Array:
+def ones_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """Ones in the shape and dtype of `input`."""
-    return np.ones(*_like(input, dtype))
+    shape = require_tensor(input).shape
+    array = np.ones(shape, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def empty_like(input: Tensor, *, dtype: Any = None) -> Array:
+def empty_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """A tensor to fill later, in the shape and dtype of `input`. It holds zeros."""
-    return np.zeros(*_like(input, dtype))
+    shape = require_tensor(input).shape
+    array = np.zeros(shape, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def rand_like(input: Tensor, *, dtype: Any = None) -> Array:
+def rand_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """Random numbers, uniform in [0, 1), in the shape and dtype of `input`."""
-    return _drawn("random", *_like(input, dtype))
+    shape = require_tensor(input).shape
+    array = _drawn("random", shape, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def randn_like(input: Tensor, *, dtype: Any = None) -> Array:
+def randn_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """Standard normal random numbers in the shape and dtype of `input`."""
-    return _drawn("standard_normal", *_like(input, dtype))
+    shape = require_tensor(input).shape
+    array = _drawn("standard_normal", shape, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def full_like(input: Tensor, fill_value: float, *, dtype: Any = None) -> Array:
+def full_like(
+    input: Tensor, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """`fill_value` in the shape and dtype of `input`."""
-    return np.asarray(np.full(require_tensor(input).shape, _plain(fill_value)), _or(dtype, input.dtype))
+    values = np.full(require_tensor(input).shape, _plain(fill_value))
+    array = np.asarray(values, _chosen(dtype, input.dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
 def normal(
-    mean: Operand, std: Operand = 1, size: Sizes | None = None, *, generator: Generator | None = None, dtype: Any = None
-) -> Array:
+    mean: Operand,
+    std: Operand = 1,
+    size: Sizes | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Normal numbers of the given mean and standard deviation. If either is a tensor, it gives the size."""
-    moments: list[Any] = [x._read() if isinstance(x, Tensor) else x for x in (mean, std)]
-    dtype = _or(dtype, common_dtype([*moments, 0.0]))
-    return random.draw(operator.methodcaller("normal", *moments, size), dtype, generator)
+    loc: Any = mean._read() if isinstance(mean, Tensor) else mean
+    scale: Any = std._read() if isinstance(std, Tensor) else std
+    dtype = _chosen(dtype, common_dtype([loc, scale, 0.0]))  # 0.0 makes it a floating type
+    sample = operator.methodcaller("normal", loc, scale, size)
+    array = random.draw(sample, dtype, generator)
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def eye(n: int, m: int | None = None, *, dtype: Any = None) -> Array:
+def eye(
+    n: int, m: int | None = None, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """The identity matrix."""
-    return np.eye(n, m, dtype=_or(dtype))
+    array = np.eye(n, m, dtype=_chosen(dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def arange(start: float, end: float | None = None, step: float = 1, *, dtype: Any = None) -> Array:
+def arange(
+    start: float,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """From `start` up to `end`, which is left out; given one number, from 0."""
-    numbers = [_plain(number) for number in ((0, start, step) if end is None else (start, end, step))]
-    return np.arange(*numbers).astype(_or(dtype, common_dtype(numbers)))
+    if end is None:
+        end = start
+        start = 0
+    numbers = [_plain(start), _plain(end), _plain(step)]
+    dtype = _chosen(dtype, common_dtype(numbers))
+    array = np.arange(*numbers).astype(dtype)
+    return leaf(array, device, requires_grad)
 
 
-@_factory
-def linspace(start: float, end: float, steps: int, *, dtype: Any = None) -> Array:
+def linspace(
+    start: float, end: float, steps: int, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
+) -> Tensor:
     """`steps` evenly spaced numbers, both ends included."""
-    return np.linspace(_plain(start), _plain(end), steps).astype(_or(dtype))
+    values = np.linspace(_plain(start), _plain(end), steps)
+    array = values.astype(_chosen(dtype))
+    return leaf(array, device, requires_grad)
 
 
-@_factory
 def randint(
-    low: int = 0, high: Any = None, size: Sizes | None = None, *, generator: Generator | None = None, dtype: Any = None
-) -> Array:
+    low: int = 0,
+    high: Any = None,
+    size: Sizes | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    device: Device = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """Integers from `low` up to `high`, which is left out: `randint(high, size)` or `randint(low, high, size)`."""
-    if isinstance(high, Sequence):
-        high, size = None, high
+    if isinstance(high, Sequence):  # randint(high, size)
+        size = high
+        high = None
     if size is None:
         raise TypeError("randint needs a size: randint(10, (3,))")
-    start, stop = map(operator.index, (0, low) if high is None else (low, high))
-    return random.draw(lambda rng: rng.integers(start, stop, shape_of([size])), _or(dtype, dtypes.int64), generator)
+    if high is None:
+        high = low
+        low = 0
+    sample = operator.methodcaller("integers", operator.index(low), operator.index(high), shape_of([size]))
+    array = random.draw(sample, _chosen(dtype, dtypes.int64), generator)
+    return leaf(array, device, requires_grad)
 
 
 def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, device: Device = None) -> Tensor:
     """The integers below n, shuffled."""
-    return leaf(random.generator(generator).permutation(operator.index(n)).astype(_or(dtype, dtypes.int64)), device)
+    order = random.generator(generator).permutation(operator.index(n))
+    array = order.astype(_chosen(dtype, dtypes.int64))
+    return leaf(array, device)

@@ -1,7 +1,6 @@
 """Element types, with PyTorch's defaults and its rules of promotion where NumPy's differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,12 +10,17 @@ from minigrad.engine import Array, current_scope, escape
 
 DType: TypeAlias = np.dtype[Any]
 
-float16, float32, float64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
-uint8, int32, int64, bool_ = np.dtype(np.uint8), np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
+float16 = np.dtype(np.float16)
+float32 = np.dtype(np.float32)
+float64 = np.dtype(np.float64)
+uint8 = np.dtype(np.uint8)
+int32 = np.dtype(np.int32)
+int64 = np.dtype(np.int64)
+bool_ = np.dtype(np.bool_)
 
 CODES = {"Half": "f2", "Float": "f4", "Double": "f8", "Byte": "u1", "Int": "i4", "Long": "i8", "Bool": "?"}
 TYPE_NAMES = {np.dtype(code): f"torch.{kind}Tensor" for kind, code in CODES.items()}
-_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}  # of NumPy's kinds: bool, unsigned, signed, float
 # For Python's numbers: from NumPy's default dtype to PyTorch's.
 _PYTORCH_DEFAULT: dict[DType, DType] = {float64: float32, int32: int64}
 
@@ -39,7 +43,9 @@ def as_dtype(dtype: Any) -> DType:
     result: DType = np.dtype(dtype)
     if result.kind not in _RANK:
         raise TypeError(f"a tensor holds floats, integers or booleans, not {result}")
-    return float64 if result.kind == "f" and current_scope().float64 else result
+    if result.kind == "f" and current_scope().float64:
+        return float64
+    return result
 
 
 class finfo:
@@ -52,7 +58,8 @@ class finfo:
         self.eps = float(limits.eps)
         self.max = float(limits.max)
         self.min = float(limits.min)
-        self.tiny = self.smallest_normal = float(limits.tiny)
+        self.tiny = float(limits.tiny)
+        self.smallest_normal = self.tiny
         self.resolution = 10.0 ** -int(limits.precision)
 
     def __repr__(self) -> str:
@@ -60,9 +67,11 @@ class finfo:
 
 
 def is_usable_as(given: DType, wanted: Any) -> bool:
-    """Whether an array of the given type can be a tensor of the wanted type, or of any, with no conversion."""
-    is_plain = given.kind in _RANK and given.isnative and given.itemsize <= 8
-    return is_plain and given == as_dtype(given if wanted is None else wanted)
+    """Whether an array of the given dtype needs no conversion to become a tensor. `wanted` may be None, for any."""
+    is_supported = given.kind in _RANK and given.isnative and given.itemsize <= 8
+    if wanted is None:
+        wanted = given
+    return is_supported and given == as_dtype(wanted)
 
 
 def to_array(data: Any, dtype: Any = None) -> Array:
@@ -77,13 +86,15 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         raise TypeError(f"a tensor holds numbers, and cannot be made from this {type(data).__name__} of {array.dtype}")
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
-        if dtype in _PYTORCH_DEFAULT and not _holds(data, dtype):
+        is_from_python_numbers = dtype in _PYTORCH_DEFAULT and not _holds(data, dtype)
+        if is_from_python_numbers:
             dtype = _PYTORCH_DEFAULT[dtype]
     with np.errstate(all="ignore"):
         return array.astype(as_dtype(dtype), copy=False)
 
 
 def _holds(data: Any, dtype: DType) -> bool:
+    """Whether the data contains an array or a tensor of this dtype."""
     if isinstance(data, Sequence):
         return any(_holds(item, dtype) for item in data)
     return hasattr(data, "dtype") and np.asarray(data).dtype == dtype
@@ -91,16 +102,30 @@ def _holds(data: Any, dtype: DType) -> bool:
 
 def common_dtype(operands: Sequence[Any]) -> DType:
     """Type promotion: float beats integer beats bool. Within a kind, arrays beat 0-d arrays, which beat numbers."""
-    candidates = []
+    best = (-1, -1)
+    winners = []
     for operand in operands:
         if isinstance(operand, int | float):
-            whole = bool_ if isinstance(operand, bool) else int64
-            dtype, weight = whole if isinstance(operand, int) else get_default_dtype(), 0
+            dtype = _dtype_of_number(operand)
+            weight = 0
         else:
-            dtype, weight = operand.dtype, 2 if operand.shape else 1
-        candidates.append(((_RANK[dtype.kind], weight), dtype))
-    best = max(priority for priority, _ in candidates)
-    return as_dtype(np.result_type(*(dtype for priority, dtype in candidates if priority == best)))
+            dtype = operand.dtype
+            weight = 2 if operand.shape else 1
+        priority = (_RANK[dtype.kind], weight)
+        if priority > best:
+            best = priority
+            winners = [dtype]
+        elif priority == best:
+            winners.append(dtype)
+    return as_dtype(np.result_type(*winners))
+
+
+def _dtype_of_number(number: float) -> DType:
+    if isinstance(number, bool):
+        return bool_
+    if isinstance(number, int):
+        return int64
+    return get_default_dtype()
 
 
 def can_hold(target: DType, source: DType) -> bool:
@@ -108,7 +133,6 @@ def can_hold(target: DType, source: DType) -> bool:
     return _RANK[source.kind] <= _RANK[target.kind]
 
 
-@dataclass(init=False, repr=False, unsafe_hash=True)  # it has no fields, so all are equal
 class device:
     """Where tensors live. There is only `device("cpu")`."""
 
@@ -117,6 +141,12 @@ class device:
     def __init__(self, type: "Device" = "cpu", index: int | None = None) -> None:
         if str(type) not in ("cpu", "cpu:0"):
             raise RuntimeError(f'minigrad runs on the CPU only: use device "cpu", not {type!r}')
+
+    def __eq__(self, other: object) -> bool:
+        return True if isinstance(other, device) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.type)
 
     def __str__(self) -> str:
         return self.type
@@ -132,8 +162,12 @@ def dtype_among(targets: Sequence[Any]) -> DType | None:
     """The dtype that the arguments of `.to(...)` ask for. Each is a dtype, a tensor, a device or None."""
     dtype = None
     for target in targets:
+        if target is None:
+            continue
         if isinstance(target, str | device):
-            device(target)
-        elif target is not None:
-            dtype = np.dtype(target if isinstance(target, type | np.dtype) else target.dtype)
+            device(target)  # refuses any but the CPU
+        elif isinstance(target, type | np.dtype):
+            dtype = np.dtype(target)
+        else:
+            dtype = np.dtype(target.dtype)
     return dtype

@@ -15,7 +15,7 @@ from minigrad.api.operands import floating, promoted, require_tensor
 from minigrad.api.tensor import Tensor
 from minigrad.engine import Observer, Op, current_scope, ops, scoped, wrap
 
-# A concat of constants up to this many elements remembers its parts, at the price of keeping them alive.
+# A concat of constants up to this many elements is recorded. That keeps its parts in memory.
 _SMALL_CONCAT = 1 << 16
 
 
@@ -29,13 +29,17 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> 
     >>> x.grad, h.grad
     (tensor([1., 2.]), tensor([3.]))
     """
-    parts, dim = _alike(ops.concat, tensors), dim if axis is None else axis
+    parts = _alike(ops.concat, tensors)
+    if axis is not None:
+        dim = axis
     if parts[0]._array.ndim != parts[-1]._array.ndim:
         parts = _with_empties_fitted(parts, dim)
     axis = axis_of(dim, parts[0]._array.ndim)
     result = ops.concat(axis, *parts)
-    if result._node is None and result.numel() <= _SMALL_CONCAT and current_scope().grad_enabled:
-        # The first step of a plain loop joins a constant x and h₀, and pictures should show that as in later steps.
+
+    is_recorded = result._node is not None
+    if not is_recorded and result.numel() <= _SMALL_CONCAT and current_scope().grad_enabled:
+        # In the first step of a loop, x and h₀ are constants. Record their concat, so that pictures show it.
         with scoped(observer=Observer()):
             return ops.concat(axis, *map(_without_history, parts))
     return result
@@ -54,14 +58,16 @@ def concat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) 
 
 def _with_empties_fitted(parts: Sequence[Tensor], dim: int) -> list[Tensor]:
     """As in PyTorch, a result that grows by `cat` may start from `tensor([])`."""
-    shape = list(builtins.max(parts, key=Tensor.dim).shape)
+    shape = list(builtins.max(parts, key=Tensor.dim).shape)  # in this module, `max` is mg.max
     shape[axis_of(dim, len(shape))] = 0
     return [part.reshape(shape) if part.shape == (0,) else part for part in parts]
 
 
 def _without_history(tensor: Tensor) -> Tensor:
-    """The tensor as a leaf, so that `buffer = cat([buffer, new])` in a loop keeps one old buffer alive, not all."""
-    return tensor if tensor._node is None or tensor._node.op is None else wrap(tensor._freeze())
+    """The tensor as a leaf. Otherwise `buffer = cat([buffer, new])` in a loop would keep every old buffer alive."""
+    if tensor._node is None or tensor._node.op is None:
+        return tensor
+    return wrap(tensor._freeze())
 
 
 @also_by_axis
@@ -77,22 +83,35 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join matrices side by side, or vectors end to end."""
-    return cat([x if require_tensor(x).ndim else x[None] for x in tensors], 1 if tensors[0].ndim > 1 else 0)
+    parts = []
+    for tensor in tensors:
+        is_number = require_tensor(tensor).ndim == 0
+        parts.append(tensor[None] if is_number else tensor)
+    dim = 1 if tensors[0].ndim > 1 else 0
+    return cat(parts, dim)
 
 
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join matrices one below the other. A vector counts as a row."""
-    return cat([x if require_tensor(x).ndim > 1 else x.reshape(1, -1) for x in tensors])
+    parts = []
+    for tensor in tensors:
+        has_rows = require_tensor(tensor).ndim > 1
+        parts.append(tensor if has_rows else tensor.reshape(1, -1))
+    return cat(parts)
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
     """Each vector, repeated over the grid that they span. With `indexing="xy"`, the first two axes are swapped."""
-    vectors = [require_tensor(x).reshape(-1) for x in (tensors[0] if isinstance(tensors[0], Sequence) else tensors)]
-    grids = np.meshgrid(*[np.arange(len(x)) for x in vectors], indexing=cast(Any, indexing))
-    return tuple(x[grid] for x, grid in zip(vectors, grids, strict=True))
+    if isinstance(tensors[0], Sequence):
+        tensors = tuple(tensors[0])
+    vectors = [require_tensor(tensor).reshape(-1) for tensor in tensors]
+    positions = [np.arange(len(vector)) for vector in vectors]
+    grids = np.meshgrid(*positions, indexing=cast(Any, indexing))
+    return tuple(vector[grid] for vector, grid in zip(vectors, grids, strict=True))
 
 
 def _alike(op: Op, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Check that these are tensors, and bring them to one dtype."""
     if not isinstance(tensors, (list, tuple)) or not tensors:
         raise TypeError(f"{op.name} needs a list or tuple of at least one tensor, such as {op.name}([a, b])")
     for tensor in tensors:
@@ -135,7 +154,7 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
 
 
-# The methods that are functions too. Either operand of the first few may be a number or an array.
+# The methods that are functions too. In the first list, either operand may be a number or an array.
 _OF_OPERANDS = ["add", "div", "eq", "ge", "gt", "le", "lt", "matmul", "maximum", "minimum", "mul", "ne", "pow", "sub"]
 _OF_A_TENSOR = [
     "abs", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",

@@ -26,45 +26,67 @@ else:
 Flag: TypeAlias = bool | None
 SameTensor = TypeVar("SameTensor", bound=Tensor)  # for a method that returns `self`
 Operand: TypeAlias = "Tensor | float | Array | np.generic"
+_NUMBER_TYPES = (float, int)
 OPERAND_TYPES = (Tensor, int, float, np.ndarray, np.generic)
 
 
 def paired(a: Any, b: Any) -> Sequence[Any]:
-    """`promoted`, quick for the usual cases: tensors of one dtype, and a floating tensor with a number."""
-    if isinstance(a, Tensor) and isinstance(b, Tensor) and a._array.dtype is b._array.dtype:
-        return a, b
-    tensor, number = (a, b) if isinstance(a, Tensor) else (b, a)
-    if type(number) in (float, int) and isinstance(tensor, Tensor) and tensor._array.dtype.kind == "f":
+    """Two operands in one dtype. It is `promoted`, with a quick answer for the usual cases."""
+    if isinstance(a, Tensor):
+        if isinstance(b, Tensor) and a._array.dtype is b._array.dtype:
+            return a, b
+        if type(b) in _NUMBER_TYPES and a._array.dtype.kind == "f":
+            return a, b
+    elif type(a) in _NUMBER_TYPES and isinstance(b, Tensor) and b._array.dtype.kind == "f":
         return a, b
     return promoted(a, b)
 
 
 def promoted(*operands: Any, floating: bool = False) -> list[Any]:
-    """Bring operands to one dtype. Numbers stay numbers, which NumPy lets the arrays outrank."""
-    items = []
-    for operand in operands:
-        if not isinstance(operand, OPERAND_TYPES):
-            refuse_pytorch(operand)
-            raise TypeError(f"a tensor combines with tensors, numbers and arrays, not with {type(operand).__name__}")
-        operand = operand.item() if isinstance(operand, np.generic) else operand
-        items.append(to_tensor(operand) if isinstance(operand, np.ndarray) else operand)
+    """Bring operands to one dtype. Beside a tensor, a Python number stays a number: NumPy gives it the array's type."""
+    items = [_tensor_or_number(operand) for operand in operands]
     dtype = common_dtype(items)
     if floating and dtype.kind != "f":
         dtype = as_dtype(get_default_dtype())
-    if not any(isinstance(item, Tensor) for item in items):
-        return [to_tensor(item, dtype) for item in items]
-    return [item.to(dtype) if isinstance(item, Tensor) and as_dtype(item.dtype) != dtype else item for item in items]
+
+    has_tensor = False
+    results = []
+    for item in items:
+        if isinstance(item, Tensor):
+            has_tensor = True
+            if as_dtype(item.dtype) != dtype:
+                item = item.to(dtype)
+        results.append(item)
+    if has_tensor:
+        return results
+    return [to_tensor(number, dtype) for number in items]
+
+
+def _tensor_or_number(operand: Any) -> Any:
+    if isinstance(operand, Tensor):
+        return operand
+    if isinstance(operand, np.generic):
+        return operand.item()
+    if isinstance(operand, np.ndarray):
+        return to_tensor(operand)
+    if isinstance(operand, _NUMBER_TYPES):
+        return operand
+    refuse_pytorch(operand)
+    raise TypeError(f"a tensor combines with tensors, numbers and arrays, not with {type(operand).__name__}")
 
 
 def floating(x: Tensor) -> Tensor:
+    """A floating tensor as it is. Integers and booleans are converted to the default dtype."""
     if isinstance(x, Tensor) and x._array.dtype.kind == "f":
         return x
     return require_tensor(x).to(get_default_dtype())
 
 
 def widened(x: Tensor) -> Tensor:
-    """A float16 sum may overflow on the way to a result that does not."""
-    return x.float() if x.dtype == dtypes.float16 else x
+    """float16 as float32, because a float16 sum may overflow even if the final result would fit."""
+    if x.dtype == dtypes.float16:
+        return x.float()
+    return x
 
 
 def require_tensor(value: Any) -> Tensor:
@@ -76,29 +98,37 @@ def require_tensor(value: Any) -> Tensor:
 
 
 def require_same_dtype(op: str, a: Tensor, b: Tensor) -> None:
-    if a._array.dtype is not b._array.dtype and as_dtype(a.dtype) != as_dtype(b.dtype):
+    if a._array.dtype is b._array.dtype:
+        return
+    if as_dtype(a.dtype) != as_dtype(b.dtype):
         fix = "Convert one side with .float() or .double(): NumPy's arrays are float64, and layers are float32."
         raise RuntimeError(f"{op}{current_scope().describe()}: dtypes {a.dtype} and {b.dtype} differ. {fix}")
 
 
 def to_tensor(data: Any, dtype: Any = None) -> Tensor:
-    """A tensor as it is, with its history; other data copied."""
-    return data.to(dtype) if isinstance(data, Tensor) else wrap(to_array(data, dtype))
+    """A tensor keeps its history. Other data is copied into a new tensor."""
+    if isinstance(data, Tensor):
+        return data.to(dtype)
+    return wrap(to_array(data, dtype))
 
 
 def leaf(array: Array, device: Device = None, requires_grad: bool = False) -> Tensor:
     """A new tensor around an array that nobody else holds."""
     if device is not None:
-        dtypes.device(device)
+        dtypes.device(device)  # refuses any but the CPU
     tensor = wrap(array)
-    return tensor.requires_grad_() if requires_grad else tensor
+    if requires_grad:
+        tensor.requires_grad_()
+    return tensor
 
 
 def from_data_or_shape(data: Sequence[Any], dtype: DType) -> Tensor:
     """The arguments of `Tensor(...)` and `LongTensor(...)`: integers are a shape, and anything else is data."""
-    if len(data) == 1 and not isinstance(data[0], int | np.integer):
+    is_data = len(data) == 1 and not isinstance(data[0], int | np.integer)
+    if is_data:
         return shared_or_copied(data[0], dtype)
-    return wrap(np.zeros(data or 0, as_dtype(dtype)))
+    shape = data or (0,)
+    return wrap(np.zeros(shape, as_dtype(dtype)))
 
 
 def shared_or_copied(data: Any, dtype: Any = None) -> Tensor:

@@ -18,7 +18,8 @@ class Generator:
     _source: "Protected[np.random.Generator]" = Protected(copy.deepcopy)
 
     def __init__(self, device: dtypes.Device = "cpu") -> None:
-        self.device, self._source = dtypes.device(device or "cpu"), np.random.default_rng(0)
+        self.device = dtypes.device(device or "cpu")
+        self._source = np.random.default_rng(0)
 
     def manual_seed(self, seed: int) -> "Generator":
         """Start this stream anew from the seed, and return it."""
@@ -36,7 +37,8 @@ class Generator:
 def _default() -> Generator:
     """Made on first use: importing numpy.random takes a while."""
     default = Generator()
-    vars(default)["_source"] = np.random.default_rng()  # directly, in case this first use is in a rehearsal
+    # Bypass `Protected`: if the first use is in a rehearsal, an ordinary assignment would be undone.
+    vars(default)["_source"] = np.random.default_rng()
     return default
 
 
@@ -47,10 +49,14 @@ def generator(given: Generator | None = None) -> "np.random.Generator":
 
 
 def draw(sample: Any, dtype: dtypes.DType, given: Generator | None = None, *nodes: Node) -> Array:
-    """`sample(stream)`, which reads no tensors but these nodes'. A compiled scan can repeat a default stream's draw."""
+    """Call `sample(stream)`. `nodes` must hold the node of every tensor that `sample` reads.
+
+    The observer is told of the draw, so that a compiled scan can repeat it. That works only for the default stream.
+    """
     source = generator(given) if given else _default()._source
     array = np.asarray(sample(source), dtype)
-    if observer := current_scope().observer:
+    observer = current_scope().observer
+    if observer:
         observer.drew(array, functools.partial(sample, source), history(nodes))
     return array
 

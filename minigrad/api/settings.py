@@ -11,9 +11,14 @@ def set_printoptions(
     precision: int | None = None, threshold: int | None = None, *, linewidth: int | None = None, sci_mode: Any = None
 ) -> None:
     """How tensors print: decimals, the most elements shown in full, line width, and exponents for small numbers."""
-    plain = None if sci_mode is None else not sci_mode
-    options = {"precision": precision, "threshold": threshold, "max_line_width": linewidth, "suppress_small": plain}
-    PRINT_OPTIONS.update({name: value for name, value in options.items() if value is not None})
+    if precision is not None:
+        PRINT_OPTIONS["precision"] = precision
+    if threshold is not None:
+        PRINT_OPTIONS["threshold"] = threshold
+    if linewidth is not None:
+        PRINT_OPTIONS["max_line_width"] = linewidth
+    if sci_mode is not None:
+        PRINT_OPTIONS["suppress_small"] = not sci_mode
 
 
 def get_default_device() -> dtypes.device:

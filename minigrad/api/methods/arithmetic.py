@@ -46,19 +46,23 @@ class Arithmetic:
 
     def __floordiv__(self: Tensor, other: Operand) -> Tensor:
         """`a // b`: the quotient, rounded down."""
-        return ops.floor_divide(*paired(self, _divisor(self, other)))
+        _refuse_integer_zero(self, other)
+        return ops.floor_divide(*paired(self, other))
 
     def __mod__(self: Tensor, other: Operand) -> Tensor:
         """`a % b`: the remainder, with the sign of b."""
-        return ops.remainder(*paired(self, _divisor(self, other)))
+        _refuse_integer_zero(self, other)
+        return ops.remainder(*paired(self, other))
 
     def __rfloordiv__(self: Tensor, other: Operand) -> Tensor:
         """`7 // x`: floor division of a number or an array."""
-        return ops.floor_divide(*paired(other, _divisor(other, self)))
+        _refuse_integer_zero(other, self)
+        return ops.floor_divide(*paired(other, self))
 
     def __rmod__(self: Tensor, other: Operand) -> Tensor:
         """`7 % x`: the remainder of a number or an array."""
-        return ops.remainder(*paired(other, _divisor(other, self)))
+        _refuse_integer_zero(other, self)
+        return ops.remainder(*paired(other, self))
 
     def __pow__(self: Tensor, exponent: Operand) -> Tensor:
         """`x ** p`, elementwise. Its derivative by x is p · xᵖ⁻¹."""
@@ -75,8 +79,10 @@ class Arithmetic:
     # `mg.mul(2, x)` and the like call the methods below with a number or an array as `self`.
 
     def add(self: Tensor, other: Operand, tensor: Tensor | None = None, *, alpha: float = 1) -> Tensor:
-        """a + alpha · b, elementwise with broadcasting. Older programs write it `a.add(alpha, b)`."""
-        return ops.add(*paired(self, _scaled(other if tensor is None else tensor * other, alpha)))
+        """a + alpha · b, elementwise with broadcasting. Older PyTorch programs write it `a.add(alpha, b)`."""
+        if tensor is not None:
+            other = tensor * other
+        return ops.add(*paired(self, _scaled(other, alpha)))
 
     def sub(self: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
         """a − alpha · b, elementwise with broadcasting."""
@@ -94,9 +100,11 @@ class Arithmetic:
 
     def div(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """`a / b` by name: elementwise division, with broadcasting. With `rounding_mode="floor"`, `a // b`."""
-        if rounding_mode not in (None, "floor"):
-            raise ValueError(f"div supports rounding_mode None and 'floor', not {rounding_mode!r}: use (a / b).long()")
-        return Arithmetic.__floordiv__(self, other) if rounding_mode else Arithmetic.__truediv__(self, other)
+        if rounding_mode is None:
+            return Arithmetic.__truediv__(self, other)
+        if rounding_mode == "floor":
+            return Arithmetic.__floordiv__(self, other)
+        raise ValueError(f"div supports rounding_mode None and 'floor', not {rounding_mode!r}: use (a / b).long()")
 
     def addcmul(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
         """x + value · tensor1 ⊙ tensor2."""
@@ -126,8 +134,8 @@ def _scaled(operand: Any, factor: float) -> Any:
     return operand if factor == 1 else operand * factor
 
 
-def _divisor(dividend: Operand, divisor: Operand) -> Operand:
-    """Integers have no inf or NaN to show a division by zero, and NumPy gives 0."""
-    if common_dtype(promoted(dividend, divisor)).kind != "f" and 0 in to_tensor(divisor):
+def _refuse_integer_zero(dividend: Operand, divisor: Operand) -> None:
+    """An integer cannot be inf or NaN, so NumPy would give 0 for a division by zero."""
+    dtype = common_dtype(promoted(dividend, divisor))
+    if dtype.kind != "f" and 0 in to_tensor(divisor):
         raise ZeroDivisionError(f"integer division by zero{current_scope().describe()}")
-    return divisor

@@ -46,7 +46,9 @@ class Attributes:
     def size(self: Tensor, dim: int) -> int: ...
     def size(self: Tensor, dim: int | None = None) -> Shape | int:
         """The shape or, given `dim`, the size of that axis."""
-        return self.shape if dim is None else self.shape[axis_of(dim, self.ndim)]
+        if dim is None:
+            return self.shape
+        return self.shape[axis_of(dim, self.ndim)]
 
     def dim(self: Tensor) -> int:
         """The number of axes, as `ndim` gives it."""
@@ -63,7 +65,7 @@ class Attributes:
     is_cuda = False
 
     def is_floating_point(self: Tensor) -> bool:
-        """Whether the elements are floats, which alone can have gradients."""
+        """Whether the elements are floats. Only floats can have gradients."""
         return self.dtype.kind == "f"
 
     def __len__(self: Tensor) -> int:

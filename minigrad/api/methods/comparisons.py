@@ -40,11 +40,15 @@ class Comparisons:
 
     def __eq__(self: Tensor, other: Operand) -> Tensor:  # type: ignore[override]
         """`a == b`, as a tensor of booleans. For a single answer, use `equal`."""
-        return self.eq(other) if isinstance(other, OPERAND_TYPES) or is_from_pytorch(other) else NotImplemented
+        if isinstance(other, OPERAND_TYPES) or is_from_pytorch(other):
+            return self.eq(other)
+        return NotImplemented
 
     def __ne__(self: Tensor, other: Operand) -> Tensor:  # type: ignore[override]
         """`a != b`, as a tensor of booleans."""
-        return self.ne(other) if isinstance(other, OPERAND_TYPES) or is_from_pytorch(other) else NotImplemented
+        if isinstance(other, OPERAND_TYPES) or is_from_pytorch(other):
+            return self.ne(other)
+        return NotImplemented
 
     def __and__(self: Tensor, other: Operand) -> Tensor:
         """`a & b`: logical and of booleans, bitwise and of integers."""
@@ -62,7 +66,7 @@ class Comparisons:
         """`~x`: logical not of booleans, bitwise not of integers."""
         return ops.invert(self)
 
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # Python removes it from a class that defines __eq__
 
     def __rand__(self: Tensor, other: Operand) -> Tensor:
         """`True & x`: and, with a number or an array on the left."""

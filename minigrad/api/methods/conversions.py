@@ -50,7 +50,9 @@ class Conversions:
         requires_grad: bool = False,
     ) -> Tensor:
         """A new tensor of shape `size` that holds `fill_value`, by default in this tensor's dtype."""
-        array = np.full(shape_of([size]), fill_value, as_dtype(self.dtype if dtype is None else dtype))
+        if dtype is None:
+            dtype = self.dtype
+        array = np.full(shape_of([size]), fill_value, as_dtype(dtype))
         return leaf(array, device, requires_grad)
 
     def new_zeros(
@@ -75,7 +77,9 @@ class Conversions:
         self: Tensor, data: Any, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
     ) -> Tensor:
         """A copy of `data` with no history, by default in this tensor's dtype."""
-        return leaf(to_array(data, self.dtype if dtype is None else dtype), device, requires_grad)
+        if dtype is None:
+            dtype = self.dtype
+        return leaf(to_array(data, dtype), device, requires_grad)
 
     def new(self: Tensor, *data: Any) -> Tensor:
         """A new tensor of this dtype, from data or, given integers, zeros of that shape."""
@@ -83,10 +87,15 @@ class Conversions:
 
     def to(self: Tensor, *targets: Any, dtype: Any = None, device: Device = None, non_blocking: bool = False) -> Tensor:
         """Convert to a dtype, or to that of another tensor. A device must be the CPU."""
-        dtype = dtypes.dtype_among([*targets, dtype, device])
-        if dtype is None or as_dtype(dtype) == self.dtype:
+        wanted = dtypes.dtype_among([*targets, dtype, device])
+        if wanted is None:
             return self
-        return (ops.cast if dtype.kind == "f" else ops.truncate)(self, as_dtype(dtype))
+        wanted = as_dtype(wanted)
+        if wanted == self.dtype:
+            return self
+        if wanted.kind == "f":
+            return ops.cast(self, wanted)
+        return ops.truncate(self, wanted)
 
     def cpu(self: SameTensor) -> SameTensor:
         """This tensor, which is on the CPU already."""
@@ -116,7 +125,9 @@ class Conversions:
 
     def type(self: Tensor, dtype: Any = None) -> Any:
         """Convert to a dtype, or to that of `mg.LongTensor` and the like. With none, the type's name in PyTorch."""
-        return dtypes.TYPE_NAMES[self.dtype] if dtype is None else self.to(dtype)
+        if dtype is None:
+            return dtypes.TYPE_NAMES[self.dtype]
+        return self.to(dtype)
 
     def float(self: Tensor) -> Tensor:
         """Convert to float32."""

@@ -90,19 +90,22 @@ class Elementwise:
 
     def round(self: Tensor) -> Tensor:
         """Round to the nearest integer, and halves to the even one. Its derivative is 0."""
-        return self._flat(ops.round_(self))
+        return self._with_zero_gradient(ops.round_(self))
 
     def floor(self: Tensor) -> Tensor:
         """Round down to an integer. Its derivative is 0."""
-        return self._flat(ops.floor(self))
+        return self._with_zero_gradient(ops.floor(self))
 
     def sign(self: Tensor) -> Tensor:
         """−1, 0 or 1 for each element that is negative, zero or positive."""
-        return self._flat((self > 0).type_as(self) - (self < 0).type_as(self))
+        positive = (self > 0).type_as(self)
+        negative = (self < 0).type_as(self)
+        return self._with_zero_gradient(positive - negative)
 
-    def _flat(self: Tensor, steps: Tensor) -> Tensor:
-        """The values of a step function, joined to this tensor so that it gets a gradient of 0."""
-        return where(to_tensor(False), self, steps)
+    def _with_zero_gradient(self: Tensor, steps: Tensor) -> Tensor:
+        """The values of a step function, connected to this tensor so that this tensor gets a gradient of 0."""
+        never = to_tensor(False)
+        return where(never, self, steps)
 
     def maximum(self: Tensor, other: Operand) -> Tensor:
         """The larger of two operands, elementwise. A tie splits the gradient evenly."""
@@ -128,18 +131,24 @@ class Elementwise:
 
     def tril(self: Tensor, diagonal: int = 0) -> Tensor:
         """The lower triangle of each matrix, up to the given diagonal, and zeros above it."""
-        return self.masked_fill(wrap(~np.tri(self.size(-2), self.size(-1), diagonal, np.bool_)), 0)
+        lower = np.tri(self.size(-2), self.size(-1), diagonal, np.bool_)
+        return self.masked_fill(wrap(~lower), 0)
 
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         """The upper triangle of each matrix, from the given diagonal, and zeros below it."""
-        return self.masked_fill(wrap(np.tri(self.size(-2), self.size(-1), diagonal - 1, np.bool_)), 0)
+        below = np.tri(self.size(-2), self.size(-1), diagonal - 1, np.bool_)
+        return self.masked_fill(wrap(below), 0)
 
     def clamp(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Limit each element to [min, max]. Elements outside that range get no gradient."""
         if min is None and max is None:
             raise RuntimeError("clamp needs min, max or both")
-        result = self if min is None else ops.clamp_min(*paired(self, min))
-        return result if max is None else ops.clamp_max(*paired(result, max))
+        result = self
+        if min is not None:
+            result = ops.clamp_min(*paired(result, min))
+        if max is not None:
+            result = ops.clamp_max(*paired(result, max))
+        return result
 
     def clip(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Another name for `clamp`: limit each element to [min, max]."""

@@ -25,8 +25,10 @@ class HookHandle(NamedTuple):
 
 
 def add_hook(hooks: dict[Any, Any], hook: Callable[..., Any]) -> HookHandle:
-    hooks[key := object()] = hook
-    return HookHandle(functools.partial(hooks.pop, key, None))
+    key = object()  # unique, so that one function can be registered twice
+    hooks[key] = hook
+    remove = functools.partial(hooks.pop, key, None)
+    return HookHandle(remove)
 
 
 class Gradients:
@@ -57,7 +59,8 @@ class Gradients:
             raise RuntimeError(f"only floating tensors can require grad, not {self.dtype}: use .float()")
         escape("changes requires_grad")
         self._node = None
-        self._requires_grad = self._own_info().keeps_grad = bool(requires_grad)
+        self._requires_grad = bool(requires_grad)
+        self._own_info().keeps_grad = bool(requires_grad)
         if self._view is not None:
             self._view._base = None
         return self
@@ -70,21 +73,27 @@ class Gradients:
     @property
     def grad_fn(self: Tensor) -> Op | None:
         """The op that made this tensor, if a gradient can pass through it."""
-        return self._node.op if self.requires_grad and self._node is not None else None
+        if self.requires_grad and self._node is not None:
+            return self._node.op
+        return None
 
     @property
     def grad(self: Tensor) -> Tensor | None:
         """∂loss/∂x, summed over calls of `backward()`, or None. Only leaves keep it, unless `retain_grad` is called."""
         escape("uses .grad")
-        variable = self._info
-        if views.is_intermediate(self) and not (variable and variable.keeps_grad):
+        info = self._info
+        keeps_grad = info is not None and info.keeps_grad
+        if not keeps_grad and views.is_intermediate(self):
             warnings.warn("only leaves keep their .grad: call .retain_grad() before backward()", stacklevel=2)
-        return None if variable is None else variable.grad
+        return None if info is None else info.grad
 
     @grad.setter
     def grad(self: Tensor, grad: Tensor | None) -> None:
-        if grad is not None and (require_tensor(grad).shape != self.shape or grad.dtype != self.dtype):
-            raise shape_error("grad", f"must be {self.dtype} of shape {self.shape}, not {grad.dtype} of {grad.shape}")
+        if grad is not None:
+            require_tensor(grad)
+            if grad.shape != self.shape or grad.dtype != self.dtype:
+                expected = f"{self.dtype} of shape {self.shape}"
+                raise shape_error("grad", f"must be {expected}, not {grad.dtype} of {grad.shape}")
         escape("uses .grad")
         self._own_info().grad = grad
 
@@ -106,15 +115,19 @@ class Gradients:
     def detach(self: Tensor) -> Tensor:
         """The same memory with no history: the value flows on, and the gradient stops here."""
         result: Tensor = views.detached(self)
-        if observer := current_scope().observer:
+        observer = current_scope().observer
+        if observer:
             observer.cut(result, self)
         return result
 
     def detach_(self: SameTensor) -> SameTensor:
         """Drop this tensor's history in place, as truncated BPTT does to the state between chunks."""
         escape("calls detach_()")
-        cut = self.detach()
-        self._node, self._requires_grad, self._info, self._view = None, False, cut._info, cut._view
+        detached = self.detach()
+        self._node = None
+        self._requires_grad = False
+        self._info = detached._info
+        self._view = detached._view
         return self
 
     @property
@@ -125,7 +138,8 @@ class Gradients:
     @data.setter
     def data(self: Tensor, data: Tensor) -> None:
         source = require_tensor(data).detach()
-        if not self.is_leaf and (source.shape, source.dtype) != (self.shape, self.dtype):
+        is_alike = source.shape == self.shape and source.dtype == self.dtype
+        if not self.is_leaf and not is_alike:
             raise shape_error("data", f"an intermediate must stay {self.dtype} of shape {self.shape}")
         if self._requires_grad and not source.is_floating_point():
             raise RuntimeError(f"a tensor that requires grad must stay floating, not {source.dtype}")
@@ -136,7 +150,8 @@ class Gradients:
 
     def _alias(self: Tensor) -> Tensor:
         """Another tensor for the same node. A write to either leaves the other alone."""
-        escape("runs a loop of its own")  # whose state must not keep a node that only stands in during a trace
+        # The caller keeps the alias. While scan traces a step, the node is a placeholder that must not be kept.
+        escape("runs a loop of its own")
         alias: Tensor = wrap(self._freeze(), self._current_node())
         alias._info = self._info
         return alias

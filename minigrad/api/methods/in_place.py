@@ -115,8 +115,9 @@ class InPlace:
         return self._update(self.index_fill(dim, index, value))
 
     def __imatmul__(self: Tensor, other: Tensor | Array) -> Tensor:
-        """As in PyTorch this makes a new tensor, which would silently drop an update of a weight."""
-        if not current_scope().grad_enabled and self._requires_grad and not views.is_intermediate(self):
+        """`a @= b` makes a new tensor, as in PyTorch. It refuses to update a weight, which would stay unchanged."""
+        is_weight = self._requires_grad and not views.is_intermediate(self)
+        if is_weight and not current_scope().grad_enabled:
             raise RuntimeError("@= is not in place: write w.copy_(w @ m) to update a weight, or h = h @ m")
         return self @ other
 

@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -36,18 +35,24 @@ class Parts:
         basic, axes, indices = parse_key(key, self.shape)
         if not indices:
             return record_view(ops.index, self, basic)
-        whole = all(item is ... or item == slice(None) for item in basic)
-        return record_take(self if whole else record_view(ops.index, self, basic), axes, *indices)
+        selects_everything = all(item is ... or item == slice(None) for item in basic)
+        source = self if selects_everything else record_view(ops.index, self, basic)
+        return record_take(source, axes, *indices)
 
     def __setitem__(self: Tensor, key: Any, value: Operand | Sequence[Any]) -> None:
         """`x[key] = value`, in place. The gradient of the overwritten elements goes to `value`."""
         basic, axes, indices = parse_key(key, self.shape)
         target = record_view(ops.index, self, basic)
         source = to_tensor(value, self.dtype)
-        where_to = ops.array_key(axes, tuple(index._read() for index in indices)) if indices else ...
-        while source.ndim > target._array[where_to].ndim and source.shape[0] == 1:
+        place: Any = ...
+        if indices:
+            arrays = tuple(index._read() for index in indices)
+            place = ops.array_key(axes, arrays)
+
+        # As in PyTorch, the value may have extra leading axes of size 1.
+        while source.ndim > target._array[place].ndim and source.shape[0] == 1:
             source = source.squeeze(0)
-        views.write(target, where_to, source)
+        views.write(target, place, source)
 
     def __iter__(self: Tensor) -> Iterator[Tensor]:
         """`for row in x`: views along the first axis, such as the time steps of a sequence."""
@@ -55,48 +60,68 @@ class Parts:
 
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         """The slices along `dim`, as a tuple of views without that axis. It undoes `stack`."""
-        before = (slice(None),) * axis_of(dim, self.ndim)
-        return tuple([record_view(ops.index, self, (*before, i, ...)) for i in range(self.size(dim))])
+        before = self._axes_before(dim)
+        keys = [(*before, index, ...) for index in range(self.size(dim))]
+        return self._pieces(keys)
 
     def select(self: Tensor, dim: int, index: int) -> Tensor:
         """The slice at `index` along `dim`, as a view without that axis."""
-        return self[(*(slice(None),) * axis_of(dim, self.ndim), index)]
+        before = self._axes_before(dim)
+        return self[(*before, index)]
 
     def narrow(self: Tensor, dim: int, start: int, length: int) -> Tensor:
         """A view of `length` positions along `dim`, from `start`."""
-        first = start + self.size(dim) if start < 0 else start
-        if not 0 <= first <= first + length <= self.size(dim):
+        size = self.size(dim)
+        first = start + size if start < 0 else start
+        stop = first + length
+        if not 0 <= first <= stop <= size:
             raise shape_error("narrow", f"cannot take {length} from {start} along dim {dim} of shape {self.shape}")
-        return self[(*(slice(None),) * axis_of(dim, self.ndim), slice(first, first + length))]
+        before = self._axes_before(dim)
+        return self[(*before, slice(first, stop))]
 
     def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         """Pieces of the given size, or sizes."""
-        sizes = tuple(split_size) if isinstance(split_size, Sequence) else operator.index(split_size)
-        return self._pieces(indexing.split_keys(self.shape, sizes, dim))
+        if isinstance(split_size, Sequence):
+            keys = indexing.split_keys(self.shape, tuple(split_size), dim)
+        else:
+            keys = indexing.split_keys(self.shape, operator.index(split_size), dim)
+        return self._pieces(keys)
 
     def chunk(self: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         """Up to `chunks` pieces of equal size; the last may be smaller."""
         return self._pieces(indexing.chunk_keys(self._array.shape, chunks, dim))
 
     def _pieces(self: Tensor, keys: Sequence[Key]) -> tuple[Tensor, ...]:
-        return tuple(map(functools.partial(record_view, ops.index, self), keys))
+        pieces = []
+        for key in keys:
+            pieces.append(record_view(ops.index, self, key))
+        return tuple(pieces)
+
+    def _axes_before(self: Tensor, dim: int) -> Key:
+        """The start of a key: a `:` for each axis before `dim`."""
+        return (slice(None),) * axis_of(dim, self.ndim)
 
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """For dim = 1: result[i, j] = self[i, index[i, j]]."""
-        if not self.shape:
-            return self.reshape(1).gather(dim, index.reshape(-1)).reshape(index.shape)
-        grid = grid_around("gather", self.shape, axis_of(dim, self.ndim), require_tensor(index))
+        if self.ndim == 0:
+            gathered = self.reshape(1).gather(dim, index.reshape(-1))
+            return gathered.reshape(index.shape)
+        axis = axis_of(dim, self.ndim)
+        grid = grid_around("gather", self.shape, axis, require_tensor(index))
         return record_take(self, tuple(range(self.ndim)), *grid)
 
     def index_select(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """A copy of the slices along `dim` at the positions in `index`."""
-        (positions,) = grid_around("index_select", (self.size(dim),), 0, require_tensor(index).reshape(-1))
-        return record_take(self, (axis_of(dim, self.ndim),), positions)
+        size = self.size(dim)
+        positions = require_tensor(index).reshape(-1)
+        indexing.check_positions("index_select", positions, size)
+        axis = axis_of(dim, self.ndim)
+        return record_take(self, (axis,), positions)
 
     def masked_select(self: Tensor, mask: Tensor) -> Tensor:
         """A vector of the elements where the boolean `mask`, which is broadcast, is true."""
-        chosen = where(mask, self, self)
-        return chosen[mask.expand_as(chosen)]
+        broadcast = where(mask, self, self)  # also checks that the mask is boolean
+        return broadcast[mask.expand_as(broadcast)]
 
     def nonzero(self: Tensor, *, as_tuple: bool = False) -> Any:
         """The positions of the nonzero elements, a row for each. With `as_tuple`, a vector for each axis."""
@@ -112,14 +137,20 @@ class Parts:
     def diag(self: Tensor) -> Tensor:
         """A matrix's diagonal or, of a vector, the matrix with that diagonal."""
         if self.ndim == 1:
-            return self.expand(len(self), -1).tril().triu()
-        return self.gather(1, wrap(np.arange(min(self.shape))[:, None])).squeeze(1)
+            rows = self.expand(len(self), -1)
+            return rows.tril().triu()
+        columns = np.arange(min(self.shape))[:, None]
+        return self.gather(1, wrap(columns)).squeeze(1)
 
     def scatter_(
         self: SameTensor, dim: int, index: Tensor, src: Tensor | float | None = None, *, value: Any = None
     ) -> SameTensor:
         """For dim = 1: self[i, index[i, j]] = src[i, j], or the one number `value`."""
+        axis = axis_of(dim, self.ndim)
+        grid = grid_around("scatter_", self.shape, axis, require_tensor(index))
         source: Any = value if src is None else src
-        grid = grid_around("scatter_", self.shape, axis_of(dim, self.ndim), require_tensor(index))
-        self[tuple(grid)] = src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) and src.shape else source
+        if isinstance(source, Tensor) and source.ndim > 0:
+            corner = tuple(slice(size) for size in index.shape)  # `src` may be larger than `index`
+            source = source[corner]
+        self[tuple(grid)] = source
         return self

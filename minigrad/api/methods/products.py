@@ -53,10 +53,15 @@ class Products:
 
     def outer(self: Tensor, vec2: Tensor) -> Tensor:
         """The outer product of two vectors: result[i, j] = aᵢ bⱼ."""
-        return self.view(len(self), 1) * require_tensor(vec2).view(len(vec2))
+        column = self.view(len(self), 1)
+        row = require_tensor(vec2).view(len(vec2))
+        return column * row
 
     def _product(self: Tensor, name: str, ndim: int, other: Tensor) -> Tensor:
-        if not self.ndim == require_tensor(other).ndim == ndim or self.shape[:-2] != other.shape[:-2]:
+        require_tensor(other)
+        have_right_ndim = self.ndim == ndim and other.ndim == ndim
+        have_same_batch = self.shape[:-2] == other.shape[:-2]
+        if not have_right_ndim or not have_same_batch:
             raise shape_error(name, f"needs two {ndim}-d tensors of one batch size, not {self.shape} and {other.shape}")
         return self @ other
 
@@ -93,5 +98,10 @@ def _product_with_vector(a: Tensor, b: Tensor) -> Tensor:
         raise shape_error("matmul", f"needs vectors or matrices, not {a.shape} and {b.shape}: use * for a number")
     if a.ndim <= 2 and b.ndim <= 2:
         return ops.matmul(a, b)
-    product = ops.matmul(a[None], b) if a.ndim == 1 else ops.matmul(a, b[:, None])
-    return ops.reshape(product, (*b.shape[:-2], b.shape[-1]) if a.ndim == 1 else a.shape[:-1])
+    if a.ndim == 1:
+        product = ops.matmul(a[None], b)
+        shape = (*b.shape[:-2], b.shape[-1])
+    else:
+        product = ops.matmul(a, b[:, None])
+        shape = a.shape[:-1]
+    return ops.reshape(product, shape)

@@ -22,14 +22,19 @@ class Reductions:
     __slots__ = ()
 
     def _reduce(self: Tensor, op: Op, dim: Dims, keepdim: bool) -> Tensor:
-        axes = axes_of(dim, self.ndim)
+        """Run a reduction op. It leaves the reduced axes with size 1, so remove them unless `keepdim` is set."""
+        shape = self._array.shape
+        axes = axes_of(dim, len(shape))
         result = op(self, axes)
         if keepdim or not axes:
             return result
-        return ops.reshape(result, tuple([n for axis, n in enumerate(self.shape) if axis not in axes]))
+        kept = [size for axis, size in enumerate(shape) if axis not in axes]
+        return ops.reshape(result, tuple(kept))
 
     def _count(self: Tensor, dim: Dims) -> int:
-        return math.prod(self.shape[axis] for axis in axes_of(dim, self.ndim))
+        """The number of elements that go into each result."""
+        axes = axes_of(dim, self.ndim)
+        return math.prod(self.shape[axis] for axis in axes)
 
     @also_by_axis
     def sum(self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
@@ -52,15 +57,30 @@ class Reductions:
 
     def prod(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """Πx along `dim`, or of all elements."""
-        x, axis = (self.reshape(-1), 0) if dim is None or not self.shape else (self, dim)
-        last = x.cumprod(axis).narrow(axis, -1, 1) if x.size(axis) else x.sum(axis, keepdim=True) + 1
-        return last if keepdim and self.shape else last.squeeze(axis)
+        x = self
+        if dim is None or self.ndim == 0:
+            x = self.reshape(-1)
+            dim = 0
+        if x.size(dim) == 0:
+            # The sum of no elements is 0, and their product is 1.
+            product = x.sum(dim, keepdim=True) + 1
+        else:
+            running = x.cumprod(dim)
+            product = running.narrow(dim, -1, 1)
+        if keepdim and self.ndim > 0:
+            return product
+        return product.squeeze(dim)
 
     def _running(self: Tensor, op: Op, dim: int) -> Tensor:
-        """A prefix scan in log₂ n rounds, each of which doubles how far back an element reaches."""
-        x, reach = self._summable().transpose(0, dim).clone(), 1
-        while x.shape and reach < len(x):
-            x, reach = ops.concat(0, x[:reach], op(x[reach:], x[:-reach])), 2 * reach
+        """A parallel prefix sum, or product, in log₂ n rounds. Each round doubles the number of terms in an element."""
+        x = self._summable().transpose(0, dim).clone()
+        length = len(x) if x.ndim > 0 else 1
+        offset = 1
+        while offset < length:
+            finished = x[:offset]
+            combined = op(x[offset:], x[:-offset])
+            x = ops.concat(0, finished, combined)
+            offset *= 2
         return x.transpose(0, dim)
 
     @also_by_axis
@@ -69,7 +89,9 @@ class Reductions:
         x = self.to(dtype)
         if not x.is_floating_point():
             raise RuntimeError(f"mean needs a floating tensor, not {x.dtype}: use .float().mean()")
-        return (widened(x).sum(dim, keepdim) / x._count(dim)).to(x.dtype)
+        total = widened(x).sum(dim, keepdim)
+        mean = total / x._count(dim)
+        return mean.to(x.dtype)
 
     @also_by_axis
     def var(
@@ -79,22 +101,28 @@ class Reductions:
         if isinstance(dim, bool):  # PyTorch's `var(unbiased)`
             return self.var(None, dim, keepdim)
         squares = self._deviations(dim).square().sum(dim, keepdim)
-        return (squares / self._degrees_of_freedom(dim, unbiased, correction)).to(self.dtype)
+        variance = squares / self._degrees_of_freedom(dim, unbiased, correction)
+        return variance.to(self.dtype)
 
     @also_by_axis
     def std(
         self: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
     ) -> Tensor:
         """The standard deviation: the square root of `var`, with the same arguments."""
-        if isinstance(dim, bool):
+        if isinstance(dim, bool):  # PyTorch's `std(unbiased)`
             return self.std(None, dim, keepdim)
         deviations = self._deviations(dim)
-        # In units of a typical deviation, the squares neither overflow nor vanish.
+
+        # Divide by the mean absolute deviation first, so that the squares neither overflow nor underflow.
         typical = deviations.abs().mean(dim, keepdim=True)
-        unit = where(typical == 0, 1, typical)
-        squares = (deviations / unit).square().sum(dim, keepdim=True)
-        result = unit * _root(squares / self._degrees_of_freedom(dim, unbiased, correction), 2)
-        return (result if keepdim else result.squeeze(axes_of(dim, self.ndim))).to(self.dtype)
+        scale = where(typical == 0, 1, typical)
+        squares = (deviations / scale).square().sum(dim, keepdim=True)
+        variance = squares / self._degrees_of_freedom(dim, unbiased, correction)
+        result = scale * _root(variance, 2)
+
+        if not keepdim:
+            result = result.squeeze(axes_of(dim, self.ndim))
+        return result.to(self.dtype)
 
     def _deviations(self: Tensor, dim: Dims) -> Tensor:
         """x − mean. The second subtraction removes the rounding error of the first mean."""
@@ -103,19 +131,25 @@ class Reductions:
         return rough - rough.mean(dim, keepdim=True)
 
     def _degrees_of_freedom(self: Tensor, dim: Dims, unbiased: bool, correction: float | None) -> float:
-        return max(0, self._count(dim) - (unbiased if correction is None else correction))
+        if correction is None:
+            correction = int(unbiased)
+        return max(0, self._count(dim) - correction)
 
     def norm(self: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """(Σ|x|ᵖ)^(1/p). Its gradient at zero is zero."""
-        p = 2 if p == "fro" else p
+        if p == "fro":
+            p = 2
         if isinstance(p, str) or p <= 0:
             raise ValueError(f"norm supports p > 0, inf and 'fro', not {p!r}")
         if p == math.inf:
             return self.abs().amax(dim, keepdim)
-        x = widened(self) if p == 2 else widened(self).abs()
+        x = widened(self)
+        if p != 2:
+            x = x.abs()
         if p < 1:
-            x = where(x == 0, 0, x)  # where the slope of xᵖ is infinite
-        return _root(x.pow(p).sum(dim, keepdim), p).to(floating(self).dtype)
+            x = where(x == 0, 0, x)  # stops the gradient at 0, where the slope of xᵖ is infinite
+        total = x.pow(p).sum(dim, keepdim)
+        return _root(total, p).to(floating(self).dtype)
 
     @also_by_axis
     def amax(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -127,20 +161,23 @@ class Reductions:
         """The smallest values over the axes `dim`, or over all, without indices. Ties share the gradient."""
         if self.dtype.kind == "f":
             return -(-self).amax(dim, keepdim)
+        # For integers and booleans, `~` reverses the order. Unlike `-`, it cannot overflow.
         return ~(~self).amax(dim, keepdim)
 
     @also_by_axis
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether some element is nonzero, over the axes `dim` or over all."""
-        return self._truth((self != 0).sum(dim, keepdim) > 0)
+        nonzeros = (self != 0).sum(dim, keepdim)
+        return self._truth(nonzeros > 0)
 
     @also_by_axis
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether every element is nonzero, over the axes `dim` or over all."""
-        return self._truth((self == 0).sum(dim, keepdim) == 0)
+        zeros = (self == 0).sum(dim, keepdim)
+        return self._truth(zeros == 0)
 
     def _truth(self: Tensor, answer: Tensor) -> Tensor:
-        """As in PyTorch, whose masks were once uint8, such a tensor gets its answer in that type."""
+        """As in PyTorch, `any` and `all` of a uint8 tensor give uint8, and not booleans."""
         return answer.byte() if self.dtype == dtypes.uint8 else answer
 
     def logsumexp(self: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
@@ -149,7 +186,9 @@ class Reductions:
 
     def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """Log-probabilities from logits: x − log Σeˣ along `dim`, without overflow."""
-        return ops.log_softmax(floating(self if dtype is None else self.to(dtype)), axes_of((dim,), self.ndim))
+        x = self if dtype is None else self.to(dtype)
+        axes = axes_of((dim,), self.ndim)
+        return ops.log_softmax(floating(x), axes)
 
     @also_by_axis
     def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -163,4 +202,5 @@ def _root(x: Tensor, p: float) -> Tensor:
         return x
     is_zero = x == 0
     safe = where(is_zero, 1, x)
-    return where(is_zero, 0, safe.sqrt() if p == 2 else safe ** (1 / p))
+    root = safe.sqrt() if p == 2 else safe ** (1 / p)
+    return where(is_zero, 0, root)

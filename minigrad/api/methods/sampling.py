@@ -14,6 +14,7 @@ from minigrad.api.operands import (
     to_tensor,
 )
 from minigrad.api.random import Generator
+from minigrad.engine import Array
 from minigrad.engine.recording import wrap
 
 
@@ -22,23 +23,38 @@ class Sampling:
 
     def bernoulli(self: Tensor, *, generator: Generator | None = None) -> Tensor:
         """Draw 1 with the probability that each element gives, and otherwise 0."""
-        p, node = self._freeze(), self._current_node()
-        if not ((p >= 0) & (p <= 1)).all():
+        p = self._freeze()
+        node = self._current_node()
+        is_probability = (p >= 0) & (p <= 1)
+        if not is_probability.all():
             raise RuntimeError("bernoulli needs probabilities from 0 to 1: apply sigmoid to logits")
-        return self._flat(wrap(random.draw(lambda source: source.random(p.shape) < p, p.dtype, generator, node)))
+
+        def sample(stream: np.random.Generator) -> Array:
+            return stream.random(p.shape) < p
+
+        drawn = random.draw(sample, p.dtype, generator, node)
+        return self._with_zero_gradient(wrap(drawn))
 
     def multinomial(
         self: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
     ) -> Tensor:
         """Draw indices in proportion to the weights in a vector, or in each row of a matrix."""
         weights = self._read().astype(np.float64)
-        if self.ndim not in (1, 2) or not np.isfinite(weights).all() or (weights < 0).any():
+        is_weight = np.isfinite(weights) & (weights >= 0)
+        if self.ndim not in (1, 2) or not is_weight.all():
             raise RuntimeError("multinomial needs a vector or matrix of finite weights >= 0: apply softmax to logits")
-        if num_samples < 1 or ((weights > 0).sum(-1) < (1 if replacement else num_samples)).any():
+        needed = 1 if replacement else num_samples
+        available = (weights > 0).sum(-1)
+        if num_samples < 1 or (available < needed).any():
             raise RuntimeError(f"multinomial cannot draw {num_samples} from these weights: too few are above zero")
-        choice = random.generator(generator).choice
-        rows = [choice(len(row), num_samples, replacement, row / row.sum()) for row in np.atleast_2d(weights)]
-        return wrap(np.array(rows, np.int64).reshape(*self.shape[:-1], num_samples))
+
+        stream = random.generator(generator)
+        samples = []
+        for row in np.atleast_2d(weights):
+            probabilities = row / row.sum()
+            samples.append(stream.choice(len(row), num_samples, replacement, probabilities))
+        shape = (*self.shape[:-1], num_samples)
+        return wrap(np.array(samples, np.int64).reshape(shape))
 
     def uniform_(self: SameTensor, a: float = 0, b: float = 1, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with random numbers, uniform between a and b."""
@@ -50,7 +66,8 @@ class Sampling:
 
     def bernoulli_(self: SameTensor, p: Operand = 0.5, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with 1 at probability p, and otherwise 0, as for a dropout mask."""
-        return self.copy_(to_tensor(p).detach().expand(self.shape).bernoulli(generator=generator))
+        probabilities = to_tensor(p).detach().expand(self.shape)
+        return self.copy_(probabilities.bernoulli(generator=generator))
 
     def random_(self: SameTensor, low: int, to: int | None = None, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with integers from `low` up to `to`, which is left out; given one number, from 0."""

@@ -30,9 +30,12 @@ class Sorting:
     @also_by_axis
     def max(self: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
         """The largest element; with a dim, values and indices along it; with a tensor, `maximum`."""
-        if dim is None or isinstance(dim, Tensor):
-            return self.amax() if dim is None else self.maximum(dim)
-        return self._select(self.argmax(dim, keepdim=True), dim, keepdim)
+        if dim is None:
+            return self.amax()
+        if isinstance(dim, Tensor):
+            return self.maximum(dim)
+        indices = self.argmax(dim, keepdim=True)
+        return self._select(indices, dim, keepdim)
 
     @overload
     def min(self: Tensor, dim: Tensor | None = None) -> Tensor: ...
@@ -41,9 +44,12 @@ class Sorting:
     @also_by_axis
     def min(self: Tensor, dim: int | Tensor | None = None, keepdim: bool = False) -> Tensor | Selected:
         """The smallest element; with a dim, values and indices along it; with a tensor, `minimum`."""
-        if dim is None or isinstance(dim, Tensor):
-            return self.amin() if dim is None else self.minimum(dim)
-        return self._select(self.argmin(dim, keepdim=True), dim, keepdim)
+        if dim is None:
+            return self.amin()
+        if isinstance(dim, Tensor):
+            return self.minimum(dim)
+        indices = self.argmin(dim, keepdim=True)
+        return self._select(indices, dim, keepdim)
 
     def _select(self: Tensor, indices: Tensor, dim: int, keepdim: bool = True) -> Selected:
         values = self.gather(dim, indices)
@@ -63,10 +69,12 @@ class Sorting:
         return self._arg(dim, keepdim, largest=False)
 
     def _arg(self: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
-        if dim is None or not self.shape:
-            return ops.argmax(self.reshape(-1), 0, largest).reshape((1,) * (self.ndim if keepdim else 0))
-        result = ops.argmax(self, axis_of(dim, self.ndim), largest)
-        return result if keepdim else result.squeeze(dim)
+        if dim is None or self.ndim == 0:
+            index = ops.argmax(self.reshape(-1), 0, largest)
+            shape = (1,) * self.ndim if keepdim else ()
+            return index.reshape(shape)
+        indices = ops.argmax(self, axis_of(dim, self.ndim), largest)
+        return indices if keepdim else indices.squeeze(dim)
 
     def argsort(self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
         """The indices that would sort the tensor along `dim`."""
@@ -79,8 +87,11 @@ class Sorting:
         return self._select(self.argsort(dim, descending), dim)
 
     def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selected:
-        """The k largest along `dim`. They come sorted, which `sorted=False` also permits."""
-        if not 0 <= k <= (self.size(dim) if self.shape else 1):
+        """The k largest along `dim`. They are always sorted, even with `sorted=False`."""
+        available = self.size(dim) if self.ndim > 0 else 1
+        if not 0 <= k <= available:
             raise shape_error("topk", f"cannot take {k} along dim {dim} of shape {self.shape}")
         order = self.argsort(dim, descending=largest)
-        return self._select(order.narrow(dim, 0, k) if self.shape else order, dim)
+        if self.ndim > 0:
+            order = order.narrow(dim, 0, k)
+        return self._select(order, dim)

@@ -48,7 +48,8 @@ class Values:
     def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
         """`np.asarray(x)`: the same memory, as `numpy()` gives it. `np.array(x)` is a copy."""
         self._refuse_to_lose_gradient()
-        return np.array(self._read() if copy else self.numpy(), dtype, copy=copy)
+        array = self._read() if copy else self.numpy()
+        return np.array(array, dtype, copy=copy)
 
     def __bool__(self: Tensor) -> bool:
         """`bool(x)`: whether the only element is nonzero."""
@@ -70,12 +71,16 @@ class Values:
 
     def __format__(self: Tensor, spec: str) -> str:
         """`f"{x:.3f}"` formats the only element."""
-        return format(self.item(), spec) if spec or not self.shape else repr(self)
+        if spec or self.ndim == 0:
+            return format(self.item(), spec)
+        return repr(self)
 
     def __repr__(self: Tensor) -> str:
         """The elements to four decimals, with the dtype if unusual, the op that made them and the name."""
-        parts = [np.array2string(self._read(), separator=", ", prefix="tensor(", **PRINT_OPTIONS)]
-        if self.dtype not in (get_default_dtype(), dtypes.int64, dtypes.bool_):
+        elements = np.array2string(self._read(), separator=", ", prefix="tensor(", **PRINT_OPTIONS)
+        parts = [elements]
+        usual_dtypes = (get_default_dtype(), dtypes.int64, dtypes.bool_)
+        if self.dtype not in usual_dtypes:
             parts.append(f"dtype={self.dtype}")
         if self._requires_grad:
             parts.append(f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True")
@@ -88,13 +93,21 @@ class Values:
         escape("copies a tensor")
         if not self.is_leaf:
             raise RuntimeError("a tensor with a history cannot be copied or pickled: use .detach() or .clone()")
-        return self._freeze(), self._requires_grad, self.name, self.grad, bool(self._info and self._info.is_parameter)
+        is_parameter = self._info is not None and self._info.is_parameter
+        return self._freeze(), self._requires_grad, self.name, self.grad, is_parameter
 
     def __setstate__(self: Tensor, state: tuple[Any, ...]) -> None:
         """Restore a copy or a pickle, as a leaf."""
         escape("copies a tensor")
-        self._node = self._info = self._view = None
-        self._array = state[0]
-        variable = self._own_info()
-        _, self._requires_grad, variable.name, variable.grad, variable.is_parameter = state
-        variable.keeps_grad = self._requires_grad
+        array, requires_grad, name, grad, is_parameter = state
+        self._array = array
+        self._requires_grad = requires_grad
+        self._node = None
+        self._info = None
+        self._view = None
+
+        info = self._own_info()
+        info.name = name
+        info.grad = grad
+        info.is_parameter = is_parameter
+        info.keeps_grad = requires_grad
