@@ -1,6 +1,7 @@
 """Find the first op that makes a NaN or an infinity."""
 
 import linecache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -37,24 +38,37 @@ def _switched(scope: Scope, mode: bool) -> Scope:
 class _Detector(Observer):
     def computed(self, node: Node, operands: Any, value: Any) -> None:
         fault = _fault(value)
-        if fault == "NaN" and any(_fault(operand) == "NaN" for operand in operands):
+        if fault is None:
+            return
+        given = [_fault(operand) for operand in operands]
+        if fault == "NaN" and "NaN" in given:
             raise _anomaly(node, "was given NaN")
-        if fault == "NaN" or (fault and not any(map(_fault, operands))):
+        only_passes_inf_on = fault == "inf" and any(given)
+        if not only_passes_inf_on:
             raise _anomaly(node, f"made {fault}")
 
     def stepped_back(self, node: Node, grad: Any, shares: Shares) -> None:
-        if fault := _fault(grad):
+        fault = _fault(grad)
+        if fault:
             raise _anomaly(node, f"was given a gradient with {fault}, in the backward pass,")
         for _, share in shares:
-            if fault := _fault(dense(share)):
+            fault = _fault(dense(share))
+            if fault:
                 raise _anomaly(node, f"made {fault} in the backward pass")
 
 
 def _fault(value: Any) -> str | None:
+    """What is wrong with the value: "NaN", "inf" or None."""
     if isinstance(value, ops.Bundle):
-        return next(filter(None, map(_fault, value.values())), None)
-    value = value._read() if isinstance(value, Tensor) else value
-    if not isinstance(value, np.ndarray | np.floating | float) or np.isfinite(value).all():
+        for part in value.values():
+            fault = _fault(part)
+            if fault:
+                return fault
+        return None
+    if isinstance(value, Tensor):
+        value = value._read()
+    is_numeric = isinstance(value, np.ndarray | np.floating | float)
+    if not is_numeric or np.isfinite(value).all():
         return None
     return "NaN" if np.isnan(value).any() else "inf"
 
@@ -62,8 +76,17 @@ def _fault(value: Any) -> str | None:
 def _anomaly(node: Node, what: str) -> RuntimeError:
     assert node.op is not None
     message = f"detect_anomaly: {node.op.name} {what}{node.scope.describe()}"
-    if node.code is not None:
-        line = next((line for start, stop, line in node.code.co_lines() if start <= node.offset < stop), None) or 0
-        source = linecache.getline(node.code.co_filename, line).strip()
-        message += f'\n  File "{node.code.co_filename}", line {line}, in {node.code.co_name}\n    {source}'
+    code = node.code
+    if code is not None:
+        line = _line_at(code, node.offset)
+        source = linecache.getline(code.co_filename, line).strip()
+        message += f'\n  File "{code.co_filename}", line {line}, in {code.co_name}\n    {source}'
     return RuntimeError(message.rstrip(","))
+
+
+def _line_at(code: CodeType, offset: int) -> int:
+    """The source line of the instruction at this offset, or 0 if it has none."""
+    for start, stop, line in code.co_lines():
+        if start <= offset < stop:
+            return line or 0
+    return 0

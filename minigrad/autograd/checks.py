@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minigrad.api import Tensor, generator, leaf
+from minigrad.autograd.blame import Call as Call
+from minigrad.autograd.blame import Precision, blame
 from minigrad.autograd.functional import jacobians_of
 from minigrad.autograd.gradients import grad
-from minigrad.engine import PRIMITIVES, Array, Node, Observer, backpropagate, history, ops, scoped
+from minigrad.engine import Array, Shape, scoped
 
 Fn = Callable[..., Any]
-Call = Callable[[], list[Tensor]]
 Result = TypeVar("Result")
 
 # The Jacobians of a check are held in memory: 80 MB each at this many entries.
@@ -37,7 +38,12 @@ def gradcheck(
     >>> mg.gradcheck(cell, (x, cell.parameters()))
     True
     """
-    return _in_float64(func, inputs, lambda call, xs: _judge(call, xs, eps, atol, rtol, raise_exception, "gradient"))
+    precision = Precision(eps, atol, rtol)
+
+    def check(call: Call, checked: dict[str, Tensor]) -> bool:
+        return _judge(call, checked, precision, raise_exception, "gradient")
+
+    return _in_float64(func, inputs, check)
 
 
 def gradgradcheck(
@@ -51,8 +57,13 @@ def gradgradcheck(
     raise_exception: bool = True,
 ) -> bool:
     """`gradcheck` for second derivatives: check the gradient of `func`'s gradient."""
-    settings: Any = eps, atol, rtol, raise_exception, "second derivative"
-    return _in_float64(func, inputs, lambda call, xs: _judge(*_gradient_of(call, xs, grad_outputs), *settings))
+    precision = Precision(eps, atol, rtol)
+
+    def check(call: Call, checked: dict[str, Tensor]) -> bool:
+        gradient, with_seeds = _gradient_of(call, checked, grad_outputs)
+        return _judge(gradient, with_seeds, precision, raise_exception, "second derivative")
+
+    return _in_float64(func, inputs, check)
 
 
 def _in_float64(func: Fn, inputs: Any, check: Callable[[Call, dict[str, Tensor]], Result]) -> Result:
@@ -74,150 +85,187 @@ def _in_float64(func: Fn, inputs: Any, check: Callable[[Call, dict[str, Tensor]]
 
 
 def _sort_inputs(func: Fn, inputs: Any) -> tuple[list[Any], dict[str, Tensor]]:
-    arguments, tensors = list[Any](), list[Tensor]()
-    for item in inputs if isinstance(inputs, tuple | list) else (inputs,):
+    """The arguments to call `func` with, and the tensors to check, by their labels."""
+    if not isinstance(inputs, tuple | list):
+        inputs = (inputs,)
+    arguments = []
+    tensors: list[Tensor] = []
+    for item in inputs:
+        is_module = not isinstance(item, Tensor) and hasattr(item, "parameters")
         if isinstance(item, Iterator):
             tensors += item
-        elif not isinstance(item, Tensor) and hasattr(item, "parameters"):
+        elif is_module:
             tensors += item.parameters()
         else:
             arguments.append(item)
             tensors += _flattened(item)
-    # `(x, *module.parameters())` lists them among the arguments, whether or not `func` wants them.
+
+    # `(x, *module.parameters())` lists the parameters among the arguments, even if `func` does not take them.
     while arguments and _is_spare(arguments[-1], len(arguments), func):
         arguments.pop()
-    numbered = enumerate(dict.fromkeys(tensors))
-    checked = {f"input {i}{f' ({x.name})' if x.name else ''}": x for i, x in numbered if x.requires_grad}
+    return arguments, _labelled(tensors)
+
+
+def _labelled(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+    """Each distinct tensor that requires grad, under the label that an error gives it."""
+    checked = {}
+    for position, x in enumerate(dict.fromkeys(tensors)):
+        if x.requires_grad:
+            name = f" ({x.name})" if x.name else ""
+            checked[f"input {position}{name}"] = x
     if not checked:
         raise ValueError("gradcheck has nothing to check: give at least one input requires_grad=True")
-    return arguments, checked
+    return checked
 
 
 def _is_spare(argument: Any, count: int, func: Fn) -> bool:
-    """Whether the last of `count` arguments is a parameter for which the function has no place without a default."""
+    """Whether the last of `count` arguments is a Parameter that `func` does not require."""
     if not isinstance(argument, Tensor) or not argument._own_info().is_parameter:
         return False
-    places = inspect.signature(getattr(func, "forward", func)).parameters.values()
-    required = sum(place.default is place.empty and place.kind < place.VAR_POSITIONAL for place in places)
-    return count > required and not any(place.kind is place.VAR_POSITIONAL for place in places)
+    signature = inspect.signature(getattr(func, "forward", func))
+    required = 0
+    for place in signature.parameters.values():
+        if place.kind is place.VAR_POSITIONAL:
+            return False
+        is_positional = place.kind in (place.POSITIONAL_ONLY, place.POSITIONAL_OR_KEYWORD)
+        if is_positional and place.default is place.empty:
+            required += 1
+    return count > required
 
 
 def _flattened(value: Any) -> list[Tensor]:
+    """The tensors in nested tuples and lists."""
+    if isinstance(value, Tensor):
+        return [value]
+    tensors = []
     if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in _flattened(item)]
-    return [value] if isinstance(value, Tensor) else []
+        for item in value:
+            tensors += _flattened(item)
+    return tensors
 
 
 def _gradient_of(call: Call, checked: dict[str, Tensor], given: Any) -> tuple[Call, dict[str, Tensor]]:
-    random = np.random.default_rng(0)
-    arrays = [random.normal(size=y.shape) for y in call()] if given is None else [g._read() for g in _flattened(given)]
+    """A call that computes the gradient of `call`, and the tensors to check it for: the inputs and the seeds."""
+    if given is None:
+        random = np.random.default_rng(0)
+        arrays = [random.normal(size=y.shape) for y in call()]
+    else:
+        arrays = [tensor._read() for tensor in _flattened(given)]
     seeds = [leaf(np.array(array, np.float64), requires_grad=True) for array in arrays]
+    inputs = list(checked.values())
 
     def gradient() -> list[Tensor]:
-        pairs = [(y, seed) for y, seed in zip(call(), seeds, strict=True) if y.requires_grad]
-        ys, vs = [y for y, _ in pairs], [seed for _, seed in pairs]
-        return list(grad(ys, list(checked.values()), vs, create_graph=True, materialize_grads=True))
+        outputs = []
+        their_seeds = []
+        for y, seed in zip(call(), seeds, strict=True):
+            if y.requires_grad:
+                outputs.append(y)
+                their_seeds.append(seed)
+        return list(grad(outputs, inputs, their_seeds, create_graph=True, materialize_grads=True))
 
-    return gradient, checked | {f"grad_output {position}": seed for position, seed in enumerate(seeds)}
+    with_seeds = dict(checked)
+    for position, seed in enumerate(seeds):
+        with_seeds[f"grad_output {position}"] = seed
+    return gradient, with_seeds
 
 
 def _compare(call: Call, checked: dict[str, Tensor], eps: float) -> Iterator[tuple[Array, Array]]:
-    """Each input's Jacobian by `backward` and by finite differences: (elements of all outputs, of the input)."""
-    outputs, inputs = call(), list(checked.values())
+    """Each input's Jacobian, by `backward` and by finite differences.
+
+    A Jacobian has a row for each element of all the outputs, and a column for each element of the input.
+    """
+    outputs = call()
+    inputs = list(checked.values())
     if not outputs:
         raise ValueError("gradcheck needs a function that returns at least one floating tensor")
-    rows, columns = sum(y.numel() for y in outputs), sum(x.numel() for x in inputs)
+    rows = sum(y.numel() for y in outputs)
+    columns = sum(x.numel() for x in inputs)
     if rows * columns > _MAX_ENTRIES:
         problem = f"gradcheck would compare {rows:,} by {columns:,} derivatives, and its limit is {_MAX_ENTRIES:,}"
         raise ValueError(f"{problem}: check a smaller model, or reduce the output to a loss")
+
     by_output = [jacobians_of(y, inputs, create_graph=False) for y in outputs]
-    for x, *blocks in zip(inputs, *by_output, strict=True):
-        analytic = np.concatenate([block._read().ravel() for block in blocks]).reshape(rows, x.numel())
+    for position, x in enumerate(inputs):
+        blocks = [jacobians[position] for jacobians in by_output]
+        analytic = _as_vector(blocks).reshape(rows, x.numel())
         slopes = [_slope(call, x, column, eps, -eps) for column in range(x.numel())]
-        yield analytic, np.reshape(slopes, (x.numel(), rows)).T
+        numeric = np.reshape(slopes, (x.numel(), rows)).T
+        yield analytic, numeric
+
+
+def _as_vector(tensors: Sequence[Tensor]) -> Array:
+    return np.concatenate([tensor._read().ravel() for tensor in tensors])
 
 
 def _slope(call: Call, x: Tensor, element: int, ahead: float, behind: float) -> Array:
-    """The slope of every output between two nudges of one element. Nudges grow with it, or rounding drowns them."""
+    """The slope of every output as one element of x moves from `behind` to `ahead`, relative to its value."""
     original = x._freeze()
-    scale = max(1.0, abs(original.flat[element]))
+    scale = max(1.0, abs(original.flat[element]))  # rounding would lose a small step from a large element
     values = []
-    for nudge in (ahead, behind):
-        nudged = original.copy()
-        nudged.flat[element] += nudge * scale
-        x._replace(nudged)
-        values.append(np.concatenate([y._read().ravel() for y in call()]))
+    for step in (ahead, behind):
+        moved = original.copy()
+        moved.flat[element] += step * scale
+        x._replace(moved)
+        values.append(_as_vector(call()))
     x._replace(original)
+
+    distance = (ahead - behind) * scale
     with np.errstate(all="ignore"):
-        slope: Array = (values[0] - values[1]) / ((ahead - behind) * scale)
+        slope: Array = (values[0] - values[1]) / distance
     return slope
 
 
-def _judge(
-    call: Call, checked: dict[str, Tensor], eps: float, atol: float, rtol: float, raise_exception: bool, what: str
-) -> bool:
-    for (label, x), (analytic, numeric) in zip(checked.items(), _compare(call, checked, eps), strict=True):
-        wrong = ~(np.isclose(analytic, numeric, rtol, atol) & np.isfinite(numeric))
-        if not wrong.any():
+def _judge(call: Call, checked: dict[str, Tensor], precision: Precision, raise_exception: bool, what: str) -> bool:
+    """True if every Jacobian agrees with finite differences. Otherwise False, or an error that explains one entry."""
+    jacobians = _compare(call, checked, precision.eps)
+    for label, (analytic, numeric) in zip(checked, jacobians, strict=True):
+        agrees = np.isclose(analytic, numeric, precision.rtol, precision.atol) & np.isfinite(numeric)
+        if agrees.all():
             continue
         if not raise_exception:
             return False
-        # A singular point spoils other entries too. It is where both sides fail.
-        severity = 1 * wrong + 2 * ~np.isfinite(numeric) + ~np.isfinite(analytic)
-        row, column = map(int, np.unravel_index(severity.argmax(), severity.shape))
-        places = [f"output {i}{list(at) if at else ''}" for i, y in enumerate(call()) for at in np.ndindex(y.shape)]
-        right, left = _slope(call, x, column, eps, 0)[row], _slope(call, x, column, 0, -eps)[row]
-        if not np.isfinite(numeric[row, column]):
-            cause = "The function is not finite near this point: choose other inputs."
-        elif not np.isclose(left, right, 0.1, 100 * atol):
-            slopes = f"slope {left:.6g} on the left, {right:.6g} on the right"
-            cause = f"The function has a kink here ({slopes}), so it has no derivative: move the input off it."
-        else:
-            cause = _blame(call, eps, atol, rtol)
-        index = tuple(map(int, np.unravel_index(column, x.shape)))
+
+        x = checked[label]
+        row, column = _worst_entry(agrees, analytic, numeric)
+        output = _output_labels(call())[row]
+        index = _index_in(x.shape, column)
         values = f"backward gives {analytic[row, column]:.6g}, finite differences {numeric[row, column]:.6g}"
-        raise GradcheckError(f"wrong {what} of {places[row]} for {label} at index {index}: {values}. {cause}")
+        if np.isfinite(numeric[row, column]):
+            cause = _kink(call, x, row, column, precision) or blame(call, precision)
+        else:
+            cause = "The function is not finite near this point: choose other inputs."
+        raise GradcheckError(f"wrong {what} of {output} for {label} at index {index}: {values}. {cause}")
     return True
 
 
-class _Operands(Observer, dict[Node, Sequence[Any]]):
-    def computed(self, node: Node, operands: Any, value: Any) -> None:
-        self[node] = operands
+def _worst_entry(agrees: Array, analytic: Array, numeric: Array) -> Shape:
+    """The entry to report. A singularity spoils other entries too, so prefer one where neither value is finite."""
+    severity = np.zeros(agrees.shape, int)
+    severity[~agrees] += 1
+    severity[~np.isfinite(analytic)] += 1
+    severity[~np.isfinite(numeric)] += 2
+    return _index_in(severity.shape, int(severity.argmax()))
 
 
-def _blame(call: Call, eps: float, atol: float, rtol: float) -> str:
-    """Check each op that ran on its own, at the values that it ran on."""
-    operands, suspects = _Operands(), []
-    with scoped(observer=operands):
-        outputs = call()
-    for node in history(y._current_node() for y in outputs):
-        if node.op is None or not node.requires_grad or node not in operands:
-            continue
-        if node.op.name not in PRIMITIVES:  # a Function cannot be run again on other values
-            suspects.append(node.op.name)
-        elif not _rules_hold(node, operands[node], eps, atol, rtol):
-            # Some ops hold a gradient back on purpose, and say so.
-            note = f" {node.op.forward.__doc__}" if node.op.name in ("embedding_padding", "overwrite") else ""
-            return f"The first op with a wrong derivative is {node.op.name}{node.scope.describe()}.{note}"
-    if suspects:
-        return f"Every built-in op is right here, so look at the backward of {' and '.join(dict.fromkeys(suspects))}."
-    return "Every recorded op is right here: a detach(), .data, .item(), no_grad or hook hides part of the function."
+def _index_in(shape: Shape, flat_index: int) -> Shape:
+    return tuple(map(int, np.unravel_index(flat_index, shape)))
 
 
-def _rules_hold(node: Node, arrays: Sequence[Any], eps: float, atol: float, rtol: float) -> bool:
-    """Compare one random direction through one op: seed · (f(x + εv) − f(x − εv)) / 2ε against gradient · v."""
-    assert node.op is not None
-    random = np.random.default_rng(0)
-    for position, parent in enumerate(node.inputs):
-        if not isinstance(parent, Node) or not parent.requires_grad or isinstance(arrays[position], ops.Bundle):
-            continue
-        x = np.asarray(arrays[position], np.float64)
-        direction, seed = random.normal(size=x.shape) * np.maximum(1, abs(x)), random.normal(size=node.shape)
-        nudged = [leaf(np.asarray(x + d), requires_grad=True) for d in (0, eps * direction, -eps * direction)]
-        y, ahead, behind = (node.op(*arrays[:position], near, *arrays[position + 1 :]) for near in nudged)
-        root = y._current_node()
-        gradient = backpropagate([(root, seed)]).get(history([root])[0], 0)
-        numeric = np.sum(seed * (ahead._read() - behind._read())) / (2 * eps)
-        if np.isfinite(numeric) and not np.isclose(np.sum(gradient * direction), numeric, rtol, atol):
-            return False
-    return True
+def _output_labels(outputs: Sequence[Tensor]) -> list[str]:
+    """A label for each row of a Jacobian, such as "output 0[1, 2]"."""
+    labels = []
+    for position, y in enumerate(outputs):
+        for index in np.ndindex(y.shape):
+            subscript = str(list(index)) if index else ""
+            labels.append(f"output {position}{subscript}")
+    return labels
+
+
+def _kink(call: Call, x: Tensor, row: int, column: int, precision: Precision) -> str | None:
+    """An explanation, if the slopes on the two sides of this point differ."""
+    right = _slope(call, x, column, precision.eps, 0)[row]
+    left = _slope(call, x, column, 0, -precision.eps)[row]
+    if np.isclose(left, right, rtol=0.1, atol=100 * precision.atol):
+        return None
+    slopes = f"slope {left:.6g} on the left, {right:.6g} on the right"
+    return f"The function has a kink here ({slopes}), so it has no derivative: move the input off it."

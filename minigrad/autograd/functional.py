@@ -19,23 +19,40 @@ def jacobian(func: Callable[..., Any], inputs: Tensor | Sequence[Tensor], create
     >>> mg.autograd.functional.jacobian(lambda x: x * x, mg.tensor([1.0, 2.0])).tolist()
     [[2.0, 0.0], [0.0, 4.0]]
     """
-    xs = [x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_() for x in as_tuple(inputs)]
+    xs = [_differentiable(x, create_graph) for x in as_tuple(inputs)]
     outputs = func(*xs)
-    blocks = [jacobians_of(y, xs, create_graph) for y in as_tuple(outputs)]
-    rows = tuple(row[0] if isinstance(inputs, Tensor) else row for row in blocks)
-    return rows[0] if isinstance(outputs, Tensor) else rows
+    rows = []
+    for y in as_tuple(outputs):
+        blocks = jacobians_of(y, xs, create_graph)
+        rows.append(blocks[0] if isinstance(inputs, Tensor) else blocks)
+    return rows[0] if isinstance(outputs, Tensor) else tuple(rows)
+
+
+def _differentiable(x: Tensor, create_graph: bool) -> Tensor:
+    """A new tensor of the same value that requires grad. With `create_graph`, it keeps the history of x."""
+    if create_graph and x.requires_grad:
+        return x.clone()
+    return x.detach().requires_grad_()
 
 
 def jacobians_of(y: Tensor, xs: Sequence[Tensor], create_graph: bool) -> tuple[Tensor, ...]:
     """∂y/∂x for each x."""
-    if not y.requires_grad or not y.numel():
+    if not y.requires_grad or y.numel() == 0:
         return tuple(x.new_zeros(y.shape + x.shape) for x in xs)
-    rows = []
+
+    # A backward pass from one element of y gives one row of every Jacobian.
+    passes = []
     for position in np.ndindex(y.shape):
         seed = np.zeros(y.shape, y.dtype)
         seed[position] = 1
-        rows.append(grad(y, xs, leaf(seed), retain_graph=True, create_graph=create_graph, materialize_grads=True))
-    return tuple(stack([row[i] for row in rows]).reshape(y.shape + x.shape) for i, x in enumerate(xs))
+        gradients = grad(y, xs, leaf(seed), retain_graph=True, create_graph=create_graph, materialize_grads=True)
+        passes.append(gradients)
+
+    jacobians = []
+    for index, x in enumerate(xs):
+        rows = [gradients[index] for gradients in passes]
+        jacobians.append(stack(rows).reshape(y.shape + x.shape))
+    return tuple(jacobians)
 
 
 def hessian(func: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor], create_graph: bool = False) -> Any:

@@ -8,11 +8,13 @@ from minigrad.engine.backward import gradients_of
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:
-    return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
+    if isinstance(tensors, Tensor):
+        return (tensors,)
+    return tuple(tensors)
 
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """What older PyTorch programs wrap a tensor in: it gives a new leaf of the same value."""
+    """A new leaf with the same value. Older PyTorch programs wrap their tensors in this."""
     return require_tensor(data).detach().requires_grad_(requires_grad)
 
 
@@ -35,18 +37,31 @@ def grad(
     >>> slope.item(), mg.autograd.grad(slope, x)[0].item()
     (27.0, 18.0)
     """
-    outputs, inputs = (tuple(map(require_tensor, as_tuple(tensors))) for tensors in (outputs, inputs))
-    seeds = (None,) * len(outputs) if grad_outputs is None else as_tuple(grad_outputs)
+    outputs = [require_tensor(y) for y in as_tuple(outputs)]
+    inputs = [require_tensor(x) for x in as_tuple(inputs)]
+    if grad_outputs is None:
+        grad_outputs = [None] * len(outputs)
+    seeds = as_tuple(grad_outputs)
+    _check_arguments(outputs, inputs, seeds)
+    if retain_graph is None:
+        retain_graph = create_graph
+
+    roots = list(zip(outputs, seeds, strict=True))
+    results = gradients_of(inputs, roots, retain_graph, create_graph)
+
+    for position, x in enumerate(inputs):
+        if results[position] is not None:
+            continue
+        if materialize_grads:
+            results[position] = x.new_zeros(x.shape)
+        elif not allow_unused:
+            raise RuntimeError(f"the outputs don't depend on input {position}: pass allow_unused=True to get None")
+    return tuple(results)
+
+
+def _check_arguments(outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any]) -> None:
     if len(seeds) != len(outputs):
         raise ValueError(f"grad got {len(outputs)} outputs but {len(seeds)} grad_outputs")
     for position, x in enumerate(inputs):
         if not x.requires_grad:
             raise RuntimeError(f"input {position} does not require grad: set requires_grad=True before using it")
-    retain_graph = create_graph if retain_graph is None else retain_graph
-    results = gradients_of(inputs, list(zip(outputs, seeds, strict=True)), retain_graph, create_graph)
-    for position, x in enumerate(inputs):
-        if results[position] is None and materialize_grads:
-            results[position] = x.new_zeros(x.shape)
-        elif results[position] is None and not allow_unused:
-            raise RuntimeError(f"the outputs don't depend on input {position}: pass allow_unused=True to get None")
-    return tuple(results)
