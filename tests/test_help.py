@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+import pydoc
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -105,3 +107,29 @@ def test_a_layer_shows_the_equations_of_its_cell(name):
     equations = inspect.getdoc(getattr(mg.nn, f"{name}Cell")).split("\n\n")[1]
     assert "h′ = " in equations
     assert equations in inspect.getdoc(getattr(mg.nn, name))
+
+
+def test_help_of_tensor_lists_the_methods_of_every_topic():
+    page = pydoc.render_doc(mg.Tensor, renderer=pydoc.plaintext)
+    listed = set(re.findall(r"^ \|  (\w+)", page, re.MULTILINE))
+    public = {name for name in dir(mg.Tensor) if not name.startswith("_")}
+    assert {"sum", "grad", "add_", "clip", "T"} <= public <= listed
+
+
+def test_no_method_of_tensor_is_defined_in_two_topics():
+    owners = defaultdict(list)
+    for base in filter(is_ours, mg.Tensor.__mro__):
+        for name, member in vars(base).items():
+            if inspect.isfunction(member) or isinstance(member, property):
+                owners[name].append(base.__name__)
+    assert {name: bases for name, bases in owners.items() if len(bases) > 1 and "annotate" not in name} == {}
+
+
+@pytest.mark.parametrize("module", ["minigrad.api.tensor", "minigrad.engine.tensor"])
+def test_names_that_released_pickles_hold_still_lead_to_the_same_things(module):
+    def load(name):
+        return pickle.loads(f"c{module}\n{name}\n.".encode())
+
+    assert load("Tensor") is mg.Tensor
+    assert load("where") is mg.where
+    assert load("Selected") is type(mg.ones(2).max(0))

@@ -138,8 +138,7 @@ class Gradients:
     @data.setter
     def data(self: Tensor, data: Tensor) -> None:
         source = require_tensor(data).detach()
-        is_alike = source.shape == self.shape and source.dtype == self.dtype
-        if not self.is_leaf and not is_alike:
+        if not self.is_leaf and (source.shape != self.shape or source.dtype != self.dtype):
             raise shape_error("data", f"an intermediate must stay {self.dtype} of shape {self.shape}")
         if self._requires_grad and not source.is_floating_point():
             raise RuntimeError(f"a tensor that requires grad must stay floating, not {source.dtype}")
