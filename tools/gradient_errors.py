@@ -25,7 +25,9 @@ class Seen(Observer):
         self.names: set[str] = set()
 
     def computed(self, node: Node, operands: Sequence[object], value: object) -> None:
-        self.names.update(used.op.name for used in history([node]) if used.op and used.requires_grad)
+        for used in history([node]):
+            if used.op and used.requires_grad:
+                self.names.add(used.op.name)
 
 
 def worst_error(func: Callable[..., Any], inputs: Any, order: int = 1) -> float:
@@ -40,23 +42,35 @@ def worst_error(func: Callable[..., Any], inputs: Any, order: int = 1) -> float:
     return _in_float64(func, inputs, measure)
 
 
+def errors_of_both_orders(func: Callable[..., Any], inputs: Any) -> list[float]:
+    return [worst_error(func, inputs, order) for order in (1, 2)]
+
+
 def errors() -> dict[str, list[list[float]]]:
     """For each name, the errors of the first and second derivatives in each case."""
     found = defaultdict(list)
     for case in OPS + OUR_OPS:
-        with scoped(observer=(seen := Seen())):
-            case.function()(*case.tensors())
-        pair = [worst_error(case.function(), case.tensors(), order) for order in (1, 2)]
+        function = case.function()
+        seen = Seen()
+        with scoped(observer=seen):
+            function(*case.tensors())
+        pair = errors_of_both_orders(function, case.tensors())
         for name in seen.names & PRIMITIVES.keys():
             found[name].append(pair)
+
     table = dict(sorted(found.items()))
     for name in CELLS:
         function, tensors = cell_problem(name)
-        table[name] = [[worst_error(function, tensors, order) for order in (1, 2)]]
+        table[name] = [errors_of_both_orders(function, tensors)]
     return table
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(f"{'':24}{'cases':>6}{'first':>10}{'second':>10}")
     for name, pairs in errors().items():
-        print(f"{name:24}{len(pairs):6}" + "".join(f"{max(order):10.1e}" for order in zip(*pairs, strict=True)))
+        first, second = np.max(pairs, axis=0)
+        print(f"{name:24}{len(pairs):6}{first:10.1e}{second:10.1e}")
+
+
+if __name__ == "__main__":
+    main()

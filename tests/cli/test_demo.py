@@ -34,6 +34,19 @@ def no_picture(monkeypatch):
     monkeypatch.setattr(demo, "_draw", lambda *arguments: None)
 
 
+@pytest.fixture
+def texts_read(monkeypatch):
+    """The text of each run, which then ends before the slow training. All that follows depends on the text alone."""
+    texts = []
+
+    def keep_and_stop(text):
+        texts.append(text)
+        raise demo.DemoError("enough")
+
+    monkeypatch.setattr(demo, "_encoded", keep_and_stop)
+    return texts
+
+
 @pytest.mark.parametrize("cell", ["rnn", "lstm", "GRU"])
 def test_demo_checks_trains_samples_and_draws(cell, run, tmp_path):
     status, out, _ = run(TEXT, "--cell", cell, "--updates", "60")
@@ -53,15 +66,17 @@ def test_with_no_file_it_runs_on_pythons_help_and_needs_no_dot(tmp_path):
     assert "<svg" in (tmp_path / "out" / "lstm.svg").read_text("utf-8")
 
 
-def test_text_saved_on_windows_or_macos_gives_the_same(run, no_picture):
-    clean = run(TEXT, "--updates", "2")[1]
-    assert run("\ufeff" + TEXT.replace("\n", "\r\n"), "--updates", "2")[1] == clean
-    assert run(unicodedata.normalize("NFD", TEXT), "--updates", "2")[1] == clean
+def test_text_saved_on_windows_or_macos_gives_the_same(run, texts_read):
+    run(TEXT)
+    run("\ufeff" + TEXT.replace("\n", "\r\n"))
+    run(unicodedata.normalize("NFD", TEXT))
+    assert texts_read == [TEXT] * 3
 
 
 @pytest.mark.parametrize("encoding", ["cp949", "utf-16"])
-def test_a_named_encoding_gives_the_same(encoding, run, no_picture):
-    assert run(TEXT.encode(encoding), "--updates", "2", "--encoding", encoding)[1] == run(TEXT, "--updates", "2")[1]
+def test_a_named_encoding_gives_the_same(encoding, run, texts_read):
+    run(TEXT.encode(encoding), "--encoding", encoding)
+    assert texts_read == [TEXT]
 
 
 @pytest.mark.parametrize(
