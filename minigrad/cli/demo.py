@@ -44,6 +44,7 @@ class CharacterModel(nn.Module):
         self.embedding = nn.Embedding(characters, EMBEDDING)
         self.layer = LAYERS[cell](EMBEDDING, HIDDEN)
         self.head = nn.Linear(HIDDEN, characters)
+        self.criterion = nn.CrossEntropyLoss()
 
     def forward(self, x: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         output, state = self.layer(self.embedding(x), state)
@@ -54,7 +55,7 @@ class CharacterModel(nn.Module):
         inputs = mg.tensor(window[:-1])
         targets = mg.tensor(window[1:])
         scores, state = self(inputs, state)
-        return F.cross_entropy(scores.flatten(0, 1), targets.flatten()), state
+        return self.criterion(scores.flatten(0, 1), targets.flatten()), state
 
 
 def run(path: Path | None, cell: str, out: Path, updates: int, encoding: str = "utf-8") -> None:

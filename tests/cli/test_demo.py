@@ -1,3 +1,4 @@
+import html
 import math
 import random
 import re
@@ -63,7 +64,8 @@ def test_with_no_file_it_runs_on_pythons_help_and_needs_no_dot(tmp_path):
     command = [sys.executable, "-m", "minigrad", "demo", "--updates", "2"]
     result = processes.run(command, cwd=tmp_path, env={"PATH": "", "PYTHONIOENCODING": "ascii"}, capture_output=True)
     assert result.returncode == 0, result.stderr
-    assert "<svg" in (tmp_path / "out" / "lstm.svg").read_text("utf-8")
+    picture = (tmp_path / "out" / "lstm.svg").read_text("utf-8")
+    assert ">cross-entropy<" in html.unescape(picture)  # and not the name of whatever called the demo
 
 
 def test_text_saved_on_windows_or_macos_gives_the_same(run, texts_read):
