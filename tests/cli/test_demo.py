@@ -4,6 +4,7 @@ import random
 import re
 import sys
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,7 +63,8 @@ def test_demo_checks_trains_samples_and_draws(cell, run, tmp_path):
 
 def test_with_no_file_it_runs_on_pythons_help_and_needs_no_dot(tmp_path):
     command = [sys.executable, "-m", "minigrad", "demo", "--updates", "2"]
-    result = processes.run(command, cwd=tmp_path, env={"PATH": "", "PYTHONIOENCODING": "ascii"}, capture_output=True)
+    environment = {"PATH": "", "PYTHONIOENCODING": "ascii", "PYTHONPATH": str(Path(__file__).parents[2])}
+    result = processes.run(command, cwd=tmp_path, env=environment, capture_output=True)
     assert result.returncode == 0, result.stderr
     picture = (tmp_path / "out" / "lstm.svg").read_text("utf-8")
     assert ">cross-entropy<" in html.unescape(picture)  # and not the name of whatever called the demo
