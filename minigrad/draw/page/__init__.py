@@ -5,8 +5,13 @@ overview.py   what is said of whole steps, for the timeline
 sums.py       each weight's gradient as a sum over the steps
 views.py      the picture at each detail, with each shape stored once
 
-In the browser, panel.js shows the numbers, stage.js the picture and timeline.js the steps.
-player.js moves through the two passes.
+These run in the browser, joined into one script:
+names.js      numbers, names and formulas as text
+panel.js      the current op's numbers, and the weights' sums
+stage.js      the picture
+timeline.js   the steps
+player.js     moves through the two passes
+controls.js   the buttons, the keys and the address
 """
 
 import base64
@@ -29,7 +34,7 @@ from minigrad.unroll.timeline import Timeline
 _MOST_STEPS = 500
 _MOST_OPS = 100_000
 _FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps, or none
-_SCRIPTS = ["panel.js", "stage.js", "timeline.js", "player.js"]
+_SCRIPTS = ["names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
 class Page:

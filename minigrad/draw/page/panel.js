@@ -1,5 +1,6 @@
 // The side panel. Text goes in only as text nodes, so a user's names are never read as HTML.
 
+// Children that are false or empty are left out.
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
@@ -7,138 +8,160 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function spelled(number, digits = 6) {
-  if (typeof number === "string") return number.replace("-", "−");
-  const short = Number(number.toPrecision(digits));
-  return String(short && (Math.abs(short) < 1e-3 || Math.abs(short) >= 1e6) ? short.toExponential() : short).replaceAll("-", "−");
-}
-
 const note = (text) => element("p", "note", text);
-const numberOf = (number) => element("b", "number", spelled(number));
-const sizeOf = (tensor) => tensor.shape.reduce((a, b) => a * b, 1);
-
-// Names. What the learner left unnamed is called by its expression if that is short, and otherwise by its part in the op.
-
-const STAND_INS = { a: "left", b: "right", x: "arg" };
-const bracketed = (name) => (/^[^ −]*(\([^()]*\)|\[[^[\]]*\])?$/.test(name) ? name : `(${name})`);
-const resultOf = (node) => node.name || "out";
-
-function nameOf([parameter, input], depth = 2) {
-  if (typeof input === "string") return input;
-  const node = data.nodes[input];
-  const expression = !node.name && depth && node.formula && !/,| in | at /.test(node.formula) && inNames(node.formula, node, depth - 1);
-  const isShort = expression && expression.length <= 24 && !/left|right|arg/.test(expression);
-  return node.name || (isShort ? expression : STAND_INS[parameter] ?? parameter);
-}
-
-// A formula or a rule of the node's op, with names in place of its letters.
-function inNames(text, node, depth) {
-  const names = new Map(node.inputs.map((input) => [input[0], nameOf(input, depth)]));
-  names.set("y", resultOf(node)).set("grad", `∂L/∂${bracketed(resultOf(node))}`);
-  return text
-    .replace(/⁻?[ˣᵇʸ][⁻¹ʸ]*/g, (power) => `^(${power.normalize("NFKC")})`)
-    .replace(/(\d)y/, "$1 · y")
-    .replace("gradᵀ", "(grad)ᵀ")
-    .replace(/\(?[a-z]+\)?/g, (found) => found.replace(/[a-z]+/, (word) => {
-      if (!names.has(word) || word === "shape") return word;
-      return /^\(.*\)$/.test(found) || found === text ? names.get(word) : bracketed(names.get(word));
-    }))
-    .replace(/\[\((.*?),?\)\]/, "[$1]")
-    .replaceAll("ᵀᵀ", "");
-}
+const inlineNote = (text) => element("span", "note", text);
+const numberView = (number) => element("b", "number", formatNumber(number));
+const sizeOf = (tensor) => tensor.shape.reduce((size, length) => size * length, 1);
 
 // Tensors. A closed one shows its first numbers on a line, and opens to all that the page holds.
 
-function cellsOf(numbers, tensor) {
-  const peak = Math.max(Math.abs(tensor.min), Math.abs(tensor.max));
-  return numbers.map((number) => {
-    const cell = element("span", typeof number === "string" ? "cell alarm" : "cell", spelled(number, 3));
-    cell.title = spelled(number);
-    cell.style.background = `rgba(${number < 0 ? "70,140,240" : "245,130,50"},${0.05 + 0.45 * (Math.abs(number) / peak || 0)})`;
-    return cell;
-  });
+// Negative numbers are blue and positive ones orange. Larger ones are darker.
+function cellView(number, tensor) {
+  const className = typeof number === "string" ? "cell alarm" : "cell";
+  const cell = element("span", className, formatNumber(number, 3));
+  cell.title = formatNumber(number);
+  const largest = Math.max(Math.abs(tensor.min), Math.abs(tensor.max));
+  const strength = Math.abs(number) / largest || 0;
+  const colour = number < 0 ? "70,140,240" : "245,130,50";
+  cell.style.background = `rgba(${colour},${0.05 + 0.45 * strength})`;
+  return cell;
+}
+
+const cellViews = (numbers, tensor) => numbers.map((number) => cellView(number, tensor));
+
+function tensorSummary(label, tensor) {
+  const facts = inlineNote(`shape (${tensor.shape.join(", ")}), norm ${formatNumber(tensor.norm, 4)}`);
+  const firstCells = cellViews(tensor.rows.flat().slice(0, 4), tensor);
+  const preview = element("span", "first", ...firstCells, sizeOf(tensor) > 4 && "…");
+  return element("summary", "", `${label} `, facts, preview);
 }
 
 function tensorView(label, tensor, isOpen = false) {
   if (tensor === undefined) return ""; // values=False, or grads=False
-  if (!tensor || sizeOf(tensor) === 0) return note(`${label}: ${tensor ? "empty" : "none"}`);
-  if (sizeOf(tensor) === 1) return element("p", "single", `${label} = `, numberOf(tensor.rows[0][0]));
-  const first = cellsOf(tensor.rows.flat().slice(0, 4), tensor);
-  const [height, width] = [tensor.rows.length, tensor.rows[0].length];
-  const view = element("details", "tensor",
-    element("summary", "", `${label} `, element("span", "note", `shape (${tensor.shape.join(", ")}), norm ${spelled(tensor.norm, 4)}`), element("span", "first", ...first, sizeOf(tensor) > 4 && "…")),
-    ...tensor.rows.map((row) => element("div", "row", ...cellsOf(row, tensor))),
-    height * width < sizeOf(tensor) && note(`The first ${height} × ${width} of ${sizeOf(tensor)} numbers, which run from ${spelled(tensor.min, 3)} to ${spelled(tensor.max, 3)}.`),
-  );
+  if (tensor === null) return note(`${label}: none`);
+  const size = sizeOf(tensor);
+  if (size === 0) return note(`${label}: empty`);
+  if (size === 1) return element("p", "single", `${label} = `, numberView(tensor.rows[0][0]));
+
+  const view = element("details", "tensor", tensorSummary(label, tensor));
   view.open = isOpen;
+  for (const row of tensor.rows) view.append(element("div", "row", ...cellViews(row, tensor)));
+  const height = tensor.rows.length;
+  const width = tensor.rows[0].length;
+  if (height * width < size) {
+    const range = `from ${formatNumber(tensor.min, 3)} to ${formatNumber(tensor.max, 3)}`;
+    view.append(note(`The first ${height} × ${width} of ${size} numbers, which run ${range}.`));
+  }
   return view;
 }
 
 // The current op.
 
-function formulaOf(node) {
-  const isJoin = node.inputs.some(([parameter]) => parameter.startsWith("part "));
-  const parts = node.inputs.filter(([, input]) => typeof input !== "string").map((input) => nameOf(input));
-  return isJoin || !node.formula ? `${node.op}(${parts.join(", ")}${node.more ? ", …" : ""})` : inNames(node.formula, node);
+const headingView = (node) => element("h2", "", `${resultName(node)} = ${formulaOf(node)}`);
+
+function valueViews(node) {
+  const views = [];
+  for (const input of node.inputs.filter(isNode)) views.push(tensorView(inputName(input), nodeOf(input).value));
+  if (node.more > 0) views.push(note(`and ${node.more} more inputs`));
+  views.push(tensorView(resultName(node), node.value));
+  return views;
 }
 
-const headingOf = (node) => element("h2", "", `${resultOf(node)} = ${formulaOf(node)}`);
+const forwardView = (node) => element("div", "", headingView(node), ...valueViews(node));
 
-const valuesOf = (node) => [
-  ...node.inputs.map((input) => typeof input[1] !== "string" && tensorView(nameOf(input), data.nodes[input[1]].value)),
-  node.more > 0 && note(`and ${node.more} more inputs`),
-  tensorView(resultOf(node), node.value),
-];
+const hasScalarGrad = (node) => Boolean(node.grad) && sizeOf(node.grad) === 1;
 
-const forwardView = (node) => element("div", "", headingOf(node), ...valuesOf(node));
+// An elementwise op's rule is its local derivative, which multiplies the incoming gradient.
+function ruleText(node, send, isElementwise) {
+  const rule = withNames(send.rule, node);
+  if (!rule) return "";
+  if (!isElementwise) return `: ${rule}`;
+  const times = hasScalarGrad(node) ? "×" : "⊙";
+  return `: ${withNames("grad", node)} ${times} ${bracketed(rule)}`;
+}
 
-function chainRule(node, send, isElementwise) {
-  const [input, incoming] = [node.inputs[send.input], inNames("grad", node)];
-  const [target, rule] = [data.nodes[input[1]], inNames(send.rule, node)];
-  const isOne = node.grad && sizeOf(node.grad) === 1;
-  const term = (tensor, caption) => element("span", "", numberOf(tensor.rows[0][0]), element("div", "note", caption));
-  const numbers = send.local && isOne
-    ? [element("p", "chain", term(node.grad, "incoming"), "×", term(send.local, "local"), "=", term(send.grad, "sent"))]
-    : [tensorView("× local", send.local), tensorView(send.local ? "= sent" : "sent", send.grad)];
-  const isSummed = isElementwise && sizeOf(send.grad) !== sizeOf(node.grad);
-  return element("div", "send",
-    element("h3", "", element("b", "", `To ${nameOf(input)}`), rule && `: ${isElementwise ? `${incoming} ${isOne ? "×" : "⊙"} ${bracketed(rule)}` : rule}`),
-    ...numbers,
-    isSummed && note("It was broadcast, so the products are added up."),
-    target.isCut ? note("✂ Cut by detach(): the gradient goes no further.") : !target.isNeeded && note("No weight lies behind it, so backward() skips it."),
-  );
+// incoming × local = sent
+function scalarProductView(node, send) {
+  const factor = (tensor, caption) => element("span", "", numberView(tensor.rows[0][0]), element("div", "note", caption));
+  const incoming = factor(node.grad, "incoming");
+  const local = factor(send.local, "local");
+  const sent = factor(send.grad, "sent");
+  return element("p", "chain", incoming, "×", local, "=", sent);
+}
+
+// The chain rule for one input. `send` is the gradient that the op sends to it.
+function sendView(node, send, isElementwise) {
+  const input = node.inputs[send.input];
+  const title = element("b", "", `To ${inputName(input)}`);
+  const view = element("div", "send", element("h3", "", title, ruleText(node, send, isElementwise)));
+
+  if (!send.local) view.append(tensorView("sent", send.grad));
+  else if (hasScalarGrad(node)) view.append(scalarProductView(node, send));
+  else view.append(tensorView("× local", send.local), tensorView("= sent", send.grad));
+
+  const wasBroadcast = isElementwise && sizeOf(send.grad) !== sizeOf(node.grad);
+  if (wasBroadcast) view.append(note("It was broadcast, so the products are added up."));
+
+  const target = nodeOf(input);
+  if (target.isCut) view.append(note("✂ Cut by detach(): the gradient goes no further."));
+  else if (!target.isNeeded) view.append(note("No weight lies behind it, so backward() skips it."));
+  return view;
 }
 
 function backwardView({ node: number, sends, isElementwise }) {
   const node = data.nodes[number];
-  return element("div", "",
-    headingOf(node),
-    tensorView(inNames("grad", node), node.grad),
-    node.uses > 1 && note(`The sum of what its ${node.uses} uses sent back.`),
-    ...sends.map((send) => chainRule(node, send, isElementwise)),
-    node.more > 0 && note(`and so on, to ${node.more} more inputs`),
-    node.value && element("details", "", element("summary", "note", "From the forward pass"), ...valuesOf(node)),
-  );
+  const view = element("div", "", headingView(node), tensorView(withNames("grad", node), node.grad));
+  if (node.uses > 1) view.append(note(`The sum of what its ${node.uses} uses sent back.`));
+  for (const send of sends) view.append(sendView(node, send, isElementwise));
+  if (node.more > 0) view.append(note(`and so on, to ${node.more} more inputs`));
+  if (node.value) {
+    const summary = element("summary", "note", "From the forward pass");
+    view.append(element("details", "", summary, ...valueViews(node)));
+  }
+  return view;
 }
 
-// A weight's gradient, once the backward pass has come down to the node `reached`.
-function weightView({ name, element: which, terms, total }, reached, isOpen) {
-  const arrived = terms.filter((term) => term.node >= reached);
-  const sum = arrived.reduce((sum, term) => sum + Number(String(term.share).replace("inf", "Infinity")), 0);
-  const row = (className, ...cells) => element("tr", className, ...cells.map((cell) => cell && element("td", "", cell)));
-  const isDone = arrived.length === terms.length;
-  const heading = element("summary", "", `∂L/∂${name} `, element("span", "note", `${arrived.length} of ${terms.length} terms`));
-  if (!isOpen) return [heading];
-  const table = element("table", "terms",
-    which && element("thead", "note", row("", "from", `element [${which}]`, "norm of the term")),
-    element("tbody", "", ...arrived.map((term) => row(term.node === reached ? "fresh" : "", term.from, element("span", "", "+ ", numberOf(term.share)), which && element("span", "note", spelled(term.norm, 3))))),
-    element("tfoot", "", row("", isDone ? "its .grad" : "so far", element("span", "", "= ", numberOf(sum)))),
-  );
-  return [heading, element("div", "scroll", table), isDone && which ? tensorView("the whole .grad", total) : ""];
+// A weight's gradient as a sum.
+
+function tableRow(className, ...cells) {
+  const columns = cells.filter(Boolean).map((cell) => element("td", "", cell));
+  return element("tr", className, ...columns);
 }
+
+// `weight.element` is the index of the one element that the table adds up. It is empty for a scalar.
+function termsTable(weight, terms, reached) {
+  const head = tableRow("", "from", `element [${weight.element}]`, "norm of the term");
+  const body = element("tbody", "");
+  let sum = 0;
+  for (const term of terms) {
+    const share = element("span", "", "+ ", numberView(term.share));
+    const norm = weight.element && inlineNote(formatNumber(term.norm, 3));
+    body.append(tableRow(term.node === reached ? "fresh" : "", term.from, share, norm));
+    sum += Number(String(term.share).replace("inf", "Infinity"));
+  }
+  const caption = terms.length === weight.terms.length ? "its .grad" : "so far";
+  const foot = tableRow("", caption, element("span", "", "= ", numberView(sum)));
+  return element("table", "terms", weight.element && element("thead", "note", head), body, element("tfoot", "", foot));
+}
+
+// `reached` is the node at which the backward pass has arrived.
+function weightView(weight, reached, isOpen) {
+  const terms = weight.terms.filter((term) => term.node >= reached);
+  const progress = inlineNote(`${terms.length} of ${weight.terms.length} terms`);
+  const views = [element("summary", "", `∂L/∂${weight.name} `, progress)];
+  if (!isOpen) return views;
+  views.push(element("div", "scroll", termsTable(weight, terms, reached)));
+  const isComplete = terms.length === weight.terms.length;
+  if (isComplete && weight.element) views.push(tensorView("the whole .grad", weight.total));
+  return views;
+}
+
+// The box that the reader clicked.
 
 function pickedView(number) {
   const node = data.nodes[number];
   const name = node.name || (node.inputs ? formulaOf(node) : "a constant");
-  return element("div", "", element("h2", "", name), tensorView("value", node.value, true), tensorView(`∂L/∂${bracketed(name)}`, node.grad, true));
+  const value = tensorView("value", node.value, true);
+  const grad = tensorView(`∂L/∂${bracketed(name)}`, node.grad, true);
+  return element("div", "", element("h2", "", name), value, grad);
 }

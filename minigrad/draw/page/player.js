@@ -1,49 +1,102 @@
-// The moments of the two passes, and the controls that move among them.
+// Moving through the two passes. A moment is one op in one pass.
 
-const moments = [...data.forward, ...data.backward.map(({ node }) => node)];
-const turn = data.forward.length; // the first moment of the backward pass
+const moments = [...data.forward, ...data.backward.map(({ node }) => node)]; // the node of each
+const backwardStart = data.forward.length;
+const lastMoment = moments.length - 1;
+
 const stepAt = (at) => data.steps[data.nodes[moments[at]]?.step];
-const momentOf = (node, isBackward) => moments.indexOf(node, isBackward ? turn : 0);
-const opening = Math.max(moments.findIndex((_, at) => stepAt(at)), 0); // past the joining of the weights
+const momentOf = (node, isBackward) => moments.indexOf(node, isBackward ? backwardStart : 0);
+
+// The page opens at the first op of a step, after those that only join the weights.
+const firstInStep = moments.findIndex((_, at) => stepAt(at));
+const opening = Math.max(firstInStep, 0);
 
 // Moving by time stops at the last op of each step, and of each pass.
-const lastOfStep = new Map(moments.map((node, at) => [`${at >= turn} ${data.nodes[node].step}`, at]).filter(([, at]) => stepAt(at)));
-const stops = [...lastOfStep.values(), turn - 1, moments.length - 1].sort((a, b) => a - b);
+function findStops() {
+  const lastOfStep = new Map();
+  moments.forEach((node, at) => {
+    const pass = at < backwardStart ? "forward" : "backward";
+    if (stepAt(at)) lastOfStep.set(`${pass} ${data.nodes[node].step}`, at);
+  });
+  return [...lastOfStep.values(), backwardStart - 1, lastMoment].sort((a, b) => a - b);
+}
 
-let [now, timer, picked] = [0, null, null];
-let nearStep = data.steps[0]; // the current op's, or the last that there was
+const stops = findStops();
+let now = 0;
+let timer = null; // while the page plays
+let picked = null; // the id of the box that the reader clicked
+let nearStep = data.steps[0]; // the step of the current op, or of the last one that had a step
+
+const movesByTime = () => byId("stride").value === "time";
+const stopBefore = (at) => stops.findLast((stop) => stop < at);
+const stopAfter = (at) => stops.find((stop) => stop > at);
 
 function show(at) {
-  now = Math.min(Math.max(at, 0), moments.length - 1);
-  const [isBackward, node, step] = [now >= turn, moments[now], stepAt(now)];
-  const since = byId("stride").value === "time" ? (stops.findLast((stop) => stop < now) ?? -1) + 1 : now;
-  const lit = new Set(moments.slice(since, now + 1).flatMap((node) => view.lit[node]));
-  moment = { lit, isBackward, node: isBackward && now === moments.length - 1 ? 0 : node };
-  nearStep = step ?? nearStep;
+  now = clamp(at, 0, lastMoment);
+  const node = moments[now];
+  const isBackward = now >= backwardStart;
+  const isFinished = isBackward && now === lastMoment; // then every gradient has arrived, down to node 0
+  moment = { lit: litParts(), isBackward, node: isFinished ? 0 : node };
+  nearStep = stepAt(now) ?? nearStep;
 
-  const where = step ? [data.rows.length > 1 && data.rows[step.row].title, `t = ${step.t}`, step.label] : [];
-  const count = isBackward ? `← Backward: op ${now - turn + 1} of ${data.backward.length}` : `→ Forward: op ${now + 1} of ${turn}`;
-  byId("status").textContent = [count, ...where].filter(Boolean).join(" · ");
-  byId("pass").value = document.body.className = isBackward ? "backward" : "forward";
-  byId("current").replaceChildren(isBackward ? backwardView(data.backward[now - turn]) : forwardView(data.nodes[node]));
-  if (node === data.fault?.node && isBackward === data.fault.isBackward) byId("current").prepend(element("p", "alarm", "⚠ The first NaN or inf appears here."));
-  byId("current").scrollTop = 0;
+  const pass = isBackward ? "backward" : "forward";
+  byId("status").textContent = statusText(isBackward);
+  byId("pass").value = pass;
+  document.body.className = pass;
+  showCurrentOp(node, isBackward);
   showWeights();
   if (nearStep) markStep(nearStep);
   follow(new Set(view.lit[node]));
-  if (location.protocol !== "about:") history.replaceState(null, "", `#${new URLSearchParams({ pass: byId("pass").value, op: node, detail: byId("detail").value })}`);
+  saveAddress(pass, node);
+}
+
+// The parts of the current op or, when moving by time, of all the ops since the last stop.
+function litParts() {
+  const since = movesByTime() ? (stopBefore(now) ?? -1) + 1 : now;
+  const nodes = moments.slice(since, now + 1);
+  return new Set(nodes.flatMap((node) => view.lit[node]));
+}
+
+function statusText(isBackward) {
+  const parts = [];
+  if (isBackward) parts.push(`← Backward: op ${now - backwardStart + 1} of ${data.backward.length}`);
+  else parts.push(`→ Forward: op ${now + 1} of ${data.forward.length}`);
+  const step = stepAt(now);
+  if (step) {
+    if (data.rows.length > 1) parts.push(data.rows[step.row].title);
+    parts.push(`t = ${step.t}`, step.label);
+  }
+  return parts.filter(Boolean).join(" · ");
+}
+
+function showCurrentOp(node, isBackward) {
+  const panel = byId("current");
+  const content = isBackward ? backwardView(data.backward[now - backwardStart]) : forwardView(data.nodes[node]);
+  panel.replaceChildren(content);
+  const isFault = node === data.fault?.node && isBackward === data.fault.isBackward;
+  if (isFault) panel.prepend(element("p", "alarm", "⚠ The first NaN or inf appears here."));
+  panel.scrollTop = 0;
 }
 
 function showWeights() {
+  const reached = moment.isBackward ? moment.node : Infinity;
   data.weights.forEach((weight, i) => {
     const section = byId("sums").children[i];
-    section.replaceChildren(...weightView(weight, moment.isBackward ? moment.node : Infinity, section.open));
+    section.replaceChildren(...weightView(weight, reached, section.open));
   });
 }
 
+function saveAddress(pass, node) {
+  if (location.protocol === "about:") return; // a notebook's frame has no address
+  const address = new URLSearchParams({ pass, op: node, detail: byId("detail").value });
+  history.replaceState(null, "", `#${address}`);
+}
+
+// The next moment (direction 1) or the previous one (−1).
 function neighbour(direction, withShift = false) {
-  const stop = direction > 0 ? stops.find((stop) => stop > now) : stops.findLast((stop) => stop < now);
-  return withShift || byId("stride").value === "time" ? stop ?? direction * moments.length : now + direction;
+  if (!withShift && !movesByTime()) return now + direction;
+  if (direction > 0) return stopAfter(now) ?? lastMoment;
+  return stopBefore(now) ?? 0;
 }
 
 function goTo(at) {
@@ -51,22 +104,26 @@ function goTo(at) {
   show(at);
 }
 
-// To the op that makes the step's state. If no gradient gets there, its box says so.
-function goToStep(step, isBackward = now >= turn) {
+// Go to the op that makes the step's state. If no gradient gets there, the status line says so.
+function goToStep(step, isBackward = now >= backwardStart) {
   pick(null);
   const at = momentOf(step.state, isBackward);
-  goTo(at < 0 ? Infinity : at);
-  if (at >= 0) return;
-  markStep((nearStep = step));
+  if (at >= 0) return goTo(at);
+  goTo(lastMoment);
+  nearStep = step;
+  markStep(step);
   byId("status").textContent = `← Backward: no gradient reaches t = ${step.t}`;
   follow(new Set(view.lit[step.state]));
 }
 
 function goToTyped() {
-  const [row, t] = [Number(byId("row").value), Number(byId("step").value)];
-  const [nearest] = data.steps.filter((step) => step.row === row).sort((a, b) => Math.abs(a.t - t) - Math.abs(b.t - t));
-  if (!nearest) return show(byId("pass").value === "backward" ? turn : 0);
-  goToStep(nearest, byId("pass").value === "backward");
+  const isBackward = byId("pass").value === "backward";
+  const row = Number(byId("row").value);
+  const t = Number(byId("step").value);
+  const steps = data.steps.filter((step) => step.row === row);
+  const nearest = smallestBy(steps, (step) => Math.abs(step.t - t));
+  if (nearest) goToStep(nearest, isBackward);
+  else show(isBackward ? backwardStart : 0);
 }
 
 function pause() {
@@ -77,17 +134,25 @@ function pause() {
 
 function playOrPause() {
   if (timer) return pause();
-  if (now === moments.length - 1) show(opening);
+  if (now === lastMoment) show(opening);
   byId("play").textContent = "Pause";
-  timer = setInterval(() => (now === moments.length - 1 ? pause() : show(neighbour(1))), 800);
+  timer = setInterval(advance, 800);
+}
+
+function advance() {
+  if (now === lastMoment) pause();
+  else show(neighbour(1));
 }
 
 function pick(id) {
   picked = id;
+  const nodes = view.parts[id]?.shows ?? [];
   byId("picked").hidden = !id;
-  byId("described").replaceChildren(...(view.parts[id]?.shows ?? []).map(pickedView));
+  byId("described").replaceChildren(...nodes.map(pickedView));
   byId("lower").scrollTop = 0;
-  for (const mark of marks) if (mark.element) shade(mark);
+  for (const mark of marks) {
+    if (mark.element) shade(mark);
+  }
 }
 
 function setDetail(detail, at = now) {
@@ -96,59 +161,3 @@ function setDetail(detail, at = now) {
   pick(null);
   show(at);
 }
-
-function openAddress() {
-  const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const [isBackward, step] = [address.pass === "backward", data.steps.find((step) => String(step.t) === address.step)];
-  const at = momentOf(parseInt(address.op), isBackward);
-  setDetail(Object.hasOwn(data.views, address.detail) ? address.detail : data.detail, at < 0 ? opening : at);
-  if (step) goToStep(step, isBackward);
-}
-
-const keys = { 1: () => setDetail("cell"), 2: () => setDetail("gate"), 3: () => setDetail("op") };
-
-function control(id, itsKeys, action) {
-  byId(id).onclick = action;
-  for (const key of itsKeys) keys[key] = action;
-}
-
-// A presenter's clicker sends PageUp and PageDown.
-control("back", ["ArrowLeft", "PageUp"], (event) => goTo(neighbour(-1, event.shiftKey)));
-control("next", ["ArrowRight", "PageDown"], (event) => goTo(neighbour(1, event.shiftKey)));
-control("first", ["Home"], () => goTo(opening));
-control("last", ["End"], () => goTo(Infinity));
-control("play", [" "], playOrPause);
-control("fault", [], () => goTo(momentOf(data.fault.node, data.fault.isBackward)));
-control("close", ["Escape"], () => pick(null));
-control("zoom-in", ["+", "="], () => zoom(1.3));
-control("zoom-out", ["-"], () => zoom(1 / 1.3));
-control("fit", ["0"], () => {
-  zoom((whole.width > WIDEST ? stage.clientHeight / whole.height : fitted()) / camera.scale);
-  follow(moment.lit);
-});
-for (const id of ["pass", "row", "step"]) byId(id).onchange = goToTyped;
-byId("stride").onchange = () => show(now);
-byId("detail").onchange = (event) => setDetail(event.target.value);
-stage.onclick = (event) => dragged < 5 && pick(event.target.closest("[role=button]")?.id);
-stage.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && follow(new Set([target.id])));
-// Space plays, except on a control that the keyboard has reached.
-addEventListener("click", (event) => event.detail && document.activeElement.matches("button, summary") && document.activeElement.blur());
-addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && stage.contains(event.target)) return pick(event.target.id);
-  if (event.key === "Enter" && event.target.matches("input")) return event.target.blur();
-  const belongsToControl = event.target.matches(event.key === " " ? "button, summary" : "input");
-  if (!Object.hasOwn(keys, event.key) || belongsToControl || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  keys[event.key](event);
-});
-
-byId("row").append(...data.rows.map(({ title, verdict }, i) => new Option(verdict ? `${title}: ${verdict[0]}` : title, i)));
-byId("sums").append(...data.weights.map((_, i) => Object.assign(element("details", "weight"), { open: i === 0 || data.weights.length <= 3, ontoggle: showWeights })));
-const absent = { timeline: !data.steps.length, row: data.rows.length < 2, fault: !data.fault, pass: !data.backward.length, "no-backward": data.backward.length > 0 };
-for (const [id, isAbsent] of Object.entries(absent)) byId(id).hidden = isAbsent;
-addEventListener("hashchange", openAddress);
-openAddress();
-new ResizeObserver(() => {
-  if (nearStep) markStep(nearStep, { isResized: true });
-  follow(new Set(view.lit[moments[now]]));
-}).observe(document.body);

@@ -3,32 +3,46 @@
 const stage = byId("stage");
 const WIDEST = 6000; // points in view at once
 const isEmbedded = window !== parent;
-const camera = { x: 0, y: 0, scale: 1, isChosen: false }; // until the reader chooses a zoom, we do
-let view, marks, svg, whole, moment; // the player sets the moment: { lit, node, isBackward }
+const camera = { x: 0, y: 0, scale: 1, isChosen: false }; // the page chooses the zoom until the reader does
+
+let view; // the picture at the current detail
+let marks; // its SVG groups: nodes, edges and clusters
+let svg;
+let pictureSize;
+let moment; // { lit, node, isBackward }, which the player sets
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const smallestBy = (items, key) => items.toSorted((a, b) => key(a) - key(b))[0];
+const isBox = (id) => id.startsWith("n");
 
 function showView(detail) {
   view = data.views[detail];
   marks = view.marks.map(([id, left, right, stencil, blanks]) => ({ id, left, right, stencil, blanks, element: null }));
   stage.innerHTML = view.frame;
   svg = stage.firstElementChild;
-  whole = { width: svg.viewBox.baseVal.width, height: svg.viewBox.baseVal.height };
+  pictureSize = { width: svg.viewBox.baseVal.width, height: svg.viewBox.baseVal.height };
 }
 
-// The strings are Graphviz's own SVG, in which the user's text is escaped.
-function stamp({ id, left, stencil, blanks }) {
-  const holder = document.createElementNS(svg.namespaceURI, "g");
+// Fill in a mark's stencil. The strings are Graphviz's own SVG, in which the user's text is escaped.
+function createMark({ id, left, stencil, blanks }) {
+  const body = String.raw({ raw: view.stencils[stencil] }, ...blanks);
   const control = view.parts[id]?.shows ? 'role="button" tabindex="0"' : "";
-  holder.innerHTML = `<g id="${id}" transform="translate(${left})" ${control} ${String.raw({ raw: view.stencils[stencil] }, ...blanks)}</g>`;
-  for (const text of holder.querySelectorAll("text")) text.classList.toggle("gradient", text.textContent.startsWith("∇"));
+  const holder = document.createElementNS(svg.namespaceURI, "g");
+  holder.innerHTML = `<g id="${id}" transform="translate(${left})" ${control} ${body}</g>`;
+  for (const text of holder.querySelectorAll("text")) {
+    text.classList.toggle("gradient", text.textContent.startsWith("∇"));
+  }
   return holder.firstChild;
 }
 
 function redraw() {
   const reach = stage.clientWidth / camera.scale / 2 + 150;
-  let above = null;
+  let above = null; // the marks come topmost first
   for (const mark of marks) {
-    if (mark.right > camera.x - reach && mark.left < camera.x + reach) {
-      above = mark.element ??= svg.firstElementChild.insertBefore(stamp(mark), above);
+    const isNear = mark.right > camera.x - reach && mark.left < camera.x + reach;
+    if (isNear) {
+      mark.element ??= svg.firstElementChild.insertBefore(createMark(mark), above);
+      above = mark.element;
       shade(mark);
     } else if (mark.element) {
       mark.element.remove();
@@ -37,22 +51,41 @@ function redraw() {
   }
 }
 
+// Set the classes that say how far the two passes have come at this mark.
 function shade({ id, element: { classList } }) {
-  const part = id.match(/^g?([ne]\d+)/)?.[1]; // "ge7head" belongs to the gradient along the wire e7
-  if (!view.parts[part]) return;
-  const [{ first, last }, isGradient] = [view.parts[part], id !== part];
-  classList.toggle("lit", !isGradient && moment.lit.has(id));
-  classList.toggle("later", !moment.isBackward && first > moment.node && !moment.lit.has(id));
-  classList.toggle(isGradient ? "unsent" : "no-grad", !moment.isBackward || last < moment.node);
-  classList.toggle("fault", id[0] === "n" && Boolean(view.lit[data.fault?.node]?.includes(id)) && moment.isBackward >= data.fault.isBackward);
+  const partId = id.match(/^g?([ne]\d+)/)?.[1]; // "ge7head" belongs to the gradient along the wire e7
+  const part = view.parts[partId];
+  if (!part) return;
+  const isGradient = id !== partId;
+  const isLit = moment.lit.has(id);
+  const isComputed = moment.isBackward || part.first <= moment.node;
+  const hasGradient = moment.isBackward && part.last >= moment.node;
+  classList.toggle("lit", isLit && !isGradient);
+  classList.toggle("later", !isComputed && !isLit);
+  classList.toggle(isGradient ? "unsent" : "no-grad", !hasGradient);
+  classList.toggle("fault", showsFault(id));
   classList.toggle("picked", id === picked);
 }
 
-const fitted = () => Math.min(stage.clientWidth / whole.width, stage.clientHeight / whole.height, 2.2);
+// Whether this is the box of the first NaN or inf. One in a gradient is not shown during the forward pass.
+function showsFault(id) {
+  if (!data.fault || !isBox(id)) return false;
+  if (data.fault.isBackward && !moment.isBackward) return false;
+  const parts = view.lit[data.fault.node] ?? [];
+  return parts.includes(id);
+}
+
+function fittingScale() {
+  return Math.min(stage.clientWidth / pictureSize.width, stage.clientHeight / pictureSize.height, 2.2);
+}
 
 function aim(x, y, scale) {
-  Object.assign(camera, { x, y, scale: Math.min(Math.max(scale, Math.min(fitted(), 1) / 2, stage.clientWidth / WIDEST), 8) });
-  const [width, height] = [stage.clientWidth / camera.scale, stage.clientHeight / camera.scale];
+  const leastScale = Math.max(Math.min(fittingScale(), 1) / 2, stage.clientWidth / WIDEST);
+  camera.x = x;
+  camera.y = y;
+  camera.scale = clamp(scale, leastScale, 8);
+  const width = stage.clientWidth / camera.scale;
+  const height = stage.clientHeight / camera.scale;
   svg.setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
   redraw();
 }
@@ -62,6 +95,7 @@ function offsetFromCentre(x, y) {
   return [x - frame.x - frame.width / 2, y - frame.y - frame.height / 2];
 }
 
+// The point at [dx, dy] pixels from the centre stays where it is.
 function zoom(factor, [dx, dy] = [0, 0]) {
   const { x, y, scale } = camera;
   camera.isChosen = true;
@@ -74,18 +108,28 @@ function zoom(factor, [dx, dy] = [0, 0]) {
 function follow(ids) {
   if (!stage.clientWidth) return; // a notebook gives its frame a size later
   const readable = parseFloat(getComputedStyle(document.body).fontSize) / 15; // the smallest type is 12 points
-  const scale = camera.isChosen ? camera.scale : Math.max(fitted(), readable);
+  const scale = camera.isChosen ? camera.scale : Math.max(fittingScale(), readable);
+
+  // First go near enough that the box is in the document, and can be measured.
   const distance = (mark) => Math.abs(mark.left - camera.x);
-  const [nearest] = marks.filter((mark) => mark.id[0] === "n" && ids.has(mark.id)).sort((a, b) => distance(a) - distance(b));
-  aim(nearest && distance(nearest) > stage.clientWidth / scale / 2 ? nearest.left : camera.x, camera.y, scale);
-  const { x, y, width, height } = (nearest?.element ?? stage).getBoundingClientRect();
-  const [dx, dy] = offsetFromCentre(x + width / 2, y + height / 2);
-  const along = (now, offset, size, room, length) => {
-    const wanted = now + (Math.abs(offset) + size / 2 > 0.42 * room ? offset / camera.scale : 0);
-    const half = Math.min(room / camera.scale, length) / 2;
-    return Math.min(Math.max(wanted, half), length - half);
-  };
-  aim(along(camera.x, dx, width, stage.clientWidth, whole.width), along(camera.y, dy, height, stage.clientHeight, whole.height), camera.scale);
+  const boxes = marks.filter((mark) => isBox(mark.id) && ids.has(mark.id));
+  const nearest = smallestBy(boxes, distance);
+  const isOutOfView = nearest && distance(nearest) > stage.clientWidth / scale / 2;
+  aim(isOutOfView ? nearest.left : camera.x, camera.y, scale);
+
+  const box = (nearest?.element ?? stage).getBoundingClientRect();
+  const [dx, dy] = offsetFromCentre(box.x + box.width / 2, box.y + box.height / 2);
+  const x = followAlong(camera.x, dx, box.width, stage.clientWidth, pictureSize.width);
+  const y = followAlong(camera.y, dy, box.height, stage.clientHeight, pictureSize.height);
+  aim(x, y, camera.scale);
+}
+
+// The camera's next position on one axis. The box's offset and size, and the stage's size, are in pixels.
+function followAlong(position, offset, boxSize, stageSize, pictureLength) {
+  const isNearEdge = Math.abs(offset) + boxSize / 2 > 0.42 * stageSize;
+  const wanted = isNearEdge ? position + offset / camera.scale : position;
+  const halfView = Math.min(stageSize / camera.scale, pictureLength) / 2;
+  return clamp(wanted, halfView, pictureLength - halfView);
 }
 
 // One pointer drags, and two pinch.
@@ -102,13 +146,25 @@ addEventListener("pointermove", (event) => {
   const other = [...pointers.values()].find((pointer) => pointer !== event);
   const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
   dragged += distance(event, before);
-  if (other) zoom(distance(event, other) / distance(before, other), offsetFromCentre(other.clientX, other.clientY));
-  else aim(camera.x - (event.clientX - before.clientX) / camera.scale, camera.y - (event.clientY - before.clientY) / camera.scale, camera.scale);
+  if (other) {
+    const factor = distance(event, other) / distance(before, other);
+    zoom(factor, offsetFromCentre(other.clientX, other.clientY));
+  } else {
+    const dx = (event.clientX - before.clientX) / camera.scale;
+    const dy = (event.clientY - before.clientY) / camera.scale;
+    aim(camera.x - dx, camera.y - dy, camera.scale);
+  }
 });
-for (const type of ["pointerup", "pointercancel"]) addEventListener(type, (event) => pointers.delete(event.pointerId));
+for (const type of ["pointerup", "pointercancel"]) {
+  addEventListener(type, (event) => pointers.delete(event.pointerId));
+}
 stage.style.touchAction = isEmbedded ? "pan-y" : "none";
-stage.addEventListener("wheel", (event) => {
-  if (isEmbedded && !event.ctrlKey) return; // the wheel is the notebook's
+
+function onWheel(event) {
+  if (isEmbedded && !event.ctrlKey) return; // the wheel scrolls the notebook
   event.preventDefault();
-  zoom(Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002)), offsetFromCentre(event.clientX, event.clientY));
-}, { passive: false });
+  const isInPixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL;
+  const factor = Math.exp(-event.deltaY * (isInPixels ? 0.002 : 0.05));
+  zoom(factor, offsetFromCentre(event.clientX, event.clientY));
+}
+stage.addEventListener("wheel", onWheel, { passive: false });

@@ -1,45 +1,99 @@
 // The timeline: a tick for each step, with the gradient there on a log scale. It shows one row of the network.
 
-// Where the row has no step, as a decoder has none under its encoder, another row stands in.
+const LEAST_LABEL_WIDTH = 32; // pixels between two numbered ticks
+
+// One step for each column. Where the row has none, as a decoder has none under its encoder, another row's is used.
 function stepsAlong(row) {
-  const steps = [...data.steps.toReversed(), ...data.steps.filter((step) => step.row === row)];
-  return [...new Map(steps.map((step) => [step.column, step])).values()].sort((a, b) => a.column - b.column);
+  const byColumn = new Map();
+  for (const step of data.steps) {
+    if (step.row === row || !byColumn.has(step.column)) byColumn.set(step.column, step);
+  }
+  return [...byColumn.values()].sort((a, b) => a.column - b.column);
 }
 
-const marksOf = (step) => [
-  step.isCut && ["✂", "cut by detach()"],
-  step.isEnd && ["◆", "the gradient's reach ends: under 1% is left"],
-  step.column === data.fault?.column && ["⚠", "the first NaN or inf"],
-].filter(Boolean);
+function signsOf(step) {
+  const signs = [];
+  if (step.isCut) signs.push({ symbol: "✂", meaning: "cut by detach()" });
+  if (step.isEnd) signs.push({ symbol: "◆", meaning: "the gradient's reach ends: under 1% is left" });
+  if (step.column === data.fault?.column) signs.push({ symbol: "⚠", meaning: "the first NaN or inf" });
+  return signs;
+}
 
-function drawTimeline(row) {
-  const steps = stepsAlong(row);
-  const logs = steps.flatMap((step) => [step.size, step.followed]).map((size) => Math.log10(size)).filter(Number.isFinite);
+// The powers of ten at the two ends of the axis, or null if there is no gradient to show.
+function logScaleOf(steps) {
+  const sizes = steps.flatMap((step) => [step.size, step.followed]);
+  const logs = sizes.map((size) => Math.log10(size)).filter(Number.isFinite);
+  if (logs.length === 0) return null;
   const high = Math.ceil(Math.max(...logs));
   const low = Math.min(Math.floor(Math.min(...logs)), high - 1);
-  const bar = (className, size) => {
-    const made = element("span", `${className} ${typeof size === "string" ? "alarm" : ""}`);
-    made.style.height = `${typeof size === "string" ? 100 : size && 4 + (96 * (Math.log10(size) - low)) / (high - low)}%`;
-    return made;
-  };
-  const stride = [1, 2, 5, 10, 20, 50, 100].find((n) => (n * byId("ticks").clientWidth) / steps.length > 32) ?? 500;
-  byId("ticks").replaceChildren(...steps.map((step) => {
-    const tick = element("span", "tick",
-      element("span", "bars", bar("whole", step.size), bar("followed", step.followed), element("b", "", ...marksOf(step).map(([sign]) => sign))),
-      element("span", "t", (step.t % stride === 0 || (step.t === 1 && stride !== 2)) && String(step.t)),
-      element("span", "label", step.label),
-    );
-    tick.title = [`t = ${step.t}`, step.label, data.backward.length && `gradient ${spelled(step.size, 3)}`, ...marksOf(step).map(([, words]) => words)].filter(Boolean).join(" · ");
-    tick.dataset.column = step.column;
-    tick.onclick = () => goToStep(step);
-    return tick;
-  }));
-  byId("axis").replaceChildren(...(logs.length ? [high, low] : []).map((power) => element("span", "", spelled(10 ** power, 1))));
-  const key = [...new Set(steps.flatMap(marksOf).map((mark) => mark.join(" ")))];
-  const [word, sentence] = data.rows[row].verdict ?? [];
-  byId("verdict").replaceChildren(...(word ? [element("b", "", `${word}: `), sentence] : []));
-  byId("key").textContent = [logs.length && "Bars: the gradient at the state, on a log scale; dark, from the last step alone", ...key].filter(Boolean).join(" · ");
-  byId("row").value = byId("ticks").dataset.row = row;
+  return { low, high };
+}
+
+function barPercent(size, scale) {
+  if (typeof size === "string") return 100; // NaN or inf
+  if (size === 0 || !scale) return 0;
+  return 4 + (96 * (Math.log10(size) - scale.low)) / (scale.high - scale.low);
+}
+
+function barView(className, size, scale) {
+  const bar = element("span", className);
+  bar.classList.toggle("alarm", typeof size === "string");
+  bar.style.height = `${barPercent(size, scale)}%`;
+  return bar;
+}
+
+function tickTitle(step) {
+  const parts = [`t = ${step.t}`];
+  if (step.label) parts.push(step.label);
+  if (data.backward.length) parts.push(`gradient ${formatNumber(step.size, 3)}`);
+  for (const sign of signsOf(step)) parts.push(sign.meaning);
+  return parts.join(" · ");
+}
+
+// Only every `stride`th tick shows its number.
+function tickView(step, scale, stride) {
+  const symbols = signsOf(step).map((sign) => sign.symbol);
+  const whole = barView("whole", step.size, scale);
+  const followed = barView("followed", step.followed, scale);
+  const bars = element("span", "bars", whole, followed, element("b", "", ...symbols));
+  const isNumbered = step.t % stride === 0 || (step.t === 1 && stride !== 2);
+  const number = element("span", "t", isNumbered && String(step.t));
+
+  const tick = element("span", "tick", bars, number, element("span", "label", step.label));
+  tick.title = tickTitle(step);
+  tick.dataset.column = step.column;
+  tick.onclick = () => goToStep(step);
+  return tick;
+}
+
+function keyText(steps, hasBars) {
+  const parts = new Set();
+  if (hasBars) parts.add("Bars: the gradient at the state, on a log scale; dark, from the last step alone");
+  for (const sign of steps.flatMap(signsOf)) parts.add(`${sign.symbol} ${sign.meaning}`);
+  return [...parts].join(" · ");
+}
+
+function showVerdict(verdict) {
+  byId("verdict").replaceChildren();
+  if (!verdict) return;
+  const [word, sentence] = verdict;
+  byId("verdict").append(element("b", "", `${word}: `), sentence);
+}
+
+function drawTimeline(row) {
+  const ticks = byId("ticks");
+  const steps = stepsAlong(row);
+  const scale = logScaleOf(steps);
+  const tickWidth = ticks.clientWidth / steps.length;
+  const stride = [1, 2, 5, 10, 20, 50, 100].find((n) => n * tickWidth > LEAST_LABEL_WIDTH) ?? 500;
+  ticks.replaceChildren(...steps.map((step) => tickView(step, scale, stride)));
+  ticks.dataset.row = row;
+
+  const powers = scale ? [scale.high, scale.low] : [];
+  byId("axis").replaceChildren(...powers.map((power) => element("span", "", formatNumber(10 ** power, 1))));
+  showVerdict(data.rows[row].verdict);
+  byId("key").textContent = keyText(steps, scale !== null);
+  byId("row").value = row;
 }
 
 function markStep(step, { isResized } = {}) {

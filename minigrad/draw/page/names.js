@@ -1,0 +1,74 @@
+// Numbers, names and formulas as text.
+
+function formatNumber(number, digits = 6) {
+  if (typeof number === "string") return number.replace("-", "−"); // NaN or an infinity
+  const rounded = Number(number.toPrecision(digits));
+  const size = Math.abs(rounded);
+  const needsExponent = size !== 0 && (size < 1e-3 || size >= 1e6);
+  const text = needsExponent ? rounded.toExponential() : String(rounded);
+  return text.replaceAll("-", "−");
+}
+
+// An op's input is [parameter, value]. The value is a node's number, or the text of anything else, such as an axis.
+const isNode = ([, value]) => typeof value !== "string";
+const nodeOf = ([, value]) => data.nodes[value];
+
+const UNNAMED_INPUTS = { a: "left", b: "right", x: "arg" };
+const LONGEST_EXPRESSION = 24;
+
+const resultName = (node) => node.name || "out";
+
+// Add brackets, unless the text is one name, one call or one index.
+function bracketed(text) {
+  const isOneTerm = /^[^ −]*(\([^()]*\)|\[[^[\]]*\])?$/.test(text);
+  return isOneTerm ? text : `(${text})`;
+}
+
+// An input with no name is called by its expression if that is short, and otherwise by its place in the op.
+function inputName(input, depth = 2) {
+  const [parameter, value] = input;
+  if (!isNode(input)) return value;
+  const node = nodeOf(input);
+  return node.name || shortExpression(node, depth) || (UNNAMED_INPUTS[parameter] ?? parameter);
+}
+
+function shortExpression(node, depth) {
+  if (depth === 0 || !node.formula) return "";
+  const isProse = /,| in | at /.test(node.formula);
+  if (isProse) return "";
+  const expression = withNames(node.formula, node, depth - 1);
+  const hasUnnamedInput = /left|right|arg/.test(expression);
+  return expression.length > LONGEST_EXPRESSION || hasUnnamedInput ? "" : expression;
+}
+
+// A formula or a rule of the node's op, with names in place of its letters.
+function withNames(formula, node, depth = 2) {
+  const names = new Map();
+  for (const input of node.inputs) names.set(input[0], inputName(input, depth));
+  names.set("y", resultName(node));
+  names.set("grad", `∂L/∂${bracketed(resultName(node))}`);
+
+  function substitute(match, open, word, close) {
+    if (!names.has(word) || word === "shape") return match;
+    const needsNoBrackets = (open && close) || match === formula;
+    const name = needsNoBrackets ? names.get(word) : bracketed(names.get(word));
+    return open + name + close;
+  }
+
+  return formula
+    .replace(/⁻?[ˣᵇʸ][⁻¹ʸ]*/g, (power) => `^(${power.normalize("NFKC")})`) // eˣ becomes e^(x)
+    .replace(/(\d)y/, "$1 · y")
+    .replace("gradᵀ", "(grad)ᵀ")
+    .replace(/(\(?)([a-z]+)(\)?)/g, substitute)
+    .replace(/\[\((.*?),?\)\]/, "[$1]") // x[(0, 1)] becomes x[0, 1]
+    .replaceAll("ᵀᵀ", "");
+}
+
+// An op with no formula, or with any number of inputs, is written as a call.
+function formulaOf(node) {
+  const isJoin = node.inputs.some(([parameter]) => parameter.startsWith("part "));
+  if (node.formula && !isJoin) return withNames(node.formula, node);
+  const names = node.inputs.filter(isNode).map((input) => inputName(input));
+  const more = node.more ? ", …" : "";
+  return `${node.op}(${names.join(", ")}${more})`;
+}
