@@ -36,10 +36,12 @@ def explained(error: Exception, op: Op, operands: Sequence[Any]) -> Exception:
     if op.name == "power" and "negative" in str(error):
         return shape_error(op.name, "an integer has no negative power: convert the base with .float()")
     if len(shapes) > 2:
-        shapes = list(dict.fromkeys(shapes))[:6]
+        distinct = list(dict.fromkeys(shapes))
+        shapes = distinct[:6]
     if len(shapes) == 1:
         return shape_error(op.name, f"{error}, for a tensor of shape {shapes[0]}")
-    return shape_error(op.name, f"shapes {' and '.join(shapes)} don't fit: {_NEEDS.get(op.name, _BROADCASTING)}")
+    need = _NEEDS.get(op.name, _BROADCASTING)
+    return shape_error(op.name, f"shapes {' and '.join(shapes)} don't fit: {need}")
 
 
 _BROADCASTING = "counted from the right, sizes must be equal or 1"

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Container, Iterable, Sequence
 from heapq import heappop, heappush
 from types import CodeType
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,34 +13,26 @@ from minigrad.engine import ops
 from minigrad.engine.errors import released_error
 from minigrad.engine.op import Axes, Op, Shape
 from minigrad.engine.scope import Scope
-from minigrad.engine.support.rehearsal import Protected
+from minigrad.engine.support.labels import Role, TensorLabels
 from minigrad.engine.support.total import add_up, dense
 
 T = TypeVar("T")
 Shares: TypeAlias = Iterable[tuple["Node", Any]]  # some nodes, each with a part of its gradient
-Role: TypeAlias = Literal["input", "mask", "dropout"]  # what a layer used a tensor for; its name is the user's
 
 _next_serial = itertools.count().__next__
 
 
-class TensorInfo:
-    """A tensor's .grad, name and hooks, kept apart so that nodes need not point to the tensor."""
-
-    grad: Protected[Any] = Protected(lambda grad: None if grad is None else grad.detach().clone())
+class TensorInfo(TensorLabels):
+    """A tensor's `.grad` and hooks. They are kept apart, so that a node does not keep its tensor's array alive."""
 
     def __init__(self) -> None:
         self.grad = None
-        self.keeps_grad = False
+        self.keeps_grad = False  # true for a leaf that requires grad, and after `retain_grad()`
         self.hooks: dict[object, Callable[[Any], Any]] = {}
-        # For tools.
-        self.name: str | None = None
-        self.is_parameter = False
-        self.changed_by_hook = False
-        self.cut_from: int | None = None  # the serial of the node that `detach()` was called on
 
 
 class Node:
-    """One op that ran or, with no op, one input. A node is younger than its parents: its serial is higher."""
+    """One op that ran or, with no op, one input of the graph. Its serial number is higher than its parents'."""
 
     __slots__ = (
         "code", "dtype", "info", "inputs", "name", "offset", "op", "requires_grad", "role", "saved", "scope", "serial",
@@ -58,7 +50,7 @@ class Node:
         # The values that the op's rules read: its output, and those of its inputs. `backward()` frees them.
         self.value = value if op is None or op.keeps_output else None
         self.saved: Sequence[Any] | None = ()
-        # Labels for tools. The walk never reads them.
+        # Labels for error messages and pictures: where the op ran, and what its result is called.
         self.scope = scope
         self.name: str | None = None
         self.role: Role | None = None
@@ -69,30 +61,64 @@ class Node:
     def parents(self) -> list["Node"]:
         return [item for item in self.inputs if type(item) is Node]
 
+    def __repr__(self) -> str:
+        """Such as <Node #7 h = tanh(#6), float32 (2, 4) at step 3>, where #6 is its parent."""
+        name = f" {self.name}" if self.name else ""
+        source = "input"
+        if self.op is not None:
+            arguments = ", ".join(_brief(item) for item in self.inputs)
+            source = f"{self.op.name}({arguments})"
+        result = "several outputs" if self.shape is None else f"{self.dtype} {self.shape}"
+        return f"<Node #{self.serial}{name} = {source}, {result}{self.scope.describe()}>"
 
-def chain_rule(node: Node, grad: Any, within: Container[Node] | None = None) -> Shares:
+
+def _brief(item: Any) -> str:
+    if type(item) is Node:
+        return f"#{item.serial}"
+    if isinstance(item, np.ndarray) and item.ndim > 0:
+        return f"array of shape {item.shape}"
+    return str(item)
+
+
+def chain_rule(node: Node, grad: Any, within: Container[Node] | None = None) -> list[tuple[Node, Any]]:
     """From ∂L/∂node, each parent's share of its own gradient. Parents that are not `within` are left out."""
-    op, shares = node.op, []
+    op = node.op
     if op is None or node.saved is None:
         raise released_error(op, node.scope)
-    arguments = (grad, node.value, *(node.saved or node.inputs))
-    joint = op.joint_rule(*arguments) if op.joint_rule else None
+    operands = node.saved or node.inputs  # if no values were saved, the rules read only the parents' shapes
+    arguments = (grad, node.value, *operands)
+    joint_shares = op.joint_rule(*arguments) if op.joint_rule else None
+
+    shares = []
     for position, parent in enumerate(node.inputs):
-        if type(parent) is Node and parent.requires_grad and (within is None or parent in within):
-            share = joint[position] if joint else op.rules[position](*arguments)  # type: ignore[misc]
-            if share is not None:
-                shares.append((parent, share if share.shape == parent.shape else unbroadcast(share, parent.shape)))
+        if type(parent) is not Node or not parent.requires_grad:
+            continue
+        if within is not None and parent not in within:
+            continue
+        if joint_shares:
+            share = joint_shares[position]
+        else:
+            rule: Any = op.rules[position]
+            share = rule(*arguments)
+        if share is None:
+            continue
+        if share.shape != parent.shape:
+            share = unbroadcast(share, parent.shape)
+        shares.append((parent, share))
     return shares
 
 
 def unbroadcast(grad: Any, shape: Shape) -> Any:
     """An input that was broadcast was used many times, so its gradient is the sum over those uses."""
     axes = _broadcast_axes(grad.shape, shape)
-    return (ops.sum_(grad, axes) if axes else grad).reshape(shape)
+    if axes:
+        grad = ops.sum_(grad, axes)
+    return grad.reshape(shape)
 
 
 @functools.lru_cache(256)
 def _broadcast_axes(larger: Shape, shape: Shape) -> Axes:
+    """The axes along which an array of this shape was repeated. Broadcasting adds missing axes on the left."""
     padded = (1,) * (len(larger) - len(shape)) + shape
     return tuple(axis for axis, size in enumerate(larger) if size != padded[axis])
 
@@ -101,11 +127,13 @@ def _broadcast_axes(larger: Shape, shape: Shape) -> Axes:
 def backpropagate(seeds: Shares, step_back: Callable[[Node, Any], Shares] = chain_rule) -> dict[Node, Any]:
     """Carry the seed gradients back to the inputs, and return the gradient of each input reached.
 
-    Youngest first is a reverse topological order: all that used a node is younger, so its gradient is complete.
-    To watch or steer the walk, pass a `step_back` that wraps `chain_rule`.
+    The walk always takes the youngest waiting node. Every op that used that node is younger still, and so was taken
+    before: the node's gradient is complete. This is a reverse topological order.
+
+    `add_up(a, b)` is a + b, but it may put off some of the work. `dense` finishes that work.
     """
     totals: dict[Node, Any] = {}  # the nodes that are reached and not yet left, each with the sum of its shares so far
-    waiting: list[tuple[int, Node]] = []  # the same nodes, in a priority queue by age
+    waiting: list[tuple[int, Node]] = []  # the same nodes, in a priority queue that gives the youngest first
     results = {}
 
     def send(shares: Shares) -> None:

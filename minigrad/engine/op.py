@@ -12,8 +12,8 @@ Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 Key: TypeAlias = tuple[Any, ...]  # what stands in the brackets of x[...]
 
-# A vector-Jacobian product: from (∂L/∂y, y, *inputs) to ∂L/∂input. A rule uses only operators and other ops, so it runs
-# on arrays, for speed, and on tensors, for gradients of gradients.
+# A rule is a vector-Jacobian product. For y = op(*inputs), it goes from (∂L/∂y, y, *inputs) to ∂L/∂input.
+# It uses only operators and other ops. So it runs on arrays, and also on tensors, for gradients of gradients.
 Rule: TypeAlias = Callable[..., Any]
 
 # The values that an op's rules read. Of the others a rule sees only `.shape` and `.dtype`, so they are freed early.
@@ -46,7 +46,8 @@ class Op:
 
     def __call__(self, *operands: Any) -> Any:
         for operand in operands:
-            if record := getattr(operand, "_record", None):  # a tensor: see recording.py
+            record = getattr(operand, "_record", None)  # only a tensor has this method: see recording.py
+            if record is not None:
                 return record(self, operands)
         return self.forward(*operands)
 
@@ -58,13 +59,17 @@ PRIMITIVES: dict[str, Op] = {}
 
 
 def primitive(symbol: str, text: str, *rules: Rule | None, **fields: Any) -> Callable[[Callable[..., Any]], Op]:
-    """Declare a function of arrays as an op. The text is its formula and then each input's rule, parted by " | "."""
+    """A decorator that turns a function of arrays into an op.
+
+    Pictures show the symbol and the text. The text is the formula and then each input's derivative, with " | " between.
+    """
 
     def declare(forward: Callable[..., Any]) -> Op:
-        name = forward.__name__.rstrip("_")
+        name = forward.__name__.rstrip("_")  # the function `sum_` is the op "sum"
         formula, *derivatives = text.split(" | ")
-        PRIMITIVES[name] = Op(name, symbol, forward, rules, formula=formula, derivatives=tuple(derivatives), **fields)
-        return PRIMITIVES[name]
+        op = Op(name, symbol, forward, rules, formula=formula, derivatives=tuple(derivatives), **fields)
+        PRIMITIVES[name] = op
+        return op
 
     return declare
 

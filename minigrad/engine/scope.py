@@ -21,7 +21,7 @@ class Scope:
 
     grad_enabled: bool = True
     float64: bool = False  # every floating operand is promoted, for finite differences
-    observer: Any = None  # see tools.py
+    observer: Any = None  # see support/tools.py
     module: str = ""  # the innermost module's path, such as "encoder.rnn"; empty for the outermost module
     kind: str = ""  # its class, such as "LSTM"
     loop: Loop | None = None
@@ -33,6 +33,7 @@ class Scope:
         return Scope(self.grad_enabled, self.float64, self.observer, module, kind, self.loop, self.step, role)
 
     def but(self, **changes: Any) -> "Scope":
+        """A copy with some fields changed."""
         scope = self.within(self.module, self.kind, self.role)
         for field, value in changes.items():
             setattr(scope, field, value)
@@ -40,8 +41,14 @@ class Scope:
 
     def describe(self) -> str:
         """For messages: " in encoder (GRU) at step 3", or nothing."""
-        module = f"{self.module} ({self.kind})" if self.module else self.kind
-        return (f" in {module}" if module else "") + ("" if self.step is None else f" at step {self.step + 1}")
+        text = ""
+        if self.module:
+            text = f" in {self.module} ({self.kind})"
+        elif self.kind:
+            text = f" in {self.kind}"
+        if self.step is not None:
+            text += f" at step {self.step + 1}"
+        return text
 
 
 OUTERMOST = Scope()
@@ -55,10 +62,16 @@ def scoped(**changes: Any) -> Block:
 
 
 class _GradMode(Block):
+    """Its instances are empty, so that an object which holds one can be pickled."""
+
     _variable = SCOPE
+    _enabled: bool
 
     def __init__(self) -> None:
         pass
+
+    def _change(self, scope: Scope) -> Scope:
+        return scope.but(grad_enabled=self._enabled)
 
 
 class no_grad(_GradMode):
@@ -69,13 +82,13 @@ class no_grad(_GradMode):
     False
     """
 
-    _change = staticmethod(lambda scope: scope.but(grad_enabled=False))
+    _enabled = False
 
 
 class enable_grad(_GradMode):
     """Record again, inside `no_grad`."""
 
-    _change = staticmethod(lambda scope: scope.but(grad_enabled=True))
+    _enabled = True
 
 
 class set_grad_enabled(Switch):

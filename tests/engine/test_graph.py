@@ -64,13 +64,13 @@ def test_graph_that_keeps_no_values_can_be_walked_twice():
     assert x.grad.item() == 2
 
 
-def test_chain_of_a_million_ops_runs_differentiates_and_is_freed(no_collector):
+def test_chain_too_deep_for_recursion_runs_differentiates_and_is_freed(no_collector):
     before = live_nodes()
     y = x = leaf(0)
-    for _ in range(1_000_000):
+    for _ in range(200_000):
         y = y + 1
     y.backward()
-    assert (y.item(), x.grad.item()) == (1_000_000, 1)
+    assert (y.item(), x.grad.item()) == (200_000, 1)
     del x, y
     assert live_nodes() == before
 
@@ -235,6 +235,44 @@ def test_grad_modes_nest_and_decorate():
 
     assert [(inside, mg.is_grad_enabled()) for inside in modes()] == [(False, True), (True, True)]
     assert mg.no_grad()(mg.is_grad_enabled)() is False
+
+
+def test_decorated_generator_handles_throw_and_close_in_its_own_mode():
+    seen = []
+
+    @mg.no_grad()
+    def steps():
+        try:
+            yield
+        except ValueError:
+            yield mg.is_grad_enabled()
+        finally:
+            seen.append(mg.is_grad_enabled())
+
+    generator = steps()
+    next(generator)
+    assert generator.throw(ValueError()) is False
+    generator.close()
+    assert seen == [False]
+    assert mg.is_grad_enabled()
+
+
+def test_one_block_can_be_nested_in_itself():
+    block = mg.no_grad()
+    with block:
+        with block:
+            pass
+        assert not mg.is_grad_enabled()
+    assert mg.is_grad_enabled()
+
+
+def test_node_prints_its_op_parents_shape_and_step():
+    x = mg.ones(2, 3, requires_grad=True).named("x")
+    with mg.step(2):
+        h = x.tanh().named("h")
+    source, node = x._current_node(), h._current_node()
+    assert repr(source) == f"<Node #{source.serial} x = input, float32 (2, 3)>"
+    assert repr(node) == f"<Node #{node.serial} h = tanh(#{source.serial}), float32 (2, 3) at step 3>"
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])

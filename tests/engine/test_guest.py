@@ -2,7 +2,6 @@
 
 import os
 import platform
-import signal
 import sys
 from pathlib import Path
 
@@ -55,39 +54,3 @@ import minigrad
 print(settings() == before)
 """
     assert output_of(code) == "True\n"
-
-
-INTERRUPTED = """
-import random, signal
-import minigrad as mg
-from minigrad.engine.scope import OUTERMOST, current_scope
-from minigrad.scan import dispatch
-
-layer, x = mg.nn.Identity(), mg.ones(6, 1, requires_grad=True)
-
-def blocks():
-    with mg.no_grad(), mg.enable_grad(), mg.autograd.detect_anomaly(), mg.step(1), mg.scan_backend("loop"):
-        layer(x)
-    mg.no_grad()(layer)(x)
-
-def traced():
-    mg.scan(lambda h, x: (layer(h + x), None), x[0], x)[0].backward()
-
-traced()
-signal.signal(signal.SIGALRM, signal.default_int_handler)
-random.seed(0)
-faults = 0
-for work in [blocks] * 6000 + [traced] * 1500:
-    try:
-        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-4 if work is blocks else 6e-4))
-        for _ in range(10_000):
-            work()
-    except KeyboardInterrupt:
-        faults += current_scope() is not OUTERMOST or dispatch._forced.get() is not None
-print(faults)
-"""
-
-
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer that sends signals")
-def test_ctrl_c_at_any_moment_restores_grad_mode_and_scope():
-    assert output_of(INTERRUPTED) == "0\n"

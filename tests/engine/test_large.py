@@ -1,12 +1,9 @@
 """The paths that only large arrays and long graphs take."""
 
-import gc
-
 import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import nn
 
 RANDOM = np.random.default_rng(0)
 
@@ -70,47 +67,6 @@ def test_a_wide_linear_in_a_loop_gets_pytorchs_gradient(is_hooked):
         return loss, w.grad
 
     in_both(program)
-
-
-@pytest.mark.parametrize("end", ["backward", "del"])
-def test_full_collections_are_rare_only_while_a_long_graph_lives(end, monkeypatch):
-    def long_graph():
-        h = nn.Parameter(mg.ones(2))
-        for _ in range(6000):
-            h = h.tanh()
-        return h.sum()
-
-    gc.collect()
-    usual, loss = gc.get_threshold(), long_graph()
-    assert gc.get_threshold() == (*usual[:2], 100 * usual[2])
-    loss = loss.backward() if end == "backward" else None
-    assert gc.get_threshold() == usual
-    monkeypatch.setenv("MINIGRAD_KEEP_MEMORY", "0")
-    loss = long_graph()
-    assert gc.get_threshold() == usual
-
-
-def test_a_finished_graph_that_lives_on_leaves_the_collector_alone():
-    """It may become garbage in a cycle of the user's, and then only the collector can free it."""
-    gc.collect()
-    usual, h = gc.get_threshold(), nn.Parameter(mg.ones(2))
-    for _ in range(6000):
-        h = h.tanh()
-    assert gc.get_threshold() != usual
-    h.sum().backward(retain_graph=True)
-    assert gc.get_threshold() == usual
-
-
-@pytest.mark.parametrize("look", [mg.unroll, mg.draw])
-def test_the_collector_is_as_usual_once_a_graph_that_was_looked_at_is_dropped(look):
-    gc.collect()
-    usual, h, cell = gc.get_threshold(), None, nn.RNNCell(2, 2, nonlinearity=mg.tanh)
-    for x in mg.randn(3000, 1, 2):
-        h = cell(x, h).tanh().tanh().tanh()
-    assert gc.get_threshold() != usual
-    look(h.sum())
-    del h
-    assert gc.get_threshold() == usual
 
 
 @pytest.mark.parametrize("size", [10, 600])

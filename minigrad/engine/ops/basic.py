@@ -1,20 +1,21 @@
 """The ops of an RNN, an LSTM and a GRU.
 
-A rule is `(grad, y, *inputs)`, where y is the op's output and grad is ∂L/∂y. It may return a gradient of the
-broadcast shape: the chain rule in graph.py sums that back to the input's own.
+Each op is a function of arrays. Its decorator gives a symbol and a text for pictures, and then one rule for each input.
+A rule is a function of `(grad, y, *inputs)`, where y is the op's output and grad is ∂L/∂y. It returns ∂L/∂input.
+If the input was broadcast, the chain rule in graph.py sums that gradient back to the input's own shape.
 """
 
 # Rules name ops that are declared later, whose type mypy has not worked out by then.
 # mypy: disable-error-code="has-type"
 
-import math
-import sys
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
-from minigrad.engine.support.total import deferred, pairwise_sum, product, repeated
+from minigrad.engine.support.kernels import SIGMOID_CONSTANTS, fast_for_matrices, fast_for_weights
+from minigrad.engine.support.sums import pairwise_sum, repeated
+from minigrad.engine.support.total import deferred
 
 # Results such as 1 / 0 = inf are answers, not accidents. `detect_anomaly` finds the unwanted ones.
 quiet = np.errstate(all="ignore")
@@ -69,51 +70,42 @@ def tanh(x: Array) -> Any:
 
 @elementwise("σ", "1 / (1 + e⁻ˣ) | y · (1 − y)", lambda grad, y, x: grad * y * (1.0 - y), keeps="output")
 def sigmoid(x: Array) -> Any:
-    """eˣ / (1 + eˣ). Beyond the cap that rounds to 1, so capping x avoids overflow and changes nothing."""
-    cap, one = _CAP_AND_ONE[x.itemsize]
-    e = np.exp(np.minimum(x, cap))
+    """1 / (1 + e⁻ˣ) = eˣ / (1 + eˣ)"""
+    cap, one = SIGMOID_CONSTANTS[x.itemsize]  # for float32, 40 and 1
+    e = np.exp(np.minimum(x, cap))  # above the cap y rounds to 1, and eˣ might overflow
     return e / (one + e)
 
 
-# For each size of float. They are arrays because NumPy takes longer to convert a number than to add a small array.
-_CAP_AND_ONE = {size: (np.array(cap, f"f{size}"), np.array(1, f"f{size}")) for size, cap in [(2, 11), (4, 40), (8, 40)]}
-
-
-# The matrix product
+# The matrix product y = a @ b. `.mT` is the transpose.
 
 
 def _matmul_by_a(grad: Any, y: Any, a: Any, b: Any) -> Any:
-    """grad @ bᵀ"""
-    return _outer(grad, b) if b.ndim == 1 else matmul(grad, b.mT)
+    """∂L/∂a = grad @ bᵀ"""
+    if b.ndim == 1:
+        return _outer(grad, b)
+    return matmul(grad, b.mT)
 
 
+@fast_for_weights
 def _matmul_by_b(grad: Any, y: Any, a: Any, b: Any) -> Any:
-    """aᵀ @ grad"""
-    if a.ndim > b.ndim == 2:
-        a, grad = _as_rows(a), _as_rows(grad)
-    return _outer(a, grad) if a.ndim == 1 else deferred(matmul, a.mT, grad, like=b)
+    """∂L/∂b = aᵀ @ grad"""
+    if a.ndim == 1:
+        return _outer(a, grad)
+    return matmul(a.mT, grad)
 
 
 @primitive("@", "a @ b | grad @ bᵀ | aᵀ @ grad", _matmul_by_a, _matmul_by_b, keeps="inputs")
+@fast_for_matrices
 def matmul(a: Array, b: Array) -> Any:
     """Of vectors and matrices, or of matrices and batches of them."""
-    if a.ndim > b.ndim == 2:
-        return product(_as_rows(a), b).reshape(*a.shape[:-1], b.shape[1])
-    return product(a, b) if b.ndim <= 2 else np.matmul(a, b, order="C")
-
-
-if sys.platform == "darwin":  # Apple's BLAS reports divisions by zero that did not happen
-    matmul.forward = quiet(matmul.forward)
+    return np.matmul(a, b, order="C")
 
 
 def _outer(u: Any, v: Any) -> Any:
     """u vᵀ, where either may be a single number."""
-    return u[:, None] * v[None] if u.ndim and v.ndim else u * v
-
-
-def _as_rows(x: Any) -> Any:
-    """Fold the leading axes into one, so that a batch of products is one large product."""
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    if u.ndim == 0 or v.ndim == 0:
+        return u * v
+    return u[:, None] * v[None]
 
 
 # Summing and repeating: each is the other's derivative.
@@ -121,12 +113,13 @@ def _as_rows(x: Any) -> Any:
 
 @primitive("Σ", "Σ x | grad, for each term", lambda grad, y, x, axes: expand(grad, x.shape))
 def sum_(x: Array, axes: Axes) -> Any:
-    """The summed axes stay, with size 1."""
+    """`x.sum(axes, keepdims=True)`: the summed axes stay, with size 1."""
     return pairwise_sum(x, axes)
 
 
 @primitive("expand", "x, repeated | Σ grad, over the repeats", lambda grad, y, x, shape: grad)
 def expand(x: Array, shape: Shape) -> Array:
+    """`np.broadcast_to(x, shape)`. The chain rule sums the gradient over the repeats."""
     return repeated(x, shape)
 
 
@@ -139,7 +132,8 @@ def reshape(x: Array, shape: Shape) -> Array:
 
 
 def _permute_rule(grad: Any, y: Any, x: Any, axes: Axes) -> Any:
-    return permute(grad, tuple([axes.index(axis) for axis in range(len(axes))]))
+    inverse = [axes.index(axis) for axis in range(len(axes))]
+    return permute(grad, tuple(inverse))
 
 
 @primitive("transpose", "xᵀ | gradᵀ", _permute_rule)
@@ -148,7 +142,9 @@ def permute(x: Array, axes: Axes) -> Array:
 
 
 def _concat_rule(grad: Any, y: Any, axis: int, *parts: Any) -> list[Any]:
-    grads, start, before = [None], 0, (slice(None),) * axis
+    before = (slice(None),) * axis  # a ":" for each axis before this one
+    grads = [None]  # the first input is the axis, which has no gradient
+    start = 0
     for part in parts:
         stop = start + part.shape[axis]
         grads.append(grad[(*before, slice(start, stop))])
@@ -163,18 +159,28 @@ def concat(axis: int, *parts: Array) -> Array:
 
 def _stack_rule(grad: Any, y: Any, axis: int, *parts: Any) -> list[Any]:
     before = (slice(None),) * axis
-    return [None, *(grad[(*before, i)] for i in range(len(parts)))]
+    grads = [None]
+    for i in range(len(parts)):
+        grads.append(grad[(*before, i)])
+    return grads
 
 
 @primitive("stack", "the parts, on a new axis | its own row of grad", joint_rule=_stack_rule)
 def stack(axis: int, *parts: Array) -> Array:
-    return np.array(parts) if axis == 0 else np.ascontiguousarray(np.stack(parts, axis))
+    if axis == 0:
+        return np.array(parts)
+    return np.ascontiguousarray(np.stack(parts, axis))
 
 
 # Slicing, and putting a slice back among zeros: each is the other's derivative.
 
 
-@primitive("slice", "x[key] | grad at key, 0 elsewhere", lambda grad, y, x, key: deferred(unindex, grad, x.shape, key))
+def _index_rule(grad: Any, y: Any, x: Any, key: Key) -> Any:
+    """`unindex(grad, x.shape, key)`. It is deferred, so that all the slices of x can share one array of zeros."""
+    return deferred(unindex, grad, x.shape, key)
+
+
+@primitive("slice", "x[key] | grad at key, 0 elsewhere", _index_rule)
 def index(x: Array, key: Key) -> Any:
     """Select by integers and slices."""
     return x[key]
@@ -183,7 +189,8 @@ def index(x: Array, key: Key) -> Any:
 @primitive("unslice", "part at key, 0 elsewhere | grad[key]", lambda grad, y, part, shape, key: index(grad, key))
 def unindex(part: Array, shape: Shape, key: Key, total: Array | None = None) -> Array:
     """Add `part` at `key` to zeros, or to `total`."""
-    total = np.zeros(shape, part.dtype) if total is None else total
+    if total is None:
+        total = np.zeros(shape, part.dtype)
     window = total[key]
     window += part
     return total

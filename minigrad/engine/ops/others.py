@@ -12,7 +12,8 @@ import numpy as np
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
 from minigrad.engine.ops.basic import cast, quiet, reshape, sigmoid, sum_
 from minigrad.engine.support.pieces import by_rows
-from minigrad.engine.support.total import deferred, pairwise_sum, widened
+from minigrad.engine.support.sums import pairwise_sum, widened
+from minigrad.engine.support.total import deferred
 
 # Where PyTorch's result is contiguous ours is too, so that `reshape` gives a view of it in both.
 _in_order = functools.partial(np.asarray, order="C")
@@ -34,9 +35,12 @@ def remainder(a: Array, b: Array) -> Any:
 def _power_base(grad: Any, y: Any, a: Any, b: Any) -> Any:
     # At a = b = 0 the textbook rule gives 0 · ∞; the slope of a⁰ is 0.
     if isinstance(b, int | float):
-        return grad * b * a ** (b - 1 if b else 0)
+        exponent = b - 1 if b != 0 else 0
+        return grad * b * a**exponent
     is_zero_or_nan = (a == 0) | (a != a)
-    return grad * b * where(is_zero_or_nan & (b == 0), 1, a) ** (b - 1)
+    scaled = grad * b
+    base = where(is_zero_or_nan & (b == 0), 1, a)
+    return scaled * base ** (b - 1)
 
 
 def _power_exponent(grad: Any, y: Any, a: Any, b: Any) -> Any:
@@ -226,7 +230,8 @@ def amax(x: Array, axes: Axes) -> Any:
 def logsumexp(x: Array, axes: Axes) -> Any:
     peak = x.max(axes, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
-    return _in_order(peak + np.log(pairwise_sum(np.exp(widened(x) - peak), axes)), x.dtype)
+    total = pairwise_sum(np.exp(widened(x) - peak), axes)
+    return _in_order(peak + np.log(total), x.dtype)
 
 
 @by_rows
@@ -239,7 +244,8 @@ def _log_softmax_rule(grad: Any, y: Any, x: Any, axes: Axes) -> Any:
 @by_rows
 def log_softmax(x: Array, axes: Axes) -> Any:
     shifted = widened(x) - x.max(axes, keepdims=True, initial=-np.inf)
-    return _in_order(shifted - np.log(pairwise_sum(np.exp(shifted), axes)), x.dtype)
+    total = pairwise_sum(np.exp(shifted), axes)
+    return _in_order(shifted - np.log(total), x.dtype)
 
 
 # Selections by arrays of positions. `take` and `untake` are each other's derivative.
@@ -270,10 +276,12 @@ def _untake_rule(grad: Any, y: Any, part: Any, shape: Shape, axes: Axes, *indice
 @primitive("scatter", "part, added up at the indices | grad[indices]", _untake_rule, keeps="inputs")
 def untake(part: Array, shape: Shape, axes: Axes, *indices: Array, total: Array | None = None) -> Array:
     """Add `part` at the positions to zeros, or to `total`. A repeated position gets the sum."""
-    total = np.zeros(shape, part.dtype) if total is None else total
+    if total is None:
+        total = np.zeros(shape, part.dtype)
     if axes == (0,) and total.flags.c_contiguous:  # an embedding: `add.at` is far faster on one axis
         width = math.prod(shape[1:])
-        positions = indices[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)
+        rows = indices[0].reshape(-1, 1).astype(np.intp)
+        positions = rows * width + np.arange(width)
         np.add.at(total.reshape(-1), positions.reshape(-1), part.reshape(-1))
     else:
         np.add.at(total, array_key(axes, indices), part)
@@ -305,7 +313,10 @@ class Bundle(dict[int, Any]):
     shape = dtype = None
 
     def __add__(self, other: "Bundle") -> "Bundle":
-        return Bundle(self | other | {i: self[i] + other[i] for i in self.keys() & other.keys()})
+        total = Bundle(self)
+        for position, grad in other.items():
+            total[position] = total[position] + grad if position in total else grad
+        return total
 
 
 @primitive("pick", "outputs[position] | grad", lambda grad, y, outputs, position: Bundle({position: grad}))
@@ -372,7 +383,8 @@ def floor(x: Array) -> Any:
 
 @primitive("argmax", "the position of the extreme")
 def argmax(x: Array, axis: int, largest: bool) -> Any:
-    return (np.argmax if largest else np.argmin)(x, axis, keepdims=True).astype(np.int64)
+    find = np.argmax if largest else np.argmin
+    return find(x, axis, keepdims=True).astype(np.int64)
 
 
 @primitive("argsort", "the positions, in sorted order")
@@ -380,4 +392,6 @@ def argsort(x: Array, axis: int, descending: bool) -> Any:
     """Equal elements keep their order, in both directions."""
     if not descending:
         return np.argsort(x, axis, kind="stable").astype(np.int64)
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis).astype(np.int64)
+    from_the_end = np.argsort(np.flip(x, axis), axis, kind="stable").astype(np.int64)
+    last = x.shape[axis] - 1
+    return last - np.flip(from_the_end, axis)

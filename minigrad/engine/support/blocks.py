@@ -1,50 +1,37 @@
-"""`with` blocks that set a context variable, and put it back wherever Ctrl-C may strike."""
+"""`with` blocks that set a context variable and put it back, as `no_grad` does."""
 
 import functools
-import io
-from collections import deque
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Generator
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_undo: ContextVar[Any] = ContextVar("undo", default=None)  # undoes the innermost open block
-
-
-class _Undoer(io.IOBase):
-    """Python may raise KeyboardInterrupt on entering any Python function, so an `__exit__` of ours could be skipped.
-
-    A file's `__exit__` is C, and so is all that it calls here.
-    """
-
-    close = property(_undo.get)
-    closed = True  # so that the garbage collector does not close it
+# The open blocks of this thread, as a linked list: (the innermost one's variable, its old value, the blocks around it).
+_open_blocks: ContextVar[Any] = ContextVar("open_blocks", default=None)
 
 
 class Block:
     """A context manager and a decorator. It holds no state, so one object can be nested, or shared by threads."""
 
-    __exit__: Callable[..., None] = _Undoer().__exit__
-
     def __init__(self, variable: ContextVar[Any], change: Callable[[Any], Any]) -> None:
-        self._variable, self._change = variable, change
+        self._variable = variable
+        self._change = change
 
     def __enter__(self) -> None:
         outside = self._variable.get()
-        restoring = map(ContextVar.set, (self._variable, _undo), (outside, _undo.get()))
-        undo: Callable[[], object] = functools.partial(deque, restoring, 0)  # runs the map to its end
-        try:
-            _undo.set(undo)
-            self._variable.set(self._change(outside))
-        except BaseException:
-            undo()
-            raise
+        inside = self._change(outside)
+        _open_blocks.set((self._variable, outside, _open_blocks.get()))
+        self._variable.set(inside)
+
+    def __exit__(self, *exception: object) -> None:
+        variable, outside, outer_blocks = _open_blocks.get()
+        variable.set(outside)
+        _open_blocks.set(outer_blocks)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
-        import inspect
-
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             with self:
@@ -52,18 +39,28 @@ class Block:
 
         @functools.wraps(function)
         def generate(*args: P.args, **kwargs: P.kwargs) -> Any:
-            # The block holds while the generator runs, and not while its caller does.
             generator: Any = function(*args, **kwargs)
-            sent = None
-            while True:
-                try:
-                    with self:
-                        item = generator.send(sent)
-                except StopIteration as stop:
-                    return stop.value
-                sent = yield item
+            return (yield from self._around_each_turn(generator))
 
         return generate if inspect.isgeneratorfunction(function) else call
+
+    def _around_each_turn(self, generator: Generator[Any, Any, R]) -> Generator[Any, Any, R]:
+        """The block holds while the generator runs, and not while its caller does."""
+        resume: Callable[[Any], Any] = generator.send
+        message: Any = None
+        while True:
+            try:
+                with self:
+                    item = resume(message)
+            except StopIteration as stop:
+                result: R = stop.value
+                return result
+            try:
+                message = yield item
+                resume = generator.send
+            except BaseException as error:  # from the caller's `throw()` or `close()`
+                message = error
+                resume = generator.throw
 
 
 class Switch(Block):

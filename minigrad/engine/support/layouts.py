@@ -34,9 +34,12 @@ class Place(NamedTuple):
 def window(storage: Array, layout: Layout) -> Array:
     """The elements that the layout picks, not copied."""
     offset, shape, strides = layout
-    if min((offset, *shape, *strides)) < 0 or (all(shape) and layout.end > storage.size):
+    has_negative = min((offset, *shape, *strides)) < 0
+    is_empty = 0 in shape
+    if has_negative or (not is_empty and layout.end > storage.size):
         raise ValueError(f"a tensor of shape {shape} claims more data than the file holds")
-    return np.lib.stride_tricks.as_strided(storage[offset:], shape, [step * storage.itemsize for step in strides])
+    strides_in_bytes = [step * storage.itemsize for step in strides]
+    return np.lib.stride_tricks.as_strided(storage[offset:], shape, strides_in_bytes)
 
 
 def place_alone(tensor: TensorBase) -> Place:

@@ -22,11 +22,16 @@ def by_rows(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def run(x: Any, *others: Any) -> Any:
-        if type(x) is not np.ndarray or x.size < 2 * PIECE or 0 in others[-1]:
+        is_large = type(x) is np.ndarray and x.size >= 2 * PIECE
+        if not is_large or 0 in others[-1]:  # along axis 0, the rows depend on each other
             return function(x, *others)
-        result = np.empty(x.shape, np.result_type(x, *(other for other in others if type(other) is np.ndarray)))
+
+        operands = (x, *others)
+        arrays = [operand for operand in operands if type(operand) is np.ndarray]
+        result = np.empty(x.shape, np.result_type(*arrays))
         for rows in pieces_of(x):
-            result[rows] = function(*[item[rows] if type(item) is np.ndarray else item for item in (x, *others)])
+            piece = [operand[rows] if type(operand) is np.ndarray else operand for operand in operands]
+            result[rows] = function(*piece)
         return result
 
     return run

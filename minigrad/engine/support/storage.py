@@ -59,7 +59,8 @@ class Storage:
         if shared is not None:
             shared[...] = array
         if array.strides != self.array.strides:
-            array, values = np.empty_like(self.array), array
+            values = array
+            array = np.empty_like(self.array)
             array[...] = values
         self._changed_to(array, frozen=True)
 

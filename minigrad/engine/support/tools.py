@@ -4,17 +4,23 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Container, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.engine import ops
 from minigrad.engine.graph import Node, Shares, backpropagate, chain_rule
 from minigrad.engine.op import Op
 from minigrad.engine.scope import Scope, current_scope
-from minigrad.engine.support.allocator import sample
+
+ChainRule: TypeAlias = Callable[[Node, Any, Container[Node] | None], list[tuple[Node, Any]]]
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-_is_ours = functools.cache(lambda filename: filename.startswith(_PACKAGE))
+
+
+@functools.cache
+def _is_ours(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
 
 
 class Observer:
@@ -53,27 +59,54 @@ def wants_every_op(scope: Scope) -> bool:
 
 
 def report(node: Node, operands: Sequence[Any], value: Any) -> None:
-    """Note where in the user's code a node was made, and tell the observer."""
+    """A node was made. Note where, and tell the observer."""
     scope = node.scope
-    if scope.loop is None or scope.role != "layer" or scope.observer is not None:  # or no line of it is the user's
-        try:
-            frame = sys._getframe(4)  # past this function, `_record`, the op and the method that called it
-        except ValueError:
-            frame = sys._getframe()
-        while _is_ours(frame.f_code.co_filename) and frame.f_back:
-            frame = frame.f_back
-        node.code, node.offset = frame.f_code, frame.f_lasti
-    if scope.observer is not None:  # its graph may have cycles, and so it needs the collector
+    if scope.observer is not None:
+        _note_call_site(node)
         scope.observer.computed(node, operands, value)
-    elif not node.serial % 509:  # a prime, so that no loop keeps step with it
-        sample(node.serial, value)
+    elif scope.loop is None or scope.role != "layer":  # no line of a built-in layer's loop is the user's
+        _note_call_site(node)
+
+
+def _note_call_site(node: Node) -> None:
+    """Note where in the user's code a node was made."""
+    try:
+        frame = sys._getframe(5)  # past this function, `report`, `_record`, the op and the method that called it
+    except ValueError:
+        frame = sys._getframe()
+    while _is_ours(frame.f_code.co_filename) and frame.f_back:
+        frame = frame.f_back
+    node.code = frame.f_code
+    node.offset = frame.f_lasti
+
+
+def watched(rule: ChainRule) -> ChainRule:
+    """A backward pass begins. Return its chain rule, which tells the observer of each step if there is one."""
+    observer = current_scope().observer
+    if observer is None:
+        return rule
+    observer.escaped("runs a backward pass")
+
+    def watched_rule(node: Node, grad: Any, within: Container[Node] | None) -> list[tuple[Node, Any]]:
+        shares = rule(node, grad, within)
+        observer.stepped_back(node, grad, shares)
+        return shares
+
+    return watched_rule
 
 
 def in_float64(operands: Sequence[Any]) -> list[Any]:
     """For finite differences, which drown in the rounding of float32."""
-    return [
-        x.astype(np.float64, copy=False) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x for x in operands
-    ]
+    promoted = []
+    for operand in operands:
+        is_floating = isinstance(operand, np.ndarray) and operand.dtype.kind == "f"
+        promoted.append(operand.astype(np.float64, copy=False) if is_floating else operand)
+    return promoted
+
+
+def cast_gradient(grad: Any, dtype: np.dtype[Any]) -> Any:
+    """A gradient has its tensor's type, except while `gradcheck` asks for float64."""
+    return grad if current_scope().float64 else ops.cast(grad, dtype)
 
 
 def gradients_at(
@@ -85,10 +118,15 @@ def gradients_at(
     def note(node: Node, grad: Any) -> Shares:
         if node in nodes:
             found[node] = grad
-        return () if stop and node in nodes else step_back(node, grad)
+            if stop:
+                return ()
+        return step_back(node, grad)
 
-    inputs = backpropagate(seeds, note)
-    return found | {node: grad for node, grad in inputs.items() if node in nodes}
+    at_inputs = backpropagate(seeds, note)
+    for node, grad in at_inputs.items():
+        if node in nodes:
+            found[node] = grad
+    return found
 
 
 def confined_to(nodes: Container[Node]) -> Callable[[Node, Any], Shares]:

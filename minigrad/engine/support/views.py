@@ -33,9 +33,11 @@ class View:
     def base(self, tensor: TensorBase) -> TensorBase:
         """The tensor whose history this view follows: its own, unless it was made from another."""
         base = self._base
+        if base is None:
+            return tensor
         # Assigning to the base's `.data` points it elsewhere.
-        is_linked = base is not None and base._view.storage is self.storage and base._view.path is self._base_path
-        return base if base is not None and is_linked else tensor
+        is_linked = base._view.storage is self.storage and base._view.path is self._base_path
+        return base if is_linked else tensor
 
     def inherited_info(self, tensor: TensorBase) -> TensorInfo | None:
         """An unrecorded `x[t]` is still a piece of x: it has x's name, and was cut where x was."""
@@ -51,7 +53,8 @@ class View:
             base._catch_up()
         if base is not tensor and base._requires_grad:
             with scoped(grad_enabled=True):
-                _continue_from(tensor, follow(self.path, base, base._view.path)._current_node())
+                new_view = follow(self.path, base, base._view.path)
+                _continue_from(tensor, new_view._current_node())
         else:
             _note_edit(tensor)
         self.version = version  # last, or another thread could take the old value for the new
@@ -71,7 +74,9 @@ def record_view(op: Op, source: TensorBase, argument: Any) -> Any:
         result = source._record(op, (source, argument))
     else:
         result = _record_part(op, (source, argument), path, ...)
-    base = (source if view._base is None else view.base(source)) if current_scope().grad_enabled else None
+    base = None
+    if current_scope().grad_enabled:
+        base = source if view._base is None else view.base(source)
     result._view = View(view.storage, path, base)
     return result
 
@@ -132,11 +137,14 @@ def lend(tensor: TensorBase) -> Any:
 def detached(tensor: TensorBase) -> Any:
     """The same memory with no history."""
     tensor._catch_up()
-    result, view, node = wrap(tensor._array), _view_of(tensor), tensor._node
+    view = _view_of(tensor)
+    result = wrap(tensor._array)
     result._view = View(view.storage, view.path)
+    node = tensor._node
     if node is not None and node.op is not None:
         info = result._own_info()
-        info.name, info.cut_from = node.name, node.serial
+        info.name = node.name
+        info.cut_from = node.serial
     return result
 
 
@@ -144,7 +152,8 @@ def share_memory(tensor: TensorBase, source: TensorBase) -> None:
     """`tensor.data = source`"""
     escape("writes to a tensor in place")
     alias = detached(source)
-    tensor._array, tensor._view = alias._array, alias._view
+    tensor._array = alias._array
+    tensor._view = alias._view
     _note_edit(tensor)
 
 
@@ -157,15 +166,18 @@ def _note_edit(tensor: TensorBase) -> None:
     if is_intermediate(tensor):
         scope = current_scope().but(grad_enabled=True)
         tensor._view.storage.frozen = True
-        _continue_from(tensor, Node(ops.overwrite, (tensor._node, tensor._array), tensor._array, True, scope))
+        edit = Node(ops.overwrite, (tensor._node, tensor._array), tensor._array, True, scope)
+        _continue_from(tensor, edit)
     else:
         tensor._node = None
 
 
 def _continue_from(tensor: TensorBase, node: Node) -> None:
     """Make it the result of `node`. As in PyTorch, `retain_grad` moves along and hooks stay with the old value."""
-    before, tensor._info = tensor._info, None
-    tensor._node, tensor._requires_grad = node, node.requires_grad
+    before = tensor._info
+    tensor._info = None
+    tensor._node = node
+    tensor._requires_grad = node.requires_grad
     if before is not None and before.keeps_grad:
         tensor._info = node.info = TensorInfo()
         tensor._info.keeps_grad = True
@@ -189,14 +201,16 @@ def write(target: TensorBase, key: Any, source: TensorBase, disposable: bool = F
     """
     escape("writes to a tensor in place")
     target._catch_up()
-    view, values, shape = _view_of(target), source._latest(), target._array[key].shape
+    view = _view_of(target)
+    values = source._latest()
+    shape = target._array[key].shape
     if values.shape != shape and not broadcasts(values.shape, shape):
         raise shape_error("assignment", f"a value of shape {values.shape} does not fit into shape {shape}")
-    whole = key is ... and values.shape == shape and values.dtype == target._array.dtype
+    replaces_all = key is ... and values.shape == shape and values.dtype == target._array.dtype
     has_gradient = (target._requires_grad or source._requires_grad) and target._array.dtype.kind == "f"
     if has_gradient and current_scope().grad_enabled:
-        _write_recorded(target, key, source, whole and disposable)
-    elif whole:
+        _write_recorded(target, key, source, replaces_all and disposable)
+    elif replaces_all:
         replace(target, source._freeze())
     else:
         view.storage.write(view.path, key, values)
@@ -220,11 +234,14 @@ def _write_recorded(target: TensorBase, key: Any, source: TensorBase, take_over:
         result = ops.put(base, source, np.array(positions))
     node = result._current_node()
     replace(base, result._freeze())
-    base._view.version, base._array = base._view.storage.version, result._array
+    base._view.version = base._view.storage.version
+    base._array = result._array
     _continue_from(base, node)
 
 
 def broadcasts(shape: Shape, target: Shape) -> bool:
     """Whether an array of this shape can be repeated to fill the target."""
+    if len(shape) > len(target):
+        return False
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+    return all(size in (1, wanted) for size, wanted in pairs)
