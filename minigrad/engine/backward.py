@@ -14,7 +14,7 @@ from minigrad.engine import ops
 from minigrad.engine.errors import shape_error
 from minigrad.engine.graph import Node, Shares, TensorInfo, backpropagate, chain_rule, history
 from minigrad.engine.recording import TensorBase, wrap
-from minigrad.engine.scope import scoped
+from minigrad.engine.scope import SCOPE, current_scope, scoped
 from minigrad.engine.support import tools, views
 from minigrad.engine.support.allocator import keep_freed_memory
 from minigrad.engine.support.hooks import run_hooks
@@ -25,12 +25,16 @@ _adding_to_grad = threading.RLock()  # threads may walk back at the same time, b
 
 def backward(output: TensorBase, seed: TensorBase | None, retain_graph: bool, create_graph: bool) -> None:
     """`loss.backward()`: add each leaf's gradient to its `.grad`, once the whole walk has succeeded."""
-    with scoped(grad_enabled=create_graph):
+    outside = current_scope()
+    SCOPE.set(outside.but(grad_enabled=create_graph))  # the backward pass is recorded only with `create_graph`
+    try:
         start = _start_at(output, seed, create_graph)
         gradients = _BackwardPass(retain_graph, create_graph).run([start])
         with _adding_to_grad:
             for info, grad in gradients.items():
                 _accumulate(info, grad, create_graph)
+    finally:
+        SCOPE.set(outside)
 
 
 def _start_at(output: TensorBase, seed: Any, create_graph: bool) -> tuple[Node, Any]:

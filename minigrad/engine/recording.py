@@ -75,7 +75,9 @@ class TensorBase(TensorMemory):
         node = self._node
         if node is None:
             node = Node(None, (), self._freeze(), self._requires_grad, OUTERMOST)
-            node.info = self._info or self._inherited_info()
+            node.info = self._info
+            if node.info is None and self._view is not None:  # a slice of the data has the data's name
+                node.info = self._view.inherited_info(self)
             if node.info is not None:
                 node.name = node.info.name
             self._node = node  # only now, so that no other thread sees it without its info

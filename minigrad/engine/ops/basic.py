@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
-from minigrad.engine.support.kernels import SIGMOID_CONSTANTS, fast_for_matrices, fast_for_weights
+from minigrad.engine.support.kernels import SIGMOID_CONSTANTS, batch_as_rows, product
 from minigrad.engine.support.sums import pairwise_sum, repeated
 from minigrad.engine.support.total import deferred
 
@@ -86,19 +86,18 @@ def _matmul_by_a(grad: Any, y: Any, a: Any, b: Any) -> Any:
     return matmul(grad, b.mT)
 
 
-@fast_for_weights
+@batch_as_rows
 def _matmul_by_b(grad: Any, y: Any, a: Any, b: Any) -> Any:
     """∂L/∂b = aᵀ @ grad"""
     if a.ndim == 1:
         return _outer(a, grad)
-    return matmul(a.mT, grad)
+    return deferred(matmul, a.mT, grad, like=b)  # matmul(a.mT, grad), done later for many time steps at once
 
 
 @primitive("@", "a @ b | grad @ bᵀ | aᵀ @ grad", _matmul_by_a, _matmul_by_b, keeps="inputs")
-@fast_for_matrices
 def matmul(a: Array, b: Array) -> Any:
-    """Of vectors and matrices, or of matrices and batches of them."""
-    return np.matmul(a, b, order="C")
+    """`a @ b`, of vectors and matrices, or of matrices and batches of them."""
+    return product(a, b)
 
 
 def _outer(u: Any, v: Any) -> Any:

@@ -1,52 +1,43 @@
-"""Quicker and safer ways to compute matmul and sigmoid. They change what ops/basic.py gives only by rounding."""
+"""What makes matmul and sigmoid quick."""
 
 import functools
 import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine.op import Array, Rule
-from minigrad.engine.support.total import Product
 
 _LARGE_MATRIX = 2**15  # elements
 _FEW_ROWS = 64
 
 
-def fast_for_matrices(matmul: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
-    """Use `dot`, which starts sooner than `np.matmul`, unless b is a batch of matrices."""
-
-    @functools.wraps(matmul)
-    def forward(a: Array, b: Array) -> Any:
-        if b.ndim > 2:
-            return matmul(a, b)
-        if a.ndim > 2 and b.ndim == 2:
-            rows = forward(_as_rows(a), b)
-            return rows.reshape(*a.shape[:-1], b.shape[1])
-        # BLAS is slow to rearrange a large b that lies by columns, as a Linear's does, for just a few rows of a.
-        if b.size > _LARGE_MATRIX and b.flags.fnc and a.ndim == 2 and 1 < len(a) <= _FEW_ROWS:
-            return np.ascontiguousarray(b.T.dot(a.T).T)
-        return a.dot(b)
-
-    if sys.platform == "darwin":  # Apple's BLAS reports divisions by zero that did not happen
-        return np.errstate(all="ignore")(forward)
-    return forward
+def product(a: Array, b: Array) -> Any:
+    """a @ b. It uses `dot` where it can, which starts sooner than `np.matmul`."""
+    if b.ndim > 2:
+        return np.matmul(a, b, order="C")
+    if a.ndim > 2 and b.ndim == 2:
+        rows = product(_as_rows(a), b)
+        return rows.reshape(*a.shape[:-1], b.shape[1])
+    # BLAS is slow to rearrange a large b that lies by columns, as a Linear's does, for just a few rows of a.
+    if b.size > _LARGE_MATRIX and b.flags.fnc and a.ndim == 2 and 1 < len(a) <= _FEW_ROWS:
+        return np.ascontiguousarray(b.T.dot(a.T).T)
+    return a.dot(b)
 
 
-def fast_for_weights(rule: Rule) -> Rule:
-    """For the rule aᵀ @ grad. If b is a matrix, its gradient from all samples and many steps is one large product."""
+if sys.platform == "darwin":  # Apple's BLAS reports divisions by zero that did not happen
+    product = np.errstate(all="ignore")(product)
+
+
+def batch_as_rows(rule: Rule) -> Rule:
+    """For the rule aᵀ @ grad. If one matrix b served a whole batch, its gradient is one large product."""
 
     @functools.wraps(rule)
     def run(grad: Any, y: Any, a: Any, b: Any) -> Any:
-        if b.ndim != 2 or a.ndim == 1:
-            return rule(grad, y, a, b)
-        if a.ndim > 2:
+        if a.ndim > 2 and b.ndim == 2:
             a = _as_rows(a)
             grad = _as_rows(grad)
-        if type(a) is np.ndarray and type(grad) is np.ndarray:
-            return Product(a.T, grad, b.shape, b.flags.fnc)
         return rule(grad, y, a, b)
 
     return run

@@ -44,7 +44,3 @@ class TensorMemory:
         view = self._view
         if view is not None and view.version != view.storage.version:
             view.catch_up(self)
-
-    def _inherited_info(self) -> Any:
-        """The `TensorInfo` of the constant that this tensor is a view of, if it is one."""
-        return None if self._view is None else self._view.inherited_info(self)

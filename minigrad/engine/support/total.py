@@ -122,8 +122,13 @@ def _sum_of_products(products: list[Product]) -> Any:
     first = products[0]
     a, b = first.left, first.right
     if len(products) > 1:
-        a = np.concatenate([product.left for product in products], 1)
-        b = np.concatenate([product.right for product in products], 0)
+        lefts = []
+        rights = []
+        for product in products:
+            lefts.append(product.left)
+            rights.append(product.right)
+        a = np.concatenate(lefts, 1)
+        b = np.concatenate(rights, 0)
     if first.by_columns:
         return b.T.dot(a.T).T
     return a.dot(b)
