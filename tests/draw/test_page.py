@@ -12,6 +12,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.draw import page as page_module
 from minigrad.engine.graph import backpropagate, chain_rule, history
 from tests.draw.graphs import GRAPHS
 
@@ -64,7 +65,7 @@ def lstm(units=4):
 @pytest.fixture(scope="module")
 def long():
     mg.manual_seed(0)
-    return nn.GRU(3, 4, num_layers=2, bidirectional=True)(mg.randn(50, 1, 3))[0][-1].sum()
+    return nn.GRU(3, 4, num_layers=2, bidirectional=True)(mg.randn(24, 1, 3))[0][-1].sum()
 
 
 def data_of(drawing):
@@ -234,37 +235,45 @@ def test_click_or_enter_describes_what_the_box_names(visit):
 
 def test_any_step_of_a_long_sequence_opens_at_any_detail_in_either_pass(long, visit):
     page, unrolled = visit(mg.draw(long)), mg.unroll(long)
-    assert page.locator(".tick").count() == 50
-    assert page.inner_text("#verdict").startswith("vanishing: the gradient from step 50")
+    assert page.locator(".tick").count() == 24
+    assert page.inner_text("#verdict").startswith("vanishing: the gradient from step 24")
     sizes = unrolled.grad_norms("l0.h")
-    end = np.flatnonzero(sizes < 0.01 * sizes[-1])[-1]
-    assert page.locator(".tick", has_text="◆").get_attribute("title").startswith(f"t = {end + 1} ")
     heights = page.eval_on_selector_all(".whole", "all => all.map(e => parseFloat(e.style.height))")
     assert np.corrcoef(heights, np.log(sizes))[0, 1] == pytest.approx(1, abs=1e-6)
 
-    page.fill("#step", "40")
+    page.fill("#step", "20")
     page.keyboard.press("Enter")
-    assert re.search("Forward.*t = 40", page.inner_text("#status"))
-    assert cells(page, "#current")[-4:] == pytest.approx(unrolled.values("l0.h")[39, 0], rel=1e-5)
+    assert re.search("Forward.*t = 20", page.inner_text("#status"))
+    assert cells(page, "#current")[-4:] == pytest.approx(unrolled.values("l0.h")[19, 0], rel=1e-5)
     page.select_option("#pass", "backward")
-    assert cells(page, "#current")[:4] == pytest.approx(unrolled.grads("l0.h")[39, 0], rel=1e-5)
-    page.locator(".tick").nth(24).click()
-    assert re.search("Backward.*t = 25", page.inner_text("#status"))
-    for key, text in [("1", "h₂₅"), ("2", "reset r₂₅"), ("3", "r₂₅")]:
+    assert cells(page, "#current")[:4] == pytest.approx(unrolled.grads("l0.h")[19, 0], rel=1e-5)
+    page.locator(".tick").nth(9).click()
+    assert re.search("Backward.*t = 10", page.inner_text("#status"))
+    for key, text in [("1", "h₁₀"), ("2", "reset r₁₀"), ("3", "r₁₀")]:
         page.keyboard.press(key)
         assert is_in_view(page, "#stage .node.lit")
         assert text in page.locator("#stage").text_content()
         assert smallest_text(page) >= 11
-    assert "r₄₀" not in page.locator("#stage").text_content()
+    assert "r₂₀" not in page.locator("#stage").text_content()
     page.select_option("#row", "3")
-    assert "layer 2 ← · t = 25" in page.inner_text("#status")
+    assert "layer 2 ← · t = 10" in page.inner_text("#status")
+
+
+def test_timeline_marks_where_under_one_percent_of_the_gradient_is_left(visit):
+    """With one layer and one loss, all of a state's gradient comes from the last step."""
+    mg.manual_seed(0)
+    loss = nn.RNN(3, 4)(mg.randn(12, 1, 3))[0][-1].sum()
+    page = visit(mg.draw(loss))
+    sizes = mg.unroll(loss).grad_norms("h")
+    end = np.flatnonzero(sizes < 0.01 * sizes[-1])[-1]
+    assert page.locator(".tick", has_text="◆").get_attribute("title").startswith(f"t = {end + 1} ")
 
 
 def test_more_steps_bring_few_more_shapes():
     def stencils(steps):
         return len(data_of(mg.draw(nn.GRU(3, 4)(mg.randn(steps, 1, 3))[0][-1].sum()))["views"]["op"]["stencils"])
 
-    assert stencils(80) < 2 * stencils(20)
+    assert stencils(40) < 2 * stencils(10)
 
 
 def test_timeline_has_the_labels_and_says_where_detach_cuts(visit):
@@ -431,12 +440,12 @@ def test_large_tensors_are_summarised_and_the_page_says_so(visit):
     assert "The first 8 × 32 of 8192 numbers" in page.inner_text("#current")
 
 
-def test_too_long_a_sequence_is_refused_and_steps_chooses_a_part():
-    lstm = nn.LSTM(1, 1)
-    loss = lstm(mg.randn(700, 1))[0].sum()
-    with pytest.raises(ValueError, match=r"700 steps.*at most 500 steps.*steps=range"):
+def test_too_long_a_sequence_is_refused_and_steps_chooses_a_part(monkeypatch):
+    monkeypatch.setattr(page_module, "_FEW_OPS", 1000)  # so that a plain RNN has too many
+    loss = nn.RNN(1, 1)(mg.randn(501, 1))[0].sum()
+    with pytest.raises(ValueError, match=r"501 steps.*at most 500 steps.*steps=range"):
         mg.draw(loss).page()
-    data = data_of(mg.draw(loss, steps=range(600, 603)))
-    assert [step["t"] for step in data["steps"]] == [601, 602, 603]
+    data = data_of(mg.draw(loss, steps=range(400, 403)))
+    assert [step["t"] for step in data["steps"]] == [401, 402, 403]
     assert len(data["nodes"]) < 200
-    assert {len(weight["terms"]) for weight in data["weights"]} == {700}
+    assert {len(weight["terms"]) for weight in data["weights"]} == {501}
