@@ -1,7 +1,5 @@
 """A column of strings as numbers or as times. One spelling must fit the whole column."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -14,23 +12,35 @@ _UNITS_AND_SPACES = r"[$€£¥₩%] ?|(?<=\d)[ '’](?=\d{3})"
 _WITH_POINT = r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d\d\d?)*,\d{3})(?:\.\d*)?(?:e[-+]?\d+)?"  # 1,234.5
 _WITH_COMMA = r"[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:e[-+]?\d+)?"  # 1.234,5
 
-_ORDERS = ("year, month, day", "month, day, year", "day, month, year", "month, year", "year, month")
-_MONTHS = {
-    name: number
-    for number, name in enumerate(
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
-    )
+_ORDERS = {
+    "year, month, day": "%Y %m %d",
+    "month, day, year": "%m %d %Y",
+    "day, month, year": "%d %m %Y",
+    "month, year": "%m %Y",
+    "year, month": "%Y %m",
 }
-_MONTHS |= {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
-_FILLER = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|m)(?![a-z])"  # Monday, 3rd, 2024M01
-_COMPACT = r"^((?:1[89]|20)\d\d)(\d\d)(\d\d)?$"  # 202401, 20240131
+# 2024-01-31 and 31 Jan 2024 fit only one order, so they may stand among dates of any other.
+_PLAIN_FORMATS = ["%Y %m %d", "%Y %b %d", "%b %d %Y", "%d %b %Y", "%Y %m", "%Y %b", "%b %Y"]
+# These turn any spelling into fields with spaces between them, in this order.
+_SPELLINGS = {
+    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*": " ",
+    r"(?<=\d)(?:st|nd|rd|th|m)(?![a-z])": " ",  # 3rd, 2024M01
+    r"^((?:1[89]|20)\d\d)(\d\d)(\d\d)?$": r"\1 \2 \3",  # 202401, 20240131
+    "q1": "jan",
+    "q2": "apr",
+    "q3": "jul",
+    "q4": "oct",
+    r"([a-z]{3})[a-z]*": r" \1 ",  # September
+    r"[^a-z\d:]+": " ",  # 09:30 stays one field, and so is no date
+    r"^ | $": "",
+}
 _DAY_AND_CLOCK = r"^(?P<day>.*?)(?:[T ](?P<clock>\d\d?:\d\d.*?) ?(?P<offset>Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?$"
 
 
 def numbers(path: FilePath, cells: pd.Series, separator: str) -> tuple[pd.Series, str]:
     """Floats, with NaN where a value is missing, and a note if they could have been read in another way."""
-    present = cells[~cells.str.lower().isin(_MISSING)]
-    text = present.str.lower().str.replace("−", "-")
+    text = cells.str.lower()
+    text = text[~text.isin(_MISSING)].str.replace("−", "-")
     text = text.str.replace(_UNITS_AND_SPACES, "", regex=True).str.strip()
     fits_point = text.str.fullmatch(_WITH_POINT)
     fits_comma = text.str.fullmatch(_WITH_COMMA)
@@ -38,17 +48,9 @@ def numbers(path: FilePath, cells: pd.Series, separator: str) -> tuple[pd.Series
     require(path, cells, fits_point | fits_comma, f"is not a plain number. {advice}")
 
     note = ""
-    if fits_point.all() and fits_comma.all():
-        # A file that separates with commas has no decimal comma. And 1.002 is plain, unless it stands beside 998.
-        has_comma = text.str.contains(",")
-        doubtful_comma = has_comma & (separator != ",")
-        doubtful_point = text.str.contains(".", regex=False) & text.str.fullmatch(r"[-+]?\d{3}").any()
-        problem = "may have thousands or decimals. Write it as in 1234 or 1.2340."
-        require(path, cells, ~doubtful_comma & ~doubtful_point, problem)
-        if has_comma.any():
-            note = f"{cells[has_comma.idxmax()]!r} is read with a comma for the thousands"
-
     if fits_point.all():
+        if fits_comma.all():
+            note = _thousands_note(path, cells, text, separator)
         text = text.str.replace(",", "")
     else:
         problem = f"has a decimal point, but line {fits_point.idxmin()} has a decimal comma. {advice}"
@@ -59,39 +61,56 @@ def numbers(path: FilePath, cells: pd.Series, separator: str) -> tuple[pd.Series
     return values.reindex(cells.index), note
 
 
+def _thousands_note(path: FilePath, cells: pd.Series, text: pd.Series, separator: str) -> str:
+    """For a column that fits both a decimal point and a decimal comma. Stop unless the file rules out the comma."""
+    has_comma = text.str.contains(",")
+    doubtful_comma = has_comma & (separator != ",")
+    has_hundreds = text.str.fullmatch(r"[-+]?\d{3}").any()  # beside 998, 1.002 may be a thousand and two
+    doubtful_point = text.str.contains(".", regex=False) & has_hundreds
+    problem = "may have thousands or decimals. Write it as in 1234 or 1.2340."
+    require(path, cells, ~doubtful_comma & ~doubtful_point, problem)
+    if has_comma.any():
+        return f"{cells[has_comma.idxmax()]!r} is read with a comma for the thousands"
+    return ""
+
+
 def times(path: FilePath, cells: pd.Series) -> tuple[pd.Series, str]:
-    """Dates, years or step numbers, and a note if they could have been read in another way.
-
-    01/02/2024 has two readings, and so has 2020.10. Those under which the file is in order count, and they must agree
-    on its direction. A file in no order is accepted only if its times have whole years and sort in just one way.
-    """
+    """Dates, years or step numbers, and a note if they could have been read in another way."""
     readings = _readings(path, cells)
-    rising = {name: times for name, times in readings.items() if times.is_monotonic_increasing}
-    falling = {name: times for name, times in readings.items() if times.is_monotonic_decreasing}
-    candidates = rising or falling or readings
-
-    if rising:
-        is_certain = not falling or len(cells) == 1
-    elif falling:
-        rivals = readings.keys() - {"numbers", "year, month, day"}  # 31/01/24 nearly always fits the latter too
-        is_certain = rivals <= falling.keys()
-    else:
-        has_whole_years = cells.str.contains(r"\d{4}").all()
-        has_fractions = cells.str.fullmatch(r"\d+\.\d+").any()
-        orders = {tuple(times.argsort()) for times in readings.values()}
-        is_certain = has_whole_years and not has_fractions and len(orders) == 1
-    if not is_certain:
+    candidates = _in_certain_order(cells, readings)
+    if not candidates:
         problem = "is not in order of time, or can be read in two ways. Sort the rows, or write dates as in 2024-01-31."
         for times in readings.values():
             require(path, cells, times == times.cummax(), problem)
 
     dated = [name for name in candidates if name != "numbers"]
-    name = min(dated, key=lambda name: _unevenness(candidates[name]), default="numbers")
-    chosen = candidates[name]
+    name = min(dated, key=lambda name: _unevenness(readings[name]), default="numbers")
+    chosen = readings[name]
     require(path, cells, ~chosen.duplicated(), "is a time that an earlier row has too. Keep one row for each time.")
     if all(times.equals(chosen) for times in readings.values()) or cells.str.isdecimal().all():
         return chosen, ""
     return chosen, f"dates such as {cells.iloc[-1]!r} are read as {name}. If that is wrong, write them as in 2024-01-31"
+
+
+def _in_certain_order(cells: pd.Series, readings: Readings) -> list[str]:
+    """The readings to choose from, or none if the order of the rows would be a guess.
+
+    01/02/2024 has two readings, and so has 2020.10. Those under which the file is in order count, and they must agree
+    on its direction. A file in no order is accepted only if its times have whole years and sort in just one way.
+    """
+    rising = [name for name in readings if readings[name].is_monotonic_increasing]
+    falling = [name for name in readings if readings[name].is_monotonic_decreasing]
+    if rising:
+        only_falling = set(falling) - set(rising)
+        return [] if only_falling else rising
+    if falling:
+        rivals = readings.keys() - {"numbers", "year, month, day"}  # 31/01/24 nearly always fits the latter too
+        return falling if rivals.issubset(falling) else []
+    has_whole_years = cells.str.contains(r"\d{4}").all()
+    has_fractions = cells.str.fullmatch(r"\d+\.\d+").any()
+    orders = {tuple(times.argsort()) for times in readings.values()}
+    is_certain = has_whole_years and not has_fractions and len(orders) == 1
+    return list(readings) if is_certain else []
 
 
 def _unevenness(dates: pd.Series) -> tuple[int, pd.Timedelta]:
@@ -124,47 +143,41 @@ def _readings(path: FilePath, cells: pd.Series) -> Readings:
 
 def _dates(days: pd.Series) -> Readings:
     """The dates under each order of the fields, with NaT where a cell does not fit that order."""
-    distinct = pd.Series(days.unique(), index=days.unique())
-    text = distinct.str.lower().str.replace(_FILLER, " ", regex=True)
-    fields = text.map(_fields)
-
+    text = days.drop_duplicates().str.lower()
+    for pattern, replacement in _SPELLINGS.items():
+        text = text.str.replace(pattern, replacement, regex=True)
+    plain = _parsed(text, _PLAIN_FORMATS)
+    space_counts = set(text.str.count(" "))
     readings = {}
-    for order in _ORDERS:
-        names = order.split(", ")
-        fitting = fields[fields.map(len) == len(names)]
-        if not fitting.empty:
-            table = pd.DataFrame(fitting.tolist(), index=fitting.index, columns=names)
-            readings[order] = _assembled(table).reindex(distinct.index)
-
-    # 2024-01-31 and 31 Jan 2024 fit only one order, so they may stand among dates of any other.
-    is_plain = text.str.match(r"\d{4}") | (text.str.contains("[a-z]") & text.str.contains(r"\d{4}"))
-    for dates in list(readings.values()):
-        for order in readings:
-            readings[order] = readings[order].fillna(dates[is_plain])
-    return {order: dates[days].set_axis(days.index) for order, dates in readings.items()}
+    for order, layout in _ORDERS.items():
+        if layout.count(" ") not in space_counts:
+            continue
+        formats = [layout, layout.replace("%m", "%b")]
+        short_formats = [one.replace("%Y", "%y") for one in formats]
+        with_short_years = _in_their_century(_parsed(text, short_formats))
+        dates = _parsed(text, formats).fillna(with_short_years)
+        if dates.notna().any():
+            dates = dates.fillna(plain).set_axis(days.unique())
+            readings[order] = days.map(dates)
+    return readings
 
 
-def _fields(day: str) -> list[str]:
-    spaced = re.sub(_COMPACT, r"\1 \2 \3", day)
-    return re.findall(r"q[1-4]|[a-z]+|[\d:]+", spaced)  # 09:30 is one field, and so no date
+def _parsed(text: pd.Series, formats: list[str]) -> pd.Series:
+    """Each cell by the format that fits it. No cell may fit two."""
+    attempts = [pd.to_datetime(text, format=layout, errors="coerce") for layout in formats]
+    dates = pd.concat(attempts).dropna()
+    return dates[dates.dt.year.between(1000, 2999)].reindex(text.index)
 
 
-def _assembled(fields: pd.DataFrame) -> pd.Series:
-    """Dates from the columns `year`, `month` and perhaps `day`."""
-
-    def number(name: str, pattern: str) -> pd.Series:
-        return pd.to_numeric(fields[name].where(fields[name].str.fullmatch(pattern))).astype(float)
-
-    years = number("year", r"[12]\d{3}|\d\d")
-    short_years = years[years < 100]
-    if not short_years.empty:
-        # Neighbouring rows are neighbours in time, so 00 follows 99. The latest year is put in 1950 to 2049.
-        running = np.unwrap(short_years.to_numpy(), period=100)
-        latest = 1950 + (running.max() - 50) % 100
-        years = years.mask(years < 100, pd.Series(running - running.max() + latest, short_years.index))
-    months = number("month", r"\d\d?").fillna(fields["month"].str[:3].map(_MONTHS))
-    days = number("day", r"\d\d?") if "day" in fields else 1
-    return pd.to_datetime(pd.DataFrame({"year": years, "month": months, "day": days}), errors="coerce")
+def _in_their_century(dates: pd.Series) -> pd.Series:
+    """For years of two digits. Neighbouring rows are close in time, so 00 follows 99. The latest is in 1950 to 2049."""
+    dates = dates.dropna()
+    if dates.empty:
+        return dates
+    years = np.unwrap(dates.dt.year % 100, period=100)
+    latest = 1950 + (years.max() - 50) % 100
+    fields = pd.DataFrame({"year": years - years.max() + latest, "month": dates.dt.month, "day": dates.dt.day})
+    return pd.to_datetime(fields, errors="coerce")
 
 
 def _time_of_day(path: FilePath, cells: pd.Series, parts: pd.DataFrame) -> pd.Series:

@@ -123,37 +123,44 @@ def _rows_where(path: FilePath, table: pd.DataFrame, condition: str) -> pd.DataF
 
 def _time_columns(path: FilePath, table: pd.DataFrame) -> list[str]:
     """The columns that tell the time together, from the largest unit down. A table of only values has none."""
-
-    def named(patterns: list[str]) -> list[str]:
-        name = find_name(table.columns, patterns)
-        return [name] if name else []
-
-    sample = table.head(1000)
-    dated = []
-    for name in sample:
-        is_date = sample[name].str.contains(_LIKE_A_DATE) & pd.to_numeric(sample[name], errors="coerce").isna()
-        if is_date.mean() > 0.5:
-            dated.append(name)
-    part_of_year = named(_MONTH) + named(_DAY) if named(_MONTH) else named(["quarter"])
-
-    if named(_DATE):
-        days = named(_DATE)
-    elif named(_YEAR) and part_of_year and part_of_year[0] not in dated:
-        days = named(_YEAR) + part_of_year
-    elif dated:
-        days = [max(dated, key=lambda name: table[name].nunique())]
-    elif named(_YEAR + _CLOCK):
-        candidates = named(_YEAR) + named(_CLOCK)
-        return [max(candidates, key=lambda name: table[name].nunique())]
-    else:
-        return _counter_column(path, table)
-
-    for name in named(_CLOCK):
+    days = _named(table, _DATE) or _day_columns(table)
+    if not days:
+        candidates = _named(table, _YEAR) + _named(table, _CLOCK)
+        return _most_varied(table, candidates) or _counter_column(path, table)
+    for name in _named(table, _CLOCK):
         if name not in days and table[name].str.match(r"\d\d?:\d\d").all():
             return [*days, name]
-    if named(["hour"]):
-        return days + named(["hour"]) + named(["minute|min"]) + named(["second|sec"])
+    hour = _named(table, ["hour"])
+    if hour:
+        return days + hour + _named(table, ["minute|min"]) + _named(table, ["second|sec"])
     return days
+
+
+def _day_columns(table: pd.DataFrame) -> list[str]:
+    """If no column is named `date`: the year and its parts, or else a column whose cells look like dates."""
+    dated = []
+    for name, cells in table.head(1000).items():
+        is_date = cells.str.contains(_LIKE_A_DATE) & pd.to_numeric(cells, errors="coerce").isna()
+        if is_date.mean() > 0.5:
+            dated.append(name)
+    year = _named(table, _YEAR)
+    month = _named(table, _MONTH)
+    part_of_year = month + _named(table, _DAY) if month else _named(table, ["quarter"])
+    if year and part_of_year and part_of_year[0] not in dated:
+        return year + part_of_year
+    return _most_varied(table, dated)
+
+
+def _named(table: pd.DataFrame, patterns: list[str]) -> list[str]:
+    """A list of at most one column."""
+    name = find_name(table.columns, patterns)
+    return [name] if name else []
+
+
+def _most_varied(table: pd.DataFrame, names: list[str]) -> list[str]:
+    """A list of at most one column."""
+    by_variety = table[names].nunique().sort_values(ascending=False, kind="stable")
+    return list(by_variety.index[:1])
 
 
 def _counter_column(path: FilePath, table: pd.DataFrame) -> list[str]:

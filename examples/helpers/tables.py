@@ -1,17 +1,18 @@
 """Text files and tables as people save them: any usual separator, empty rows, a title above the header."""
 
 import csv
+import io
+import math
 import re
 import unicodedata
-from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
 FilePath = str | Path
-Rows = dict[int, list[str]]  # by the line on which each row starts
 
 # (separator, whether quotation marks can join lines). Corpora with tabs hold unpaired quotation marks.
+# The first is also the choice for a file of one column, which no separator splits.
 _DIALECTS = (("\t", False), ("\t", True), (";", True), ("|", True), (",", True))
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
@@ -52,8 +53,12 @@ def report(path: FilePath, summary: str, first: object, *notes: str) -> None:
 
 def origin(*columns: pd.Series) -> str:
     """Where in their file the columns lie, for `report`."""
-    names = " and ".join(repr(column.name) for column in columns)
+    names = " and ".join(_quoted_if_text(column.name) for column in columns)
     return f"columns {names}, from line {columns[0].index[0]}"
+
+
+def _quoted_if_text(name: object) -> str:
+    return repr(name) if isinstance(name, str) else str(name)
 
 
 def decoded(path: FilePath, encoding: str) -> str:
@@ -89,23 +94,15 @@ def read_text(path: FilePath, at_least: int = 1, encoding: str = "utf-8") -> str
 def read_cells(path: FilePath, encoding: str = "utf-8") -> pd.DataFrame:
     """The file's cells as strings, by line and column from 1, without titles, empty rows and empty columns.
 
-    The separator, which is kept in `attrs`, is the one that gives the most rows of equal length.
+    The separator is kept in `attrs`.
     """
     text = decoded(path, encoding)
     text = re.sub(r'\A"?sep=.*', "", text)  # Excel's hint
-    separator, rows = _best_split(path, text)
-    if not rows:
+    separator, is_quoted = max(_DIALECTS, key=lambda dialect: _evenness(text, *dialect))
+    cells = split(path, text, separator, is_quoted)
+    if cells.empty:
         raise DataError(path, "every cell is empty")
-    width = max(map(len, rows.values()))
-    tidy_rows = []
-    for row in rows.values():
-        tidy = [" ".join(cell.split()) for cell in row]
-        padding = [""] * (width - len(row))
-        tidy_rows.append(tidy + padding)
-    cells = pd.DataFrame(tidy_rows, index=list(rows), columns=range(1, width + 1))
-
-    cells = _without_empty_columns(cells)
-    goes_past_first_cell = (cells.iloc[:, 1:] != "").any(axis=1)  # a title does not
+    goes_past_first_cell = (_without_empty_columns(cells).iloc[:, 1:] != "").any(axis=1)  # a title does not
     cells = _without_empty_columns(cells.loc[goes_past_first_cell.idxmax() :])
     cells.attrs["separator"] = separator
     return cells
@@ -115,67 +112,62 @@ def _without_empty_columns(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.loc[:, (cells != "").any()]
 
 
-def _best_split(path: FilePath, text: str) -> tuple[str, Rows]:
-    """The separator and the rows. A file in which no separator splits half of the rows has one column."""
-    lines = [line + "\n" for line in text.split("\n")]
-    splits = []
-    failure = None
-    for separator, is_quoted in _DIALECTS:
-        if separator not in text:
-            continue
-        try:
-            rows = _split(path, lines, separator, is_quoted)
-        except DataError as error:
-            failure = error
-            continue
-        if _is_table(rows):
-            splits.append((separator, rows))
-    if splits:
-        return max(splits, key=lambda split: _evenness(split[1]))
-    if failure:
-        raise failure
-    return "\t", _split(path, lines, "\t", is_quoted=False)
-
-
-def _split(path: FilePath, lines: list[str], separator: str, is_quoted: bool) -> Rows:
+def split(path: FilePath, text: str, separator: str, is_quoted: bool) -> pd.DataFrame:
+    """The rows that are not empty, by the line on which each starts. Columns count from 1."""
+    starts_with_quotation = f'(?<![^{separator}\n])(?= *"[^"{separator}\n]+" *[^"{separator}\n ])'  # "Up" is fun
+    text = re.sub(starts_with_quotation, "\N{NO-BREAK SPACE}", text)  # so pandas takes these marks as text
+    rows = _outline(text, separator, is_quoted)
     if is_quoted:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    else:
-        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
-    rows = {}
-    done = 0
+        is_open = rows.str.contains(f'(?:^|[{separator}]) *"')
+        lines = pd.Series(text.split("\n")).rename(lambda index: index + 1)
+        problem = 'has stray quotation marks. They go around a whole cell, and "" stands for one inside it.'
+        require(path, lines, ~is_open, problem)
+        text = re.sub(f'" +(?=[{separator}\n]|$)', '"', text)  # pandas allows spaces before a cell, but not after it
+    width = rows.str.count(f"[{separator}]").max() + 1
     try:
-        for row in reader:
-            row_lines = lines[done : reader.line_num]
-            if len(row_lines) > 1:  # a cell with line breaks, or a stray mark that swallowed the next rows
-                next(csv.reader(row_lines, delimiter=separator, skipinitialspace=True, strict=True))
-            if not is_quoted:
-                row = [unquoted(cell) for cell in row]
-            if "".join(row).strip():
-                rows[done + 1] = row
-            done = reader.line_num
-    except csv.Error:
-        problem = 'has a cell that never ends. Check its quotation marks: they come in pairs, and "" stands for one.'
-        raise refusal(path, done + 1, lines[done].strip(), problem) from None
-    return rows
+        cells = pd.read_csv(
+            io.StringIO(text + "\n"),
+            sep=separator,
+            names=range(1, width + 1),
+            quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
+            dtype=object,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            engine="python",  # the C engine can overflow its buffer on rows of unequal length
+        )
+    except pd.errors.ParserError as error:
+        raise DataError(path, f"it is not a table: {error}") from None
+    cells = cells.set_axis(rows.index).fillna("")
+    if not is_quoted:
+        cells = cells.map(unquoted)
+    cells = cells.map(lambda cell: " ".join(cell.split()))
+    return cells[(cells != "").any(axis=1)]
 
 
-def _is_table(rows: Rows) -> bool:
-    """Whether at least half of the rows below the title have several cells."""
-    is_wide = [len(row) > 1 for row in rows.values()]
-    if not any(is_wide):
-        return False
-    below_title = is_wide[is_wide.index(True) :]
-    return 2 * sum(below_title) >= len(below_title)
+def _outline(text: str, separator: str, is_quoted: bool) -> pd.Series:
+    """The rows by line, with an x for each quoted cell. pandas reports neither a row's line nor its length."""
+    if is_quoted:
+        quoted_cell = f"(?<![^{separator}\n]) *{_QUOTED.pattern} *(?![^{separator}\n])"
+        text = re.sub(quoted_cell, lambda cell: "x" + "\r" * cell[0].count("\n"), text)  # \r counts its line breaks
+    rows = pd.Series(text.split("\n"))
+    heights = rows.str.count("\r") + 1
+    return rows.set_axis(heights.cumsum() - heights + 1)
 
 
-def _evenness(rows: Rows) -> int:
-    """Rows of the usual length count for a split. The others count against it, unless they stand above as titles."""
-    widths = [len(row) for row in rows.values()]
-    usual, even_rows = Counter(width for width in widths if width > 1).most_common(1)[0]
-    title_rows = widths.index(usual)
-    uneven_rows = len(widths) - title_rows - even_rows
-    return even_rows - 2 * uneven_rows
+def _evenness(text: str, separator: str, is_quoted: bool) -> float:
+    """Rows of the usual length count for a dialect. The others count against it, unless they stand above as titles."""
+    if separator not in text:
+        return -math.inf
+    rows = _outline(text, separator, is_quoted)
+    counts = rows[rows.str.strip(" " + separator) != ""].str.count(f"[{separator}]")
+    below_title = counts[counts.cummax() > 0]
+    if below_title.empty or (below_title > 0).mean() < 0.5:
+        return -math.inf
+    usual = counts[counts > 0].value_counts(sort=False).idxmax()
+    is_even = counts == usual
+    is_uneven = ~is_even & is_even.cummax()
+    return float(is_even.sum() - 2 * is_uneven.sum())
 
 
 def unquoted(cell: str) -> str:

@@ -1,15 +1,15 @@
 """The reader for tagged sentences: one word and its tag on each line, as in the CoNLL layout."""
 
-import csv
 import re
 from collections import Counter
 
 import pandas as pd
 
-from .tables import DataError, FilePath, Rows, chosen_columns, decoded, find_name, refusal, report, unquoted
+from .tables import DataError, FilePath, chosen_columns, decoded, find_name, refusal, report, split, unquoted
 
 Sentence = list[tuple[str, str]]  # (word, tag)
 Document = list[Sentence]
+Rows = dict[int, list[str]]  # by line
 
 _PREFIXED_TAG = r"O|[BIESLUM][-_]\S+"  # B-PER
 _BARE_TAG = r"[A-Z_]+"  # PERSON
@@ -28,11 +28,12 @@ def read_tagged(path: FilePath, encoding: str = "utf-8", columns: str | None = N
     """
     lines = pd.Series(decoded(path, encoding).split("\n"))
     lines.index += 1
-    rows = _split(lines)
+    rows = _split(path, lines)
     starts_document = lines.map(_NEW_DOCUMENT.match).notna()
     is_empty = pd.Series(~lines.index.isin(list(rows)), lines.index)
+    content = lines[~starts_document & ~is_empty]
 
-    cells = _usual_rows(path, rows, lines[~starts_document & ~is_empty])
+    cells = _usual_rows(path, rows, content)
     table = _with_header(cells)
     if table.empty:
         raise DataError(path, "there are no rows below the header")
@@ -43,70 +44,91 @@ def read_tagged(path: FilePath, encoding: str = "utf-8", columns: str | None = N
     else:
         word_column, tag_column = _word_and_tag_columns(path, table)
 
-    tags = table[tag_column].str.upper()
-    is_prefixed = tags.str.fullmatch(_PREFIXED_TAG)
-    has_prefixes = (is_prefixed & (tags != "O")).any()
-    is_word = is_prefixed
-    if not has_prefixes:
-        is_comment = lines[table.index].str.startswith("#")
-        is_word = is_prefixed | (tags.str.fullmatch(_BARE_TAG) & ~is_comment)
-    table = table[is_word]
-    tags = tags[is_word]
+    tags = _prefixed_tags(table[tag_column], lines)
+    header_lines = cells.index.difference(table.index)
+    other_lines = content.drop(tags.index).drop(header_lines)
+    _require_comments(path, other_lines, is_empty, tags.index.min(), len(cells.columns))
 
-    header_lines = cells.index.difference(is_word.index)
-    other_lines = lines[~starts_document & ~is_empty].drop(table.index).drop(header_lines)
-    _require_comments(path, other_lines, is_empty, table.index.min(), len(cells.columns))
-
-    document_numbers = starts_document.cumsum()[table.index]
-    sentence_numbers = (is_empty | starts_document).cumsum()[table.index]
-    starts_sentence = sentence_numbers != sentence_numbers.shift()
-    sentence_column = find_name(table.columns, _SENTENCE_NAMES)
-    if sentence_column and sentence_column != word_column:
-        ids = table[sentence_column].mask(table[sentence_column] == "").ffill().fillna("")
-        starts_sentence |= ids != ids.shift()
-
-    words = table[word_column].replace("", " ")  # where each character has a tag, a space has one too
-    tags = _as_iob2(tags if has_prefixes else ("I-" + tags).replace("I-O", "O"), starts_sentence)
-    by_number: dict[int, Document] = {}
-    for word, tag, number, is_first in zip(words, tags, document_numbers, starts_sentence, strict=True):
-        document = by_number.setdefault(number, [])
-        if is_first:
-            document.append([])
-        document[-1].append((word, tag))
-    documents = list(by_number.values())
-
+    table = table.loc[tags.index]
+    starts_sentence = _sentence_starts(table.drop(columns=word_column), is_empty | starts_document)
+    words = pd.DataFrame({"word": table[word_column].replace("", " ")})  # if each character has a tag, a space has one
+    words["tag"] = _as_iob2(tags, starts_sentence)
+    words["document"] = starts_document.cumsum()[table.index]
+    words["is_first"] = starts_sentence
     lengths = starts_sentence.cumsum().value_counts()
     if (lengths > 1).sum() < 2:
         raise DataError(path, "found no sentences. Write one word on each line, and an empty line after each sentence.")
-    names = tags[tags.str.startswith("B-")].str[2:].value_counts()
-    name_counts = ", ".join(f"{count:,} {kind}" for kind, count in names.items())
+
+    documents = _documents(words)
     report(
         path,
         f"{len(lengths):,} sentences, {len(words):,} words, {len(documents):,} document(s)",
         " ".join(f"{word}/{tag}" for word, tag in documents[0][0]),
         f"words from column {word_column!r} and tags from column {tag_column!r}",
-        f"names: {name_counts or 'none'}",
+        f"names: {_name_counts(words['tag'])}",
     )
     return documents
 
 
-def _split(lines: pd.Series) -> Rows:
+def _prefixed_tags(cells: pd.Series, lines: pd.Series) -> pd.Series:
+    """The cells that are tags. If the file has only bare tags, PERSON becomes I-PERSON."""
+    tags = cells.str.upper()
+    prefixed = tags[tags.str.fullmatch(_PREFIXED_TAG)]
+    if (prefixed != "O").any():
+        return prefixed
+    is_comment = lines[tags.index].str.startswith("#") & (tags != "O")
+    bare = tags[tags.str.fullmatch(_BARE_TAG) & ~is_comment]
+    return ("I-" + bare).replace("I-O", "O")
+
+
+def _sentence_starts(table: pd.DataFrame, is_break: pd.Series) -> pd.Series:
+    """Which rows follow a break in the file, or have a new value in the column of sentences."""
+    breaks_above = is_break.cumsum()[table.index]
+    starts = breaks_above != breaks_above.shift()
+    name = find_name(table.columns, _SENTENCE_NAMES)
+    if name:
+        ids = table[name].mask(table[name] == "").ffill().fillna("")
+        starts |= ids != ids.shift()
+    return starts
+
+
+def _documents(words: pd.DataFrame) -> list[Document]:
+    by_number: dict[int, Document] = {}
+    for row in words.itertuples():
+        document = by_number.setdefault(row.document, [])
+        if row.is_first:
+            document.append([])
+        document[-1].append((row.word, row.tag))
+    return list(by_number.values())
+
+
+def _name_counts(tags: pd.Series) -> str:
+    kinds = tags[tags.str.startswith("B-")].str[2:]
+    counts = [f"{count:,} {kind}" for kind, count in kinds.value_counts().items()]
+    return ", ".join(counts) or "none"
+
+
+def _split(path: FilePath, lines: pd.Series) -> Rows:
     """The cells of each line that has any. Only the first cell of a row may be empty."""
     filled = lines[lines.str.strip() != ""]
     untabbed = filled[~filled.str.contains("\t")]
     separators = [mark for mark in ";," if 2 * untabbed.str.contains(mark).sum() > len(filled)]
+    if separators:
+        table = split(path, "\n".join(lines), separators[0], is_quoted=True)
+        pieces = pd.Series(table.to_numpy().tolist(), table.index)
+    else:
+        pieces = filled.str.rstrip().map(_split_at_spaces)
     rows = {}
-    for number, line in filled.items():
-        if separators:
-            cells = next(csv.reader([line], delimiter=separators[0], skipinitialspace=True))
-        else:
-            pieces = line.rstrip().split("\t") if "\t" in line.rstrip() else line.split()
-            cells = [unquoted(piece) for piece in pieces]
-        first, *rest = cells
-        row = [cell.strip() for cell in (first, *filter(None, rest))]
-        if any(row):
-            rows[number] = row
+    for number, (first, *rest) in pieces.items():
+        if first or any(rest):
+            rows[number] = [first, *filter(None, rest)]
     return rows
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    """Between tabs, a word may hold a space."""
+    pieces = line.split("\t") if "\t" in line else line.split()
+    return [unquoted(piece).strip() for piece in pieces]
 
 
 def _usual_rows(path: FilePath, rows: Rows, lines: pd.Series) -> pd.DataFrame:

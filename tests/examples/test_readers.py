@@ -56,6 +56,11 @@ def test_a_separator_inside_most_texts_is_not_the_files(saved):
     ]
 
 
+def test_quotation_marks_and_spaces_may_be_typed_by_hand(saved):
+    path = saved('"Up" is fun,1\n"Long, dull" , "0" \n')
+    assert readers.read_reviews(path) == [('"Up" is fun', 1), ("Long, dull", 0)]
+
+
 def test_an_unpaired_quote_does_not_swallow_the_next_rows(saved):
     assert readers.read_reviews(saved('"so bad\t0\nfine\t1\nthe end"\t0\n')) == [
         ('"so bad', 0),
@@ -247,6 +252,11 @@ def test_neighbours_with_one_bare_tag_are_one_name(saved):
     assert read_tagged(saved("La NNP CITY\nPaz NNP CITY\nBo NNP PERSON\n\nAl NNP PERSON\nran VBD O\n")) == [
         [[("La", "B-CITY"), ("Paz", "I-CITY"), ("Bo", "B-PERSON")], [("Al", "B-PERSON"), ("ran", "O")]]
     ]
+
+
+def test_the_note_names_the_order_that_was_used(saved, capsys):
+    read_series(saved("date,n\n2020.9,1\n2020.10,2\n2020.11,3\n"))
+    assert "are read as year, month." in capsys.readouterr().out
 
 
 def test_dates_are_found_beside_a_row_number(saved):
