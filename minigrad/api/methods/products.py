@@ -94,11 +94,13 @@ def matrix_product(a: Tensor | Array, b: Tensor | Array) -> Tensor:
 
 def _product_with_vector(a: Tensor, b: Tensor) -> Tensor:
     """Beside a batch of matrices, a vector is a matrix of one row or one column."""
-    if not a.shape or not b.shape:
+    a_ndim = a._array.ndim
+    b_ndim = b._array.ndim
+    if a_ndim == 0 or b_ndim == 0:
         raise shape_error("matmul", f"needs vectors or matrices, not {a.shape} and {b.shape}: use * for a number")
-    if a.ndim <= 2 and b.ndim <= 2:
+    if a_ndim <= 2 and b_ndim <= 2:
         return ops.matmul(a, b)
-    if a.ndim == 1:
+    if a_ndim == 1:
         product = ops.matmul(a[None], b)
         shape = (*b.shape[:-2], b.shape[-1])
     else:
