@@ -3,7 +3,7 @@
 import functools
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -16,8 +16,10 @@ from minigrad.scan.report import ScanReport
 State = TypeVar("State")
 
 _BACKENDS = ("auto", "loop", "numpy", "c")
-# Shorter sequences do not repay tracing, and compiling. A cell is traced again after each update of its weights.
-_STEPS_FOR_NUMPY, _CALLS_FOR_ONE_NODE, _STEPS_FOR_C = 6, 6, 16
+# Below these counts, tracing and compiling cost more than they save.
+_STEPS_FOR_NUMPY = 6
+_STEPS_FOR_C = 16
+_CALLS_FOR_ONE_NODE = 6  # a cell is traced again after each update of its weights
 
 
 _forced: ContextVar[str | None] = ContextVar("scan_backend", default=None)
@@ -38,40 +40,47 @@ def scan(
     (tensor(6.), tensor([1., 3., 6.]))
     """
     state, ys = run(step, state, xs, Loop(reverse=reverse))
-    return tree_map(_apart, state), ys
+    return tree_map(_new_tensor, state), ys
 
 
-def _apart(part: Tensor) -> Any:
-    """A new tensor, as a layer's h_n is: a hook on it sees what comes from outside the loop, whichever back end ran."""
+def _new_tensor(part: Tensor) -> Any:
+    """Like a layer's h_n, the last state gets its own node. Its hooks then see the same gradient on all back ends."""
     part._freeze()
     return ops.reshape(part, part.shape)
 
 
 def run(step: ScanStep | Pure, state: Any, xs: Any, loop: Loop) -> tuple[Any, Any]:
-    """`scan`, for a layer that says which of its loops this is."""
-    report, state = ScanReport(*_choose(length_of(xs))), tree_map(own_state, state)
-    if report.backend == "loop":
+    """`scan`, for the recurrent layers. `loop` says which layer and direction this is."""
+    backend, reason = _choose(length_of(xs))
+    report = ScanReport(backend, reason)
+    state = tree_map(own_state, state)
+    if backend == "loop":
         result = iterate(step, state, xs, loop)
     else:
-        result = _compiler().run(step, state, xs, loop, report)
+        compiler = _compiler()
+        result = compiler.run(step, state, xs, loop, report)
     _last.set(report)
     return result
 
 
 def as_one_node(cell: Callable[[Tensor, Any], Any]) -> Callable[[Tensor, Any], Any]:
-    """A pure `cell(x, state)` that is quicker after its first few calls, and gives the same results."""
-    calls, steps = dict[Any, int](), dict[Any, Any]()
+    """Wrap a pure `cell(x, state)`. After a few calls it is compiled, and gives the same results from one node."""
+    calls: dict[Hashable, int] = {}
+    compiled: dict[Hashable, Any] = {}
 
     def run(x: Tensor, state: Any) -> Any:
-        if _choose(_STEPS_FOR_NUMPY)[0] == "loop" or 0 in x.shape:
+        backend, _ = _choose(_STEPS_FOR_NUMPY)
+        if backend == "loop" or 0 in x.shape:
             return cell(x, state)
         inputs = [*state, x] if type(state) is tuple else [state, x]
-        key = x.shape, *[tensor.requires_grad for tensor in inputs]
-        calls[key] = calls.get(key, 0) + 1
-        if calls[key] < _CALLS_FOR_ONE_NODE:
-            return cell(x, state)
-        steps[key] = steps.get(key) or _compiler().SingleStep(cell, inputs)
-        return steps[key](inputs)
+        requires_grad = [tensor.requires_grad for tensor in inputs]
+        key = (x.shape, *requires_grad)
+        if key not in compiled:
+            calls[key] = calls.get(key, 0) + 1
+            if calls[key] < _CALLS_FOR_ONE_NODE:
+                return cell(x, state)
+            compiled[key] = _compiler().SingleStep(cell, inputs)
+        return compiled[key](inputs)
 
     return run
 
@@ -98,19 +107,25 @@ def last_scan() -> ScanReport:
     ScanReport(backend='loop', reason="the step reads a tensor's value")
     """
     escape("calls last_scan")
-    if (report := _last.get()) is None:
+    report = _last.get()
+    if report is None:
         raise RuntimeError("last_scan: no scan or recurrent layer has run in this thread yet")
     return report
 
 
 def _choose(steps: int) -> tuple[str, str]:
-    """The back end to try, and why. Nothing that ran earlier has a say."""
-    asked = _forced.get() or _checked(os.environ.get("MINIGRAD_SCAN") or "auto", "MINIGRAD_SCAN")
+    """The back end to try, and why. The choice does not depend on earlier calls."""
+    asked = _forced.get()
+    if asked is None:
+        setting = os.environ.get("MINIGRAD_SCAN")
+        asked = _checked(setting, "MINIGRAD_SCAN") if setting else "auto"
     scope = current_scope()
     if scope.observer is not None or scope.float64:
         return "loop", "detect_anomaly, gradcheck or an outer scan must see every op"
-    if asked == "loop" or (asked == "auto" and steps < _STEPS_FOR_NUMPY):
-        return "loop", "it was asked for" if asked == "loop" else f"there are fewer than {_STEPS_FOR_NUMPY} steps"
+    if asked == "loop":
+        return "loop", "it was asked for"
+    if asked == "auto" and steps < _STEPS_FOR_NUMPY:
+        return "loop", f"there are fewer than {_STEPS_FOR_NUMPY} steps"
     if _compiler() is None:
         return "loop", "minigrad.scan.compiler is not installed"
     if asked != "auto":
@@ -129,6 +144,7 @@ def _checked(name: str, where: str) -> str:
 
 @functools.cache
 def _compiler() -> Any:
+    """The compiler, imported at its first use, or None if its folder has been deleted."""
     try:
         with no_fork:
             return importlib.import_module("minigrad.scan.compiler")

@@ -11,7 +11,7 @@ ScanStep: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 
 
 class Pure(NamedTuple):
-    """The step `make(*weights)`, of which we know that it depends on nothing else. It need be traced only once."""
+    """The step `make(*weights)`, known to have no other inputs and no side effects. So its trace can be cached."""
 
     make: Callable[..., ScanStep]
     weights: Sequence[Tensor | None]
@@ -20,11 +20,17 @@ class Pure(NamedTuple):
 
 def iterate(step: ScanStep | Pure, state: Any, xs: Any, loop: Loop, first: Any = None) -> tuple[Any, Any]:
     """The last state and the stacked ys. `first` is the first step's result, if that has run already."""
-    step = step.make(*step.weights) if isinstance(step, Pure) else step
-    ys: list[Any] = [None] * length_of(xs)
-    times = iter(range(len(ys))[:: -1 if loop.reverse else 1])
+    if isinstance(step, Pure):
+        step = step.make(*step.weights)
+    length = length_of(xs)
+    times = range(length)
+    if loop.reverse:
+        times = times[::-1]
+
+    ys: list[Any] = [None] * length
     if first is not None:
-        state, ys[next(times)] = first
+        state, ys[times[0]] = first
+        times = times[1:]
     outer = current_scope()
     for t in times:
         state, ys[t] = take_step(step, state, xs, outer.but(loop=loop, step=t))
@@ -32,16 +38,22 @@ def iterate(step: ScanStep | Pure, state: Any, xs: Any, loop: Loop, first: Any =
 
 
 def take_step(step: ScanStep, state: Any, xs: Any, scope: Scope) -> tuple[Any, Any]:
-    """Run the step that `scope` names."""
+    """Run one step inside `scope`, which holds the time t."""
     outer = current_scope()
     try:
         SCOPE.set(scope)
-        result = step(state, xs[scope.step] if isinstance(xs, Tensor) else tree_map(lambda x: x[scope.step], xs))
+        result = step(state, _at_time(xs, scope.step))
     finally:
         SCOPE.set(outer)
     if not isinstance(result, tuple) or len(result) != 2:
         raise TypeError("scan: the step must return a pair, (state, y)")
     return result
+
+
+def _at_time(xs: Any, t: Any) -> Any:
+    if isinstance(xs, Tensor):
+        return xs[t]
+    return tree_map(lambda sequence: sequence[t], xs)
 
 
 def step(t: int) -> Block:
@@ -55,16 +67,30 @@ def step(t: int) -> Block:
 def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
     """Apply a function to the matching tensors of equally nested tuples."""
     first = trees[0]
-    if len(trees) == 1 and type(first) is tuple:  # the usual case, which every call of a layer meets several times
+    if len(trees) == 1 and type(first) is tuple:  # a shortcut for the usual case
         return tuple([function(x) if isinstance(x, Tensor) else tree_map(function, x) for x in first])
-    if isinstance(first, Tensor) and all(isinstance(tree, Tensor) for tree in trees):
-        return function(*trees)
-    if all(tree is None for tree in trees):
+    _check_nested_alike(trees)
+    if first is None:
         return None
-    if not all(isinstance(tree, tuple | list) and len(tree) == len(first) for tree in trees):
-        raise TypeError("scan: the state, x and y must be tensors or tuples of tensors, nested alike at every step")
+    if isinstance(first, Tensor):
+        return function(*trees)
     items = [tree_map(function, *parts) for parts in zip(*trees, strict=True)]
-    return first._make(items) if hasattr(first, "_make") else type(first)(items)
+    is_named_tuple = hasattr(first, "_make")
+    return first._make(items) if is_named_tuple else type(first)(items)
+
+
+def _check_nested_alike(trees: Sequence[Any]) -> None:
+    """At the top level, the trees must be all tensors, all None, or all sequences of one length."""
+    first = trees[0]
+    for tree in trees:
+        if isinstance(first, Tensor):
+            is_alike = isinstance(tree, Tensor)
+        elif first is None:
+            is_alike = tree is None
+        else:
+            is_alike = isinstance(tree, tuple | list) and len(tree) == len(first)
+        if not is_alike:
+            raise TypeError("scan: the state, x and y must be tensors or tuples of tensors, nested alike at every step")
 
 
 def leaves(tree: Any) -> list[Tensor]:
@@ -82,16 +108,19 @@ def refill(layout: Any, tensors: Iterator[Tensor]) -> Any:
 
 
 def length_of(xs: Any) -> int:
+    """The number of steps."""
     shapes = [x.shape for x in leaves(xs)]
-    if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
+    lengths = {shape[0] if shape else 0 for shape in shapes}
+    if len(lengths) != 1 or 0 in lengths:
         raise shape_error("scan", f"xs must have one length, of at least 1, along the first axis, not shapes {shapes}")
-    return shapes[0][0]
+    return lengths.pop()
 
 
 def own_state(part: Tensor) -> Tensor:
     """The initial state as the step gets it: a new tensor for the same node, so the caller's is never written to."""
     node = part._current_node()
-    if node.op is not None and not node.requires_grad and not current_scope().observer:
-        # Steps record ops on constants too. A constant state carried from call to call must not keep them all alive.
+    is_computed_constant = node.op is not None and not node.requires_grad
+    if is_computed_constant and not current_scope().observer:
+        # Steps also record ops on constants. Drop that graph, or a state passed from call to call would keep all of it.
         return leaf(part._freeze())
     return part._alias()

@@ -9,7 +9,8 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from minigrad.engine.scope import Loop
-from minigrad.scan.compiler.trace import Tracer, Untraceable
+from minigrad.scan.compiler.trace import Untraceable
+from minigrad.scan.compiler.tracer import Tracer
 from minigrad.scan.loop import leaves
 
 # The compiler refuses a state whose shape or type changes, and these tell nothing else of a tensor.

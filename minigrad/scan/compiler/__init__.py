@@ -1,16 +1,22 @@
-"""Makes `scan` fast. Without this folder it gives the same results, as a plain loop.
+"""A tracing compiler that makes `scan` fast. Without this folder, `scan` gives the same results as a plain loop.
 
-trace       record the ops of one step
-effects     notice what it does in Python alone (bytecode: what its code names; trusted: the libraries it may use)
-program     turn them into symbolic values
-derivative  derive the step's backward with the engine's traversal and rules
-schedule    move what need not wait for the state out of the loop
-numpy_code  write each pass as Python (c_code and the C files: write its loop in C)
-toolchain   build and load that C (system: find and run the compiler; workers: share the rows among threads)
-plan        run those stages, once for each kind of step
-node        the way in: run a plan as one node of the graph, or say why the loop must run
-single      the same for one call of a built-in cell
+The stages, in order:
+
+1. tracer      records the ops of one step, as a `Trace` (trace.py).
+   effects     looks for side effects in Python, which a trace would miss (with bytecode.py and trusted.py).
+2. program     turns the trace into a graph of symbolic values, and rewrites.py simplifies the graph.
+3. derivative  derives the step's backward pass, with the engine's own traversal and rules.
+4. schedule    moves out of the loop what has no loop-carried dependence.
+5. numpy_code  writes each pass in Python. c_loop writes its loop in C, from the formulas in c_code.py.
+6. toolchain   compiles and loads the C. system.py runs the C compiler, and workers.py has the threads.
+
+The files that drive them:
+
+entry   is where a scan comes in. It traces the step, or falls back to the plain loop.
+plan    runs stages 2 to 6, once for each kind of step (with cache.py).
+node    runs a plan as one node of the graph.
+single  does the same for one call of a built-in cell.
 """
 
-from minigrad.scan.compiler.node import run as run
+from minigrad.scan.compiler.entry import run as run
 from minigrad.scan.compiler.single import SingleStep as SingleStep

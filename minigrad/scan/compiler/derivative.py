@@ -1,7 +1,12 @@
-"""Stage 3: derive the step's backward, by listening to the engine's own traversal as it runs the ops' own rules."""
+"""Stage 3: derive the step's backward pass.
+
+The engine backpropagates through example tensors, with the ops' own rules. An observer adds each op that a rule
+runs to the program.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -14,92 +19,145 @@ from minigrad.scan.compiler.program import ZEROS, Program, Source, Value, ancest
 
 
 def _sum_of_products(a: Array, b: Array, weight: Array, product: Callable[..., Array] = lambda a, b: a.T @ b) -> Array:
-    """Σₜ aₜᵀ bₜ as one product, laid out in memory as the weight is."""
-    a, b = a.reshape(-1, a.shape[-1]), b.reshape(-1, b.shape[-1])
-    by_columns = weight.ndim == 2 and weight.strides[0] < weight.strides[1]
-    return product(b, a).T if by_columns else product(a, b)
+    """Σₜ aₜᵀ bₜ as one product, with the same memory layout as the weight."""
+    a = a.reshape(-1, a.shape[-1])
+    b = b.reshape(-1, b.shape[-1])
+    is_column_major = weight.ndim == 2 and weight.strides[0] < weight.strides[1]
+    return product(b, a).T if is_column_major else product(a, b)
 
 
 CONSTANT = Op("constant", "const", np.asarray)
 COPY = Op("copy", "copy", lambda x: x)
 DEFERRED_PRODUCT = Op("deferred_product", "@", lambda a, b, weight: deferred(ops.matmul, a, b, like=weight))
-# These take their operands at all steps, and give one value.
+# Reductions over time: they take their operands at all steps, and give one value.
 TOTAL = Op("total", "Σₜ", lambda steps: ops.sum_(steps, (0,))[0, ...])
 SUM_OF_PRODUCTS = Op("sum_of_products", "Σₜ@", _sum_of_products)
 SUM_OF_SCATTERS = Op("sum_of_scatters", "Σₜ scatter", ops.untake.forward)
 
 
 class Carry(NamedTuple):
-    """A value that each step hands to the next: `old` is `first` at the start, and then the step before's `new`."""
+    """A loop-carried variable."""
 
-    first: Value
-    old: Value
-    new: Value
-    last: Value  # what it holds when the loop ends
-    copy: Value  # of `new`, for a schedule that cannot compute that in place
+    first: Value  # before the loop
+    old: Value  # at the start of a step
+    new: Value  # at the end of a step
+    last: Value  # after the loop
+    copy: Value  # of `new`, for a schedule that cannot compute `new` directly into the variable
 
 
-def carry(program: Program, first: Value, old: Value, new: Value) -> Carry:
-    return Carry(first, old, new, program.like(old, Source.FIXED), program.like(old, Source.STATE, COPY, new))
+def make_carry(program: Program, first: Value, old: Value, new: Value) -> Carry:
+    last = program.like(old, Source.FIXED)
+    copy = program.like(old, Source.STATE, COPY, new)
+    return Carry(first, old, new, last, copy)
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """A backward pass, as values of the program."""
+
+    seeds: list[Value]  # the outputs' gradients, which the pass is given
+    carries: list[Carry]  # the state's gradients
+    gradients: dict[int, Value]  # the inputs' gradients, by the input's position
+
+
+class _Seed(NamedTuple):
+    """A value from which backpropagation starts."""
+
+    value: Value
+    grad: Value
 
 
 def tracked_values(program: Program, requires_grad: Sequence[bool]) -> set[Value]:
     """The values that require grad at some step."""
-    edges = [*zip(program.new_state, program.state, strict=True)]  # from one step to the next
-    edges += [(x, v) for v in ancestry(program.outputs) if v.op and v.op.differentiable for x in v.parents]
     users = defaultdict(list)
-    for value, user in edges:
-        users[value].append(user)
-    return reachable(compress(program.inputs, requires_grad), lambda value: users[value])
+    for new, old in zip(program.new_state, program.state, strict=True):  # from one step to the next
+        users[new].append(old)
+    for value in ancestry(program.outputs):
+        if value.op and value.op.differentiable:
+            for parent in value.parents:
+                users[parent].append(value)
+    tracked_inputs = compress(program.inputs, requires_grad)
+    return reachable(tracked_inputs, lambda value: users[value])
 
 
-def derive(
-    program: Program, tracked: set[Value], seeded: Sequence[int]
-) -> tuple[list[Value], list[Carry], dict[int, Value]]:
-    """The backward pass from the `seeded` outputs: their gradients, its carries, and the inputs' gradients."""
-    count, outputs = len(program.state), program.outputs
-    if not any(x.varies for x in program.inputs):
-        return _without_time(program, tracked, [outputs[i] for i in seeded])
-    seeds = {i: program.like(outputs[i], Source.FIXED if i < count else Source.INPUT) for i in seeded}
-    from_y = [(outputs[i], seed) for i, seed in seeds.items() if i >= count]
+def derive(program: Program, tracked: set[Value], seeded: Sequence[int]) -> Derivative:
+    """The backward pass for gradients that arrive at the outputs whose positions are `seeded`."""
+    if not any(value.varies for value in program.inputs):
+        return _derive_single_step(program, tracked, seeded)
 
-    # A part of the state carries a gradient if it gets one at the end, or from a step's use of it.
-    carried = {i: program.like(outputs[i], Source.STATE) for i in seeded if i < count}
-    while True:
-        from_state = [(outputs[i], grad) for i, grad in carried.items()]
-        grads = _pull_back(program, [*from_state, *from_y], tracked, lambda value: value.varies)
-        reached = [i for i, old in enumerate(program.state) if old in grads and i not in carried]
-        if not reached:
-            break
-        carried |= {i: program.like(outputs[i], Source.STATE) for i in reached}
+    seeds = {}
+    for i in seeded:
+        is_state = i < len(program.state)  # the last state gets one gradient, and y gets one at each step
+        seeds[i] = program.like(program.outputs[i], Source.FIXED if is_state else Source.INPUT)
+    carried, grads = _derive_loop_body(program, tracked, seeds)
+    results = grads | _derive_invariants(program, tracked, grads)
 
-    # What is the same at every step gets the sum over the steps, and passes it on once.
-    totals = [(value, _over_time(program, grad, value)) for value, grad in grads.items() if not value.varies]
-    results = grads | _pull_back(program, totals, tracked, lambda value: True)
     carries = []
     for i, grad in carried.items():
-        old, zeros = program.state[i], program.apply(ZEROS, grad.shape, grad.dtype)
-        carries.append(carry(program, seeds.get(i, zeros), grad, grads.get(old, zeros)))
-        if old in grads:
-            results[old] = carries[-1].last
-    return list(seeds.values()), carries, {i: results[x] for i, x in enumerate(program.inputs) if x in results}
+        state = program.state[i]
+        zeros = program.apply(ZEROS, grad.shape, grad.dtype)
+        carry = make_carry(program, first=seeds.get(i, zeros), old=grad, new=grads.get(state, zeros))
+        carries.append(carry)
+        if state in grads:
+            results[state] = carry.last
+    return Derivative(list(seeds.values()), carries, _by_input_position(program, results))
 
 
-def _without_time(
-    program: Program, tracked: set[Value], outputs: list[Value]
-) -> tuple[list[Value], list[Carry], dict[int, Value]]:
-    """For a single step. A weight's gradient is left as a patch, to be added up with the other steps'."""
+def _derive_loop_body(
+    program: Program, tracked: set[Value], seeds: dict[int, Value]
+) -> tuple[dict[int, Value], dict[Value, Value]]:
+    """The gradients that a step gets for its new state, by position, and the gradients that it computes.
+
+    A part of the state carries a gradient if it gets one after the loop, or from the next step. The second case
+    depends on which other parts carry one, so we iterate to a fixed point.
+    """
+    from_y = []
+    newly_carried = []
+    for i, seed in seeds.items():
+        if i < len(program.state):
+            newly_carried.append(i)
+        else:
+            from_y.append(_Seed(program.outputs[i], seed))
+
+    carried = {}
+    while True:
+        for i in newly_carried:
+            carried[i] = program.like(program.new_state[i], Source.STATE)
+        from_state = [_Seed(program.new_state[i], grad) for i, grad in carried.items()]
+        grads = _pull_back(program, from_state + from_y, tracked, passes=lambda value: value.varies)
+        newly_carried = [i for i, state in enumerate(program.state) if state in grads and i not in carried]
+        if not newly_carried:
+            return carried, grads
+
+
+def _derive_invariants(program: Program, tracked: set[Value], grads: dict[Value, Value]) -> dict[Value, Value]:
+    """Sum the gradient of each loop-invariant value over the steps, and backpropagate the sums once."""
+    totals = []
+    for value, grad in grads.items():
+        if not value.varies:
+            totals.append(_Seed(value, _sum_over_time(program, grad, value)))
+    return _pull_back(program, totals, tracked, passes=lambda value: True)
+
+
+def _derive_single_step(program: Program, tracked: set[Value], seeded: Sequence[int]) -> Derivative:
+    """For a program with no loop. A weight's gradient is deferred: the engine multiplies for all its calls at once."""
+    outputs = [program.outputs[i] for i in seeded]
     seeds = [program.like(output, Source.FIXED) for output in outputs]
-    grads = _pull_back(program, list(zip(outputs, seeds, strict=True)), tracked, lambda value: True)
+    grads = _pull_back(program, list(map(_Seed, outputs, seeds)), tracked, passes=lambda value: True)
+
     weights = {value.operands[1] for value in ancestry(outputs) if value.op is ops.matmul}
-    for x, grad in grads.items():
-        if grad.op is ops.matmul and x in weights:
-            grads[x] = program.like(grad, Source.FIXED, DEFERRED_PRODUCT, *grad.operands, x)
-    return seeds, [], {i: grads[x] for i, x in enumerate(program.inputs) if x in grads}
+    for value, grad in grads.items():
+        if grad.op is ops.matmul and value in weights:
+            grads[value] = program.like(grad, Source.FIXED, DEFERRED_PRODUCT, *grad.operands, value)
+    return Derivative(seeds, [], _by_input_position(program, grads))
+
+
+def _by_input_position(program: Program, grads: dict[Value, Value]) -> dict[int, Value]:
+    return {i: grads[value] for i, value in enumerate(program.inputs) if value in grads}
 
 
 class _Transcriber(Observer):
-    """Adds each op that a rule runs to the program."""
+    """Adds each op that the engine runs to the program."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -107,53 +165,85 @@ class _Transcriber(Observer):
 
     def computed(self, node: Node, operands: Any, value: Any) -> None:
         assert node.op is not None
-        self.values[node] = self.program.apply(node.op, *[self.value_of(x) for x in node.inputs])
+        self.values[node] = self.program.apply(node.op, *map(self.value_of, node.inputs))
 
     def value_of(self, operand: Any) -> Any:
         if type(operand) is not Node:
             return operand
-        return self.values.get(operand) or self.program.like(operand, Source.FIXED, CONSTANT, operand.value)
+        if operand in self.values:
+            return self.values[operand]
+        return self.program.like(operand, Source.FIXED, CONSTANT, operand.value)
 
     def example(self, value: Value, requires_grad: bool) -> Any:
+        """A leaf tensor of zeros that represents the value."""
         node = Node(None, (), value.example(), requires_grad, Scope())
         self.values[node] = value
         return wrap(node.value, node)
 
 
 def _pull_back(
-    program: Program, seeds: list[tuple[Value, Value]], tracked: set[Value], passes: Callable[[Value], bool]
+    program: Program, seeds: list[_Seed], tracked: set[Value], passes: Callable[[Value], bool]
 ) -> dict[Value, Value]:
-    """Backpropagate through the values that `passes`, on example tensors. Returns the gradients where it stops."""
+    """Backpropagate through the values for which `passes` is true. Returns the gradients of those where it stops."""
     transcriber = _Transcriber(program)
-    seeds = [(value, grad) for value, grad in seeds if value in tracked]
+    seeds = [seed for seed in seeds if seed.value in tracked]
 
     def is_inner(value: Value) -> bool:
         return value.op is not None and value in tracked and passes(value)
 
     with Block(SCOPE, lambda _: Scope(observer=transcriber)):
         tensors: dict[Value, Any] = {}
-        for value in ancestry([value for value, _ in seeds], is_inner):
-            if value.op is not None and is_inner(value):
-                tensors[value] = value.op(*[tensors[x] if isinstance(x, Value) else x for x in value.operands])
+        for value in ancestry([seed.value for seed in seeds], is_inner):
+            if is_inner(value):
+                tensors[value] = _record(value, tensors)
             else:
-                tensors[value] = transcriber.example(value, value in tracked)
-        roots = [(tensors[value]._current_node(), transcriber.example(grad, False)) for value, grad in seeds]
-        grads = backpropagate(roots, recorded_chain_rule)
-    return {transcriber.values[node]: transcriber.value_of(grad._current_node()) for node, grad in grads.items()}
+                tensors[value] = transcriber.example(value, requires_grad=value in tracked)
+        roots = []
+        for seed in seeds:
+            node = tensors[seed.value]._current_node()
+            roots.append((node, transcriber.example(seed.grad, requires_grad=False)))
+        leaf_grads = backpropagate(roots, recorded_chain_rule)
+
+    grads = {}
+    for node, grad in leaf_grads.items():
+        grads[transcriber.values[node]] = transcriber.value_of(grad._current_node())
+    return grads
 
 
-def _over_time(program: Program, grad: Value, owner: Value) -> Value:
-    """Σₜ grad. The sum moves inside linear ops, so that a weight's gradient is one large product after the loop."""
-    op, operands = grad.op, grad.operands
-    alike = [x for x in grad.parents if x.varies and x.shape == grad.shape]
-    if op is ops.add and len(alike) == 2:
-        return program.apply(op, *[_over_time(program, x, owner) for x in alike])
+def _record(value: Value, tensors: dict[Value, Any]) -> Any:
+    """Run the value's op on the tensors that represent its operands."""
+    assert value.op is not None
+    operands = [tensors[x] if isinstance(x, Value) else x for x in value.operands]
+    return value.op(*operands)
+
+
+def _sum_over_time(program: Program, grad: Value, owner: Value) -> Value:
+    """Σₜ grad, where grad is the gradient of `owner`.
+
+    The sum moves inside linear ops, so that a weight's gradient is one large product after the loop.
+    """
+    op = grad.op
     if op in (ops.sum_, ops.reshape, ops.permute):
-        return program.apply(op, _over_time(program, operands[0], owner), operands[1])
-    if len(grad.shape) == 2 and len(grad.parents) == 2 and all(x.varies and len(x.shape) == 2 for x in grad.parents):
-        a, b = grad.parents
-        if op is ops.matmul or (op is ops.multiply and a.shape[1] == b.shape[0] == 1):  # or an outer product
+        operand, argument = grad.operands
+        return program.apply(op, _sum_over_time(program, operand, owner), argument)
+
+    if all(parent.varies for parent in grad.parents):
+        shapes = [parent.shape for parent in grad.parents]
+        if op is ops.add and shapes == [grad.shape, grad.shape]:
+            a, b = grad.parents
+            return program.apply(op, _sum_over_time(program, a, owner), _sum_over_time(program, b, owner))
+        if _is_matrix_product(grad):
+            a, b = grad.parents
             return program.like(grad, Source.FIXED, SUM_OF_PRODUCTS, program.transposed(a), b, owner)
-    if op is ops.untake and operands[2] == (0,) and all(x.varies for x in grad.parents):
-        return program.like(grad, Source.FIXED, SUM_OF_SCATTERS, *operands)
+        if op is ops.untake and grad.operands[2] == (0,):  # the gradient of an embedding
+            return program.like(grad, Source.FIXED, SUM_OF_SCATTERS, *grad.operands)
     return program.like(grad, Source.FIXED, TOTAL, grad)
+
+
+def _is_matrix_product(value: Value) -> bool:
+    """Whether the value is `a @ b` for two matrices, or the outer product `column ⊙ row`."""
+    if [parent.ndim for parent in value.parents] != [2, 2]:
+        return False
+    a, b = value.parents
+    is_outer_product = value.op is ops.multiply and a.shape[1] == 1 and b.shape[0] == 1
+    return value.op is ops.matmul or is_outer_product

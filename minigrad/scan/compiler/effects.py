@@ -1,7 +1,7 @@
-"""Notice what a step does in Python alone: it counts its calls, appends to a list, or uses `random`.
+"""Detect a step's side effects in Python: it may count its calls, append to a list, or use `random`.
 
-The engine hears of none of that, so we look at the objects that the step can reach, before and after it runs.
-We read the user's code to find those objects. Library code is not read: it must be on the lists in trusted.py.
+A trace does not show them. So we compare the objects that the step can reach, before and after it runs.
+We read the user's bytecode to find those objects. Library code is not read: it must be on the lists in trusted.py.
 """
 
 import argparse
@@ -124,8 +124,11 @@ class Surroundings:
                 self._reached += gc.get_referents(cell)
         if trusted.is_library(module):
             _require_trust(module, code.co_qualname)
-            return
+        else:
+            self._visit_user_function(function)
 
+    def _visit_user_function(self, function: FunctionType) -> None:
+        code = function.__code__
         self._reached += [function.__defaults__, function.__kwdefaults__]
         self._add_namespace(vars(function))
         names = names_in(code)
@@ -166,7 +169,7 @@ class Surroundings:
                 self._reached += [vars(base).get(name) for name in _CONSTRUCTORS]
 
     def _visit_c_routine(self, routine: Any) -> None:
-        """A function is judged by its name. A method is judged by its class, and counts as named."""
+        """A function must be trusted by its name, and a method by its class. A method's name counts as used."""
         owner = getattr(routine, "__self__", None)
         if isinstance(owner, ModuleType):
             _require_trust(owner.__name__, routine.__name__)
@@ -193,12 +196,17 @@ class Surroundings:
             self._visit_array(item)
         elif isinstance(item, dict):
             self._unvisited += dict.keys(item)  # its referents leave out keys that are strings
+        self._visit_parts(item)
 
+    def _visit_parts(self, item: Any) -> None:
+        kind = type(item)
         attributes = vars(item) if kind.__dictoffset__ else {}
         self._visit_attributes(item, attributes)
         # A plain object has attributes alone. From Python 3.13 its referents would list them all, named or not.
         if kind.__basicsize__ > object.__basicsize__:
-            self._reached += [part for part in gc.get_referents(item) if part is not attributes and part is not kind]
+            for part in gc.get_referents(item):
+                if part is not attributes and part is not kind:
+                    self._reached.append(part)
 
     def _visit_attributes(self, item: Any, attributes: dict[str, Any]) -> None:
         if not attributes:
@@ -206,7 +214,7 @@ class Surroundings:
         self._unvisited += attributes.keys()
         self._unvisited += attributes.values()
         self._add_namespace(attributes)
-        self._reached += filter(callable, attributes.values())  # a container calls its modules by no name
+        self._reached += filter(callable, attributes.values())  # a container calls its modules without naming them
         if isinstance(item, SimpleNamespace | argparse.Namespace):  # its repr shows all that it holds
             self._add_namespace({"__repr__": attributes})
 
@@ -248,7 +256,7 @@ class Surroundings:
 
 
 def _is_plain(item: Any) -> bool:
-    """Whether nothing in it can change without the engine hearing of it."""
+    """Whether the item is immutable, or is a tensor, whose changes the engine reports to the tracer."""
     kind = type(item)
     if kind in (str, int, float, bool, type(None)):
         return True
@@ -257,7 +265,7 @@ def _is_plain(item: Any) -> bool:
 
 
 def _is_readable(kind: type) -> bool:
-    """Whether the class is the user's, or another's that is written in Python and is no part of the libraries."""
+    """Whether we analyse the class's code: it is in Python, and not from the standard library, NumPy or minigrad."""
     if kind.__flags__ & _IMMUTABLE_TYPE:
         return False
     module = str(kind.__module__)
@@ -272,9 +280,15 @@ def _is_operator(name: str, value: Any) -> bool:
 
 
 def _look_up(namespace: Mapping[str, Any], names: list[str]) -> list[Any]:
-    """What the names find. A computed one finds nothing of ours, or `getattr(mg, name)` would reach all we import."""
+    """The objects with these names in the namespace.
+
+    A computed name can find any object, except in minigrad: `getattr(mg, name)` would reach all that we import.
+    """
     found = [namespace[name] for name in names if name in namespace]
-    if _ANY_NAME in names and str(namespace.get("__name__")).partition(".")[0] != "minigrad":
+    if _ANY_NAME not in names:
+        return found
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package != "minigrad":
         found += [value for name, value in namespace.items() if not trusted.is_special(name)]
     return found
 

@@ -1,4 +1,8 @@
-"""Stage 5: write a pass as a Python function of straight-line NumPy. The C back end replaces only its loop."""
+"""Stage 5: write a pass as a Python function of straight-line NumPy. The C back end replaces only its loop.
+
+In the generated code, `v7` is the value with number 7, as a stack of all steps if it varies. In the loop, `v7_t` is
+this step's part of that stack, or a buffer that every step reuses. `v7_slots` holds a loop-carried variable.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -7,167 +11,276 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, ops
-from minigrad.scan.compiler.derivative import TOTAL
-from minigrad.scan.compiler.program import Value, is_matrix_multiply
-from minigrad.scan.compiler.schedule import SMALL, Schedule, across_time, is_weight_product
+from minigrad.scan.compiler.derivative import TOTAL, Carry
+from minigrad.scan.compiler.program import Value, is_batched_multiply, is_weight_product
+from minigrad.scan.compiler.schedule import SMALL, Schedule, across_time
 
 # The ops that can write into a buffer.
 _UFUNCS = {
-    ops.add: np.add, ops.subtract: np.subtract, ops.multiply: np.multiply, ops.divide: np.divide,
-    ops.negate: np.negative, ops.tanh: np.tanh, ops.exp: np.exp, ops.log: np.log, ops.sqrt: np.sqrt,
-    ops.sin: np.sin, ops.cos: np.cos, ops.abs_: np.absolute,
-}  # fmt: skip
+    ops.add: np.add,
+    ops.subtract: np.subtract,
+    ops.multiply: np.multiply,
+    ops.divide: np.divide,
+    ops.negate: np.negative,
+    ops.tanh: np.tanh,
+    ops.exp: np.exp,
+    ops.log: np.log,
+    ops.sqrt: np.sqrt,
+    ops.sin: np.sin,
+    ops.cos: np.cos,
+    ops.abs_: np.absolute,
+}
 
 
 def prefers_outside(value: Value) -> bool:
-    is_small = all(x.size <= SMALL for x in (value, *value.parents) if x.varies)
-    return is_weight_product(value) or value.op is ops.take or is_small
+    """Whether one call for all steps is faster than one call in each step."""
+    if is_weight_product(value) or value.op is ops.take:
+        return True
+    return all(x.size <= SMALL for x in (value, *value.parents) if x.varies)
 
 
 class Function:
-    """Source text and the objects that it names. Only names made here and whole numbers get into the text."""
+    """Source text, and the objects that it names. Only names made here and integers get into the text."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"np": np, "each": _each, "cycle": itertools.cycle, "islice": itertools.islice}
 
     def refer(self, item: Any, name: str | None = None) -> str:
-        """A name for the item. What first takes a name keeps it, so a back end can replace an op's forward."""
+        """A global name for the item. The first item keeps a name, so a back end can override an op's function."""
         name = name or f"k{len(self.names)}"
         self.names.setdefault(name, item)
         return name
 
     def spell(self, operand: Any) -> str:
+        """An expression for the operand."""
         if isinstance(operand, Value):
             return operand.name
         if isinstance(operand, np.dtype):
             return self.refer(operand, operand.name)
-        operand = tuple(operand) if isinstance(operand, tuple) else operand
-        return repr(operand) if _is_whole(operand) else self.refer(operand)
+        if isinstance(operand, tuple):
+            operand = tuple(operand)  # a subclass, such as Size, has another repr
+        return repr(operand) if _is_literal(operand) else self.refer(operand)
 
     def call(self, value: Value, operands: Iterable[Any], spell: Callable[[Any], str]) -> str:
+        """An expression that calls the value's op."""
         assert value.op is not None
-        return f"{self.refer(value.op.forward, f'op_{value.op.name}')}({', '.join(map(spell, operands))})"
+        function = self.refer(value.op.forward, f"op_{value.op.name}")
+        arguments = ", ".join(map(spell, operands))
+        return f"{function}({arguments})"
 
-    def allocate(self, name: str, value: Value, *leading: str, fill: str = "empty") -> None:
+    def new_array(self, value: Value, *leading: str, fill: str = "empty") -> str:
+        """An expression that allocates an array like the value, with more leading axes."""
         shape = "".join(f"{size}, " for size in (*leading, *value.shape))
-        self.lines.append(f"{name} = np.{fill}(({shape}), {self.spell(value.dtype)})")
+        return f"np.{fill}(({shape}), {self.spell(value.dtype)})"
+
+    def assign(self, target: str, expression: str) -> None:
+        self.lines.append(f"{target} = {expression}")
 
 
-def write_pass(plan: Schedule, write_loop: Callable[[Function, Schedule], None]) -> tuple[Callable[..., Any], str]:
-    """A function of the number of steps and the given values, which returns the results; and its source."""
-    code, order = Function(), "[::-1]" if plan.backwards else ""
-    last_users = {x: value for value in (*plan.before, *plan.body, *plan.after) for x in value.parents}
-    last_users |= {x: x for x in (*plan.results, *(carry.first for carry in plan.carries))}
-    for value in plan.before:
+def write_pass(schedule: Schedule, write_loop: Callable[[Function, Schedule], None]) -> tuple[Callable[..., Any], str]:
+    """A function that takes the number of steps and the given values and returns the results, and its source."""
+    code = Function()
+    last_users = _last_users(schedule)
+    for value in schedule.before:
         _write_outside(code, value, last_users)
-
-    # A carry's slots are seen in running order: the nth step reads slot n and writes the next; with two, modulo 2.
-    for carry in plan.carries:
-        code.allocate(f"{carry.old.name}_slots", carry.old, "steps + 1" if carry in plan.histories else "2")
-        code.lines[-1] += order
-        code.lines.append(f"{carry.old.name}_slots[0] = {carry.first.name}")
-    for value in plan.stacked:
-        code.allocate(value.name, value, "steps")
-    for value in plan.totals:
-        code.allocate(value.name, value, fill="zeros")
-    if plan.body:
-        write_loop(code, plan)
-    for carry in plan.carries:
-        slots = f"{carry.old.name}_slots"
-        code.lines.append(f"{carry.last.name} = {slots}[steps % len({slots}), ...].copy()")
-        if carry in plan.histories:
-            code.lines.append(f"{carry.old.name}, {carry.new.name} = {slots}[:-1]{order}, {slots}[1:]{order}")
-    for value in plan.after:
+    _write_allocations(code, schedule)
+    if schedule.body:
+        write_loop(code, schedule)
+    for carry in schedule.carries:
+        _write_carry_results(code, schedule, carry)
+    for value in schedule.after:
         _write_outside(code, value, last_users)
-    code.lines.append(f"return [{', '.join(value.name for value in plan.results)}]")
+    results = ", ".join(value.name for value in schedule.results)
+    code.lines.append(f"return [{results}]")
 
-    name, parameters = "backward" if plan.backwards else "forward", ["steps", *(value.name for value in plan.given)]
-    source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *code.lines]) + "\n"
+    name = "backward" if schedule.backwards else "forward"
+    parameters = ["steps"] + [value.name for value in schedule.given]
+    header = f"def {name}({', '.join(parameters)}):"
+    source = "\n    ".join([header, *code.lines]) + "\n"
     exec(compile(source, f"<scan {name}>", "exec"), code.names)
-    # A backward pass runs inside the walk, which is quiet already.
-    return code.names[name] if plan.backwards else np.errstate(all="ignore")(code.names[name]), source
+    function = code.names[name]
+    if not schedule.backwards:  # during a backward pass, the engine has already turned NumPy's warnings off
+        function = np.errstate(all="ignore")(function)
+    return function, source
+
+
+def slots_of(carry: Carry) -> str:
+    """The name of a carry's array. The nth step to run reads slot n and writes slot n + 1, modulo their number."""
+    return f"{carry.old.name}_slots"
+
+
+def _running_order(schedule: Schedule) -> str:
+    return "[::-1]" if schedule.backwards else ""
+
+
+def _last_users(schedule: Schedule) -> dict[Value, Value]:
+    """Liveness: for each value, the value after which it is dead. One that must stay alive has no entry."""
+    last_users = {}
+    for value in schedule.before + schedule.body + schedule.after:
+        for parent in value.parents:
+            last_users[parent] = value
+    for result in schedule.results:
+        last_users.pop(result, None)
+    for carry in schedule.carries:
+        last_users.pop(carry.first, None)
+    return last_users
 
 
 def _write_outside(code: Function, value: Value, last_users: dict[Value, Value]) -> None:
     operands = across_time(value) if value.varies else value.operands
     assert operands is not None
-    code.lines.append(f"{value.name} = {code.call(value, operands, code.spell)}")
-    code.lines += [f"del {x.name}" for x in dict.fromkeys(value.parents) if last_users[x] is value]
+    code.assign(value.name, code.call(value, operands, code.spell))
+    for parent in dict.fromkeys(value.parents):
+        if last_users.get(parent) is value:
+            code.lines.append(f"del {parent.name}")
 
 
-def write_loop(code: Function, plan: Schedule) -> None:
-    """In the loop, `v7_t` is this step's part of the stack `v7`, or a buffer that every step reuses."""
-    order = "[::-1]" if plan.backwards else ""
-    walks = {f"{v.name}_t": f"each({v.name}{order})" for v in [*plan.reads, *plan.stacked] if v.varies}
-    for carry in plan.carries:
-        slots = f"each({carry.old.name}_slots)" if carry in plan.histories else f"cycle(each({carry.old.name}_slots))"
-        walks[f"{carry.old.name}_t"], walks[f"{carry.new.name}_t"] = slots, f"islice({slots}, 1, None)"
+def _write_allocations(code: Function, schedule: Schedule) -> None:
+    for carry in schedule.carries:
+        slots = slots_of(carry)
+        count = "steps + 1" if carry in schedule.histories else "2"
+        code.assign(slots, code.new_array(carry.old, count) + _running_order(schedule))
+        code.assign(f"{slots}[0]", carry.first.name)
+    for value in schedule.stacked:
+        code.assign(value.name, code.new_array(value, "steps"))
+    for value in schedule.totals:
+        code.assign(value.name, code.new_array(value, fill="zeros"))
 
-    body, buffers = [], set[Value]()
-    for value in plan.body:
-        target = f"{value.name}_t"
+
+def _write_carry_results(code: Function, schedule: Schedule, carry: Carry) -> None:
+    slots = slots_of(carry)
+    code.assign(carry.last.name, f"{slots}[steps % len({slots}), ...].copy()")
+    if carry in schedule.histories:
+        order = _running_order(schedule)
+        code.assign(f"{carry.old.name}, {carry.new.name}", f"{slots}[:-1]{order}, {slots}[1:]{order}")
+
+
+def write_loop(code: Function, schedule: Schedule) -> None:
+    """Write the loop in Python."""
+    iterators = _loop_variables(schedule)
+    body = []
+    buffers = set()
+    for value in schedule.body:
         if value.op is TOTAL:
             body.append(f"{value.name} += {_at_step(code, value.operands[0])}")
-        elif lines := _into_buffer(code, value, target):
-            body += lines
-            if target not in walks:
-                code.allocate(target, value)
+            continue
+
+        target = f"{value.name}_t"
+        in_place = _in_place(code, value, target)
+        if in_place:
+            body += in_place
+            if target not in iterators:
+                code.assign(target, code.new_array(value))
                 buffers.add(value)
+            continue
+
+        call = code.call(value, value.operands, lambda operand: _at_step(code, operand))
+        if target in iterators:
+            body.append(f"{target}[...] = {call}")
+        elif value.op is ops.index and value.operands[0] in buffers:
+            code.assign(target, call)  # a view of a buffer is loop-invariant
         else:
-            call = code.call(value, value.operands, lambda operand: _at_step(code, operand))
-            if target in walks:
-                body.append(f"{target}[...] = {call}")
-            else:  # a slice of a buffer is the same view at every step
-                is_view = value.op is ops.index and value.operands[0] in buffers
-                (code.lines if is_view else body).append(f"{target} = {call}")
-    code.lines.append(f"for _, {', '.join(walks)} in zip(range(steps), {', '.join(walks.values())}):")
+            body.append(f"{target} = {call}")
+
+    variables = ", ".join(iterators)
+    sequences = ", ".join(iterators.values())
+    code.lines.append(f"for _, {variables} in zip(range(steps), {sequences}):")
     code.lines += [f"    {line}" for line in body]
 
 
+def _loop_variables(schedule: Schedule) -> dict[str, str]:
+    """The variables of the `for` statement, each with the iterator that gives its views."""
+    iterators = {}
+    for value in schedule.reads + schedule.stacked:
+        if value.varies:
+            iterators[f"{value.name}_t"] = f"each({value.name}{_running_order(schedule)})"
+    for carry in schedule.carries:
+        slots = f"each({slots_of(carry)})"
+        if carry not in schedule.histories:
+            slots = f"cycle({slots})"
+        iterators[f"{carry.old.name}_t"] = slots
+        iterators[f"{carry.new.name}_t"] = f"islice({slots}, 1, None)"
+    return iterators
+
+
 def _at_step(code: Function, operand: Any) -> str:
-    return f"{operand.name}_t" if isinstance(operand, Value) and operand.varies else code.spell(operand)
+    """An expression for the operand inside the loop."""
+    if isinstance(operand, Value) and operand.varies:
+        return f"{operand.name}_t"
+    return code.spell(operand)
 
 
-def _into_buffer(code: Function, value: Value, target: str) -> list[str]:
-    """Lines that compute the value without allocating, if there are such."""
+def _in_place(code: Function, value: Value, target: str) -> list[str]:
+    """Lines that compute the value into `target` without allocating. There are none if its op cannot do that."""
     if value.dtype.kind != "f" or any(x.dtype != value.dtype for x in value.parents):
         return []
 
-    def spell(operand: Any) -> str:  # NumPy takes a 0-d array sooner than a Python number
-        return _at_step(code, operand) if isinstance(operand, Value) else code.refer(np.array(operand, value.dtype))
+    def spell(operand: Any) -> str:
+        if isinstance(operand, Value):
+            return _at_step(code, operand)
+        return code.refer(np.array(operand, value.dtype))  # a ufunc is faster with a 0-d array than with a number
 
     def ufunc(function: Callable[..., Any], *operands: str) -> str:
-        return f"{code.refer(function, function.__name__)}({', '.join(operands)}, {target})"
+        name = code.refer(function, function.__name__)
+        return f"{name}({', '.join(operands)}, {target})"
 
-    if is_matrix_multiply(value) and value.size > SMALL:
-        column, row = sorted(value.parents, key=lambda factor: factor.shape[-1:])
-        if len(column.shape) > 1 and column.shape[-1:] == row.shape[-2:-1] == (1,):
-            return [ufunc(_outer, spell(column), spell(row))]
+    factors = _large_outer_product(value)
+    if factors:
+        return [ufunc(_outer, *map(spell, factors))]
     if value.op in _UFUNCS:
         return [ufunc(_UFUNCS[value.op], *map(spell, value.operands))]
     if value.op is ops.sigmoid:
-        negated = ufunc(np.negative, spell(value.operands[0]))
-        return [negated, ufunc(np.exp, target), ufunc(np.add, target, spell(1)), ufunc(np.reciprocal, target)]
+        return [
+            ufunc(np.negative, spell(value.operands[0])),
+            ufunc(np.exp, target),
+            ufunc(np.add, target, spell(1)),
+            ufunc(np.reciprocal, target),
+        ]
     if value.op is ops.concat:
-        return [f"np.concatenate([{', '.join(map(spell, value.parents))}], {value.operands[0]:d}, {target})"]
-    if is_weight_product(value) and len(value.shape) <= 2:
-        code.lines.append(f"{value.name}_weight = np.ascontiguousarray({value.operands[1].name})")
-        return [f"{spell(value.operands[0])}.dot({value.name}_weight, {target})"]
+        axis = value.operands[0]
+        parts = ", ".join(map(spell, value.parents))
+        return [f"np.concatenate([{parts}], {axis:d}, {target})"]
+    if is_weight_product(value) and value.ndim <= 2:
+        x, weight = value.operands
+        contiguous = f"{value.name}_weight"
+        code.assign(contiguous, f"np.ascontiguousarray({weight.name})")
+        return [f"{spell(x)}.dot({contiguous}, {target})"]
     return []
 
 
+def _large_outer_product(value: Value) -> tuple[Value, Value] | None:
+    """The column and the row, if the value is a large batch of `column ⊙ row`."""
+    if not is_batched_multiply(value) or value.size <= SMALL:
+        return None
+    column, row = sorted(value.parents, key=lambda factor: factor.shape[-1:])
+    is_column = column.ndim > 1 and column.shape[-1] == 1
+    is_row = row.ndim > 1 and row.shape[-2] == 1
+    return (column, row) if is_column and is_row else None
+
+
+def _is_literal(item: Any) -> bool:
+    """Whether the item is made of integers, None and `...` alone, so that its repr is safe to put in the source."""
+    if type(item) is slice:
+        item = item.start, item.stop, item.step
+    if type(item) is tuple:
+        return all(map(_is_literal, item))
+    return type(item) is int or item is None or item is ...
+
+
+# The generated code calls these two.
+
+
 def _outer(column: Array, row: Array, out: Array) -> None:
-    """NumPy broadcasts slowly along short rows, and leaves a product to BLAS only if it has two terms."""
-    np.matmul(np.concatenate([column, np.zeros_like(column)], -1), np.concatenate([row, np.zeros_like(row)], -2), out)
+    """Broadcasting is slow along short rows. NumPy calls BLAS only for an inner size of 2 or more, so pad with 0."""
+    columns = np.concatenate([column, np.zeros_like(column)], -1)
+    rows = np.concatenate([row, np.zeros_like(row)], -2)
+    np.matmul(columns, rows, out)
 
 
 def _each(xs: Array) -> Iterable[Array]:
-    """Views of the steps, also of a vector's. A sum's gradient repeats one number, and is spelled out for BLAS."""
-    return xs if xs.ndim > 1 and xs.strides[0] else (np.asarray(xs[t, ...], order="C") for t in range(len(xs)))
-
-
-def _is_whole(item: Any) -> bool:
-    if type(item) is slice:
-        item = item.start, item.stop, item.step
-    return all(map(_is_whole, item)) if type(item) is tuple else type(item) is int or item is None or item is ...
+    """An array for each step of a stack."""
+    if xs.ndim > 1 and xs.strides[0]:
+        return xs
+    # Iterating a vector gives scalars, not views. A broadcast stack, such as a sum's gradient, is copied for BLAS.
+    return (np.asarray(xs[t, ...], order="C") for t in range(len(xs)))

@@ -1,42 +1,30 @@
 """Take a trace through the stages, to a forward and a backward function."""
 
 import functools
-import os
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from minigrad.engine import Array, ops
-from minigrad.scan.compiler import c_code, numpy_code
-from minigrad.scan.compiler.derivative import carry, derive, tracked_values
-from minigrad.scan.compiler.program import Program, Source, ancestry
+from minigrad.scan.compiler import numpy_code
+from minigrad.scan.compiler.c_code import Rows
+from minigrad.scan.compiler.c_loop import CLoop
+from minigrad.scan.compiler.cache import MOST_CACHED, cached
+from minigrad.scan.compiler.derivative import derive, make_carry, tracked_values
+from minigrad.scan.compiler.program import Program, Source, Value, ancestry
+from minigrad.scan.compiler.rewrites import REWRITES
 from minigrad.scan.compiler.schedule import Schedule
 from minigrad.scan.compiler.toolchain import CompilerError
 from minigrad.scan.compiler.trace import Trace
 
-T = TypeVar("T")
-
-_MOST_CACHED = 256
+_CHEAP_OPS = (ops.subtract, ops.multiply, ops.divide)
 _plans: dict[Any, "Plan"] = {}
-# By process: a thread that holds the lock, perhaps through a whole compile, does not exist in a forked child.
-_locks: dict[int, Any] = defaultdict(threading.RLock)
-
-
-def cached(cache: dict[Any, T], key: Any, make: Callable[..., T], *arguments: Any) -> T:
-    """`cache[key]`, made if it is missing. One thread makes at a time, and the oldest entry gives way."""
-    if (item := cache.get(key)) is None:
-        with _locks[os.getpid()]:
-            item = cache[key] = make(*arguments)
-            if len(cache) > _MOST_CACHED:
-                del cache[next(iter(cache))]
-    return item
 
 
 def plan_for(trace: Trace, requires_grad: tuple[bool, ...], backend: str) -> "Plan":
-    """A plan holds code and no data, so any call whose step recorded the same can use it."""
+    """A plan holds code and no data, so all calls with equal traces share one."""
     key = trace.key, requires_grad, backend
     try:
         return cached(_plans, key, Plan, trace, requires_grad, backend)
@@ -44,69 +32,113 @@ def plan_for(trace: Trace, requires_grad: tuple[bool, ...], backend: str) -> "Pl
         return cached(_plans, key, Plan, trace, requires_grad, "numpy", str(error))
 
 
+@dataclass(frozen=True)
+class BackwardPass:
+    run: Callable[..., list[Any]]  # of the number of steps, the saved values and the outputs' gradients
+    inputs: list[int]  # the positions of the inputs whose gradients it returns
+    obstacle: str = ""  # why it is not C, although the forward pass is
+
+
 class Plan:
+    """A compiled step. The forward pass is written at once, and each backward pass when it is first needed."""
+
     def __init__(self, trace: Trace, requires_grad: Sequence[bool], backend: str, obstacle: str = "") -> None:
-        self.backend, self.obstacle = backend, obstacle  # what stood in the way of C
+        self.backend = backend
+        self.obstacle = obstacle  # why it is not C, although C was asked for
+        self.requires_grad = requires_grad
         self.sources: list[str] = []
-        self._program = program = Program(trace)
-        self._rows = c_code.Rows(program) if backend == "c" else None
+        self._backwards: dict[tuple[int, ...], BackwardPass] = {}
+
+        memoise = functools.lru_cache(MOST_CACHED)
+        self.tracked_after = memoise(self._tracked_after)
+        self.reached_from = memoise(functools.partial(trace.reached_from, requires_grad))
+
+        self._program = Program(trace, REWRITES)
+        self._rows = Rows(self._program) if backend == "c" else None
         self._prefers_outside = self._rows.prefers_outside if self._rows else numpy_code.prefers_outside
-        self.requires_grad, self._tracked = requires_grad, tracked_values(program, requires_grad)
-        self._backwards: dict[tuple[int, ...], tuple[Callable[..., Any], list[int], str]] = {}
-        self.tracked_after = functools.lru_cache(_MOST_CACHED)(self._tracked_after)
-        self.reached_from = functools.lru_cache(_MOST_CACHED)(functools.partial(trace.reached_from, requires_grad))
+        self._tracked = tracked_values(self._program, requires_grad)
+        tracked_outputs = [i for i, value in enumerate(self._program.outputs) if value in self._tracked]
+        self._saved = self._values_to_save(tracked_outputs)
 
-        # The forward pass keeps what the derivative reads when every output has a gradient.
-        computed = {*program.inputs, *ancestry(program.outputs)}
-        everything = [i for i, value in enumerate(program.outputs) if value in self._tracked]
-        _, carries, gradients = derive(program, self._tracked, everything)
-        roots = [*gradients.values(), *(carry.new for carry in carries)]
-        read = [value for value in ancestry(roots, lambda value: value not in computed) if value in computed]
-        # A difference, product or quotient of values that are kept anyway costs less to compute again than to keep.
-        cheap = {v for v in read if v.varies and v.op in (ops.subtract, ops.multiply, ops.divide)} - {*program.outputs}
-        self._saved = [value for value in read if value not in cheap or not {*value.parents} <= {*read}]
-
-        pairs = zip(program.state, program.new_state, strict=True)
-        carries = [carry(program, program.like(old, Source.FIXED), old, new) for old, new in pairs]
-        given = [*(carry.first for carry in carries), *program.inputs[len(carries) :]]
-        results = [*(carry.last for carry in carries), *program.y, *self._saved]
-        forward = Schedule(given, carries, results, self._prefers_outside, backwards=False)
+        forward = self._schedule_forward()
         if self._rows:
             self._rows.check(forward)
-            self._rows.check(self._schedule_backward(everything)[0])
+            backward, _ = self._schedule_backward(tracked_outputs)
+            self._rows.check(backward)
         self.run = self._write(forward, self._rows)
 
-    def _tracked_after(self, steps: int) -> list[int]:
-        """The outputs that require grad. A part of the state may need some steps to gain that, or to lose it."""
-        return [i for i in range(len(self._program.outputs)) if self.reached_from((i,), steps)]
-
     def forward(self, steps: int, inputs: Sequence[Array]) -> tuple[list[Array], list[Array]]:
-        """The last state and the ys; and what `backward` needs."""
-        results, count = self.run(steps, *inputs), len(self._program.outputs)
-        for i, y in enumerate(self._program.y, len(self._program.state)):
-            stack = results[i] if y.varies else np.broadcast_to(results[i], (steps, *y.shape))
-            results[i] = np.ascontiguousarray(stack)
+        """The outputs, which are the last state and the ys, and the values that the backward pass needs."""
+        program = self._program
+        results = self.run(steps, *inputs)
+        for i, y in enumerate(program.y, start=len(program.state)):
+            if not y.varies:
+                results[i] = np.broadcast_to(results[i], (steps, *y.shape))
+            results[i] = np.ascontiguousarray(results[i])
+        count = len(program.outputs)
         return results[:count], results[count:]
 
-    def backward(self, seeded: tuple[int, ...]) -> tuple[Callable[..., Any], list[int], str]:
-        """The pass from these outputs' gradients, the inputs whose gradients it returns, and what kept it from C."""
+    def backward(self, seeded: tuple[int, ...]) -> BackwardPass:
+        """The pass for gradients that arrive at the outputs with these positions."""
         return cached(self._backwards, seeded, self._write_backward, seeded)
 
-    def _write_backward(self, seeded: Sequence[int]) -> tuple[Callable[..., Any], list[int], str]:
-        scheduled, inputs = self._schedule_backward(seeded)
-        try:
-            return self._write(scheduled, self._rows), inputs, ""
-        except CompilerError as error:
-            return self._write(scheduled, None), inputs, str(error)
+    def _tracked_after(self, steps: int) -> list[int]:
+        """The outputs that require grad. A part of the state may take several steps to gain or to lose that."""
+        positions = range(len(self._program.outputs))
+        return [i for i in positions if self.reached_from((i,), steps)]
+
+    def _values_to_save(self, tracked_outputs: list[int]) -> list[Value]:
+        """The values of the forward pass that the backward pass reads, if every output gets a gradient."""
+        program = self._program
+        forward_values = {*program.inputs, *ancestry(program.outputs)}
+        derivative = derive(program, self._tracked, tracked_outputs)
+        roots = list(derivative.gradients.values())
+        roots += [carry.new for carry in derivative.carries]
+        needed = ancestry(roots, lambda value: value not in forward_values)
+        read = forward_values.intersection(needed)
+
+        def is_recomputed(value: Value) -> bool:
+            """Rematerialisation: a cheap op on saved values costs less to run again than to store."""
+            is_cheap = value.varies and value.op in _CHEAP_OPS
+            return is_cheap and value not in program.outputs and read.issuperset(value.parents)
+
+        return [value for value in needed if value in read and not is_recomputed(value)]
+
+    def _schedule_forward(self) -> Schedule:
+        program = self._program
+        carries = []
+        for old, new in zip(program.state, program.new_state, strict=True):
+            first = program.like(old, Source.FIXED)
+            carries.append(make_carry(program, first, old, new))
+        initial_state = [carry.first for carry in carries]
+        last_state = [carry.last for carry in carries]
+        given = initial_state + program.inputs[len(carries) :]
+        results = last_state + program.y + self._saved
+        return Schedule(given, carries, results, self._prefers_outside, backwards=False)
 
     def _schedule_backward(self, seeded: Sequence[int]) -> tuple[Schedule, list[int]]:
-        seeds, carries, gradients = derive(self._program, self._tracked, seeded)
-        inputs = [i for i in gradients if self.requires_grad[i]]
-        results = [gradients[i] for i in inputs]
-        return Schedule([*self._saved, *seeds], carries, results, self._prefers_outside, backwards=True), inputs
+        """The schedule, and the positions of the inputs whose gradients are its results."""
+        derivative = derive(self._program, self._tracked, seeded)
+        inputs = [i for i in derivative.gradients if self.requires_grad[i]]
+        given = self._saved + derivative.seeds
+        results = [derivative.gradients[i] for i in inputs]
+        schedule = Schedule(given, derivative.carries, results, self._prefers_outside, backwards=True)
+        return schedule, inputs
 
-    def _write(self, scheduled: Schedule, rows: c_code.Rows | None) -> Callable[..., Any]:
-        loop = rows and c_code.Loop(scheduled, rows)
-        function, source = numpy_code.write_pass(scheduled, loop.write_call if loop else numpy_code.write_loop)
-        self.sources += [source, loop.source] if loop else [source]
+    def _write_backward(self, seeded: Sequence[int]) -> BackwardPass:
+        schedule, inputs = self._schedule_backward(seeded)
+        try:
+            return BackwardPass(self._write(schedule, self._rows), inputs)
+        except CompilerError as error:
+            return BackwardPass(self._write(schedule, None), inputs, obstacle=str(error))
+
+    def _write(self, schedule: Schedule, rows: Rows | None) -> Callable[..., Any]:
+        """Generate the pass. With `rows`, its loop is in C."""
+        if rows is None:
+            function, source = numpy_code.write_pass(schedule, numpy_code.write_loop)
+            self.sources.append(source)
+        else:
+            loop = CLoop(schedule, rows)
+            function, source = numpy_code.write_pass(schedule, loop.write_call)
+            self.sources += [source, loop.source]
         return function

@@ -1,91 +1,157 @@
-"""Stage 4: decide what runs in the loop. The rest runs once, before or after it, on all the steps together."""
+"""Stage 4: decide what runs in the loop. The rest runs once, before or after the loop, on all the steps together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from minigrad.engine import ops
 from minigrad.scan.compiler.derivative import TOTAL, Carry
-from minigrad.scan.compiler.program import Value, ancestry
+from minigrad.scan.compiler.program import Value, ancestry, in_order, is_weight_product, parents_of
 
-_Test = Callable[[Value], bool]
-
-# Up to this many elements a step, a call costs more than a trip through memory, so all steps are done in one call.
+# Up to this many elements in a step, the cost of a NumPy call is more than that of its memory traffic.
 SMALL = 1024
 
 
 class Schedule:
-    """A forward or a backward pass. Outside the loop, a value that varies is a stack, with time first."""
+    """A forward or a backward pass: the values to compute `before` the loop, in its `body`, and `after` it.
+
+    Outside the loop, a value that varies is a stack of its values at all steps, with time as the first axis.
+    `prefers_outside` is the back end's advice for a value that could run in either place.
+    """
 
     def __init__(
-        self, given: list[Value], carries: list[Carry], results: list[Value], prefers_outside: _Test, backwards: bool
+        self,
+        given: list[Value],
+        carries: list[Carry],
+        results: list[Value],
+        prefers_outside: Callable[[Value], bool],
+        backwards: bool,
     ) -> None:
-        self.given, self.carries, self.results, self.backwards = given, list[Carry](), results, backwards
-        self.before, self.body, self.after = _split(given, carries, results, prefers_outside)
-        for carry in carries:  # the loop computes each new value in that carry's own slot, if only by copying it there
-            if carry.new not in self.body or any(carry.new is other.new for other in self.carries):
-                self.body.append(carry.copy)
-                carry = carry._replace(new=carry.copy)
-            self.carries.append(carry)
-        inside = {*self.body, *(carry.old for carry in self.carries)}
-        used = {x for value in self.body for x in value.parents}
-        wanted = {*self.results, *(x for value in self.after for x in value.parents)}
-        self.reads = sorted(used - inside, key=lambda value: value.number)
-        self.totals = [value for value in self.body if value.op is TOTAL]
-        # A carried value needs two buffers, or one for each step if it is wanted afterwards.
-        self.histories = [carry for carry in self.carries if not (wanted & inside).isdisjoint((carry.old, carry.new))]
-        covered = {*self.totals, *(carry.new for carry in self.histories)}
-        self.stacked = [value for value in self.body if value in wanted and value not in covered]
+        self.given = given
+        self.results = results
+        self.backwards = backwards
+
+        motion = _CodeMotion(given, carries, results, prefers_outside)
+        self.after = motion.after_loop()
+        self.before = motion.before_loop(self.after)
+        outside = {*self.before, *self.after}
+        self.body = [value for value in motion.values if value not in outside]
+        self.carries: list[Carry] = []
+        for carry in carries:
+            self._add_carry(carry)
+
+        inside = set(self.body) | {carry.old for carry in self.carries}
+        live_out = inside & (set(results) | parents_of(self.after))
+        self.reads = in_order(parents_of(self.body) - inside)  # what the loop reads from outside
+        self.totals = [value for value in self.body if value.op is TOTAL]  # what it accumulates
+        # These carries keep their value at every step. The others alternate between two buffers.
+        self.histories = [carry for carry in self.carries if carry.old in live_out or carry.new in live_out]
+        # What else the loop must store at every step.
+        unstored = live_out - set(self.totals) - {carry.new for carry in self.histories}
+        self.stacked = [value for value in self.body if value in unstored]
+
+    def _add_carry(self, carry: Carry) -> None:
+        """The body computes a carry's new value directly into the carry's buffer. Where it cannot, it copies."""
+        is_in_another_buffer = any(carry.new is other.new for other in self.carries)
+        if carry.new not in self.body or is_in_another_buffer:
+            self.body.append(carry.copy)
+            carry = carry._replace(new=carry.copy)
+        self.carries.append(carry)
 
 
-def _split(given: list[Value], carries: list[Carry], results: list[Value], prefers_outside: _Test) -> list[list[Value]]:
-    """What runs before the loop, in it, and after it."""
-    known = {*given, *(carry.old for carry in carries), *(carry.last for carry in carries)}
+class _CodeMotion:
+    """Finds the values to hoist before the loop, and those to sink after it."""
 
-    def behind(roots: Sequence[Value]) -> list[Value]:
-        return [value for value in ancestry(roots, lambda value: value not in known) if value not in known]
+    def __init__(
+        self, given: list[Value], carries: list[Carry], results: list[Value], prefers_outside: Callable[[Value], bool]
+    ) -> None:
+        self._results = results
+        self._prefers_outside = prefers_outside
+        self._available = set(given)  # these need no computing
+        roots = list(results)
+        for carry in carries:
+            self._available |= {carry.old, carry.last}
+            roots += [carry.new, carry.first]
+        self.values = self._needed_for(roots)
 
-    new = [carry.new for carry in carries]
-    values = behind([*results, *new, *(carry.first for carry in carries)])
-    stepwise = {value for value in values if value.varies and across_time(value) is None}
+        self._hoistable = set(given)
+        in_loop = [carry.new for carry in carries]
+        for value in self.values:
+            if value.varies and across_time(value) is None:
+                in_loop.append(value)
+            elif self._hoistable.issuperset(value.parents):
+                self._hoistable.add(value)
+        self._unsinkable = self._hoistable.union(self._needed_for(in_loop))
 
-    early = set(given)  # what could run before the loop
-    for value in values:
-        if value not in stepwise and early.issuperset(value.parents):
-            early.add(value)
+    def after_loop(self) -> list[Value]:
+        sunk: set[Value] = set()
+        for value in self.values:
+            if value in self._unsinkable:
+                continue
+            needs_all_steps = not value.varies and value.op is not TOTAL
+            reads_sunk_value = not sunk.isdisjoint(value.parents)
+            if needs_all_steps or self._prefers_outside(value) or reads_sunk_value:
+                sunk.add(value)
+        return in_order(sunk)
 
-    after: dict[Value, None] = {}
-    bound = early.union(behind([*new, *stepwise]))
-    for value in values:
-        needs_all_steps = not value.varies and value.op is not TOTAL
-        if value not in bound and (needs_all_steps or prefers_outside(value) or any(x in after for x in value.parents)):
-            after[value] = None
+    def before_loop(self, after: list[Value]) -> list[Value]:
+        used_later = set(self._results) | parents_of(after)
+        hoisted = []
+        for value in self.values:
+            if value not in self._hoistable:
+                continue
+            # A large value stays in the loop even if it is used later. There its intermediates need no stacks.
+            is_small_and_kept = value in used_later and value.size <= SMALL
+            if not value.varies or is_small_and_kept or self._prefers_outside(value):
+                hoisted.append(value)
+        return self._needed_for(hoisted)
 
-    # A large value is made in the loop even if it is kept: there its intermediates need no stacks.
-    wanted = {x for x in (*results, *(x for value in after for x in value.parents)) if x.size <= SMALL}
-    before = behind([v for v in values if v in early and (not v.varies or v in wanted or prefers_outside(v))])
-    outside = {*before, *after}
-    return [before, [v for v in values if v not in outside], list(after)]
+    def _needed_for(self, roots: Iterable[Value]) -> list[Value]:
+        """The values to compute in order to have the roots."""
 
+        def is_missing(value: Value) -> bool:
+            return value not in self._available
 
-def is_weight_product(value: Value) -> bool:
-    return value.op is ops.matmul and not value.operands[1].varies and len(value.operands[1].shape) == 2
+        return list(filter(is_missing, ancestry(roots, is_missing)))
 
 
 def across_time(value: Value) -> tuple[Any, ...] | None:
-    """The operands with which the value's op does all the steps in one call, or None if it cannot."""
-    op, operands = value.op, value.operands
-    if op is not None and op.elementwise:
-        return operands if all(len(x.shape) == len(value.shape) for x in value.parents if x.varies) else None
-    if is_weight_product(value) or (op is ops.take and operands[1] == (0,) and not operands[0].varies):
-        return operands
+    """Vectorise over time: the operands with which the value's op does all steps in one call, or None if it cannot."""
+    op = value.op
+    if op is None:
+        return None
+    if op.elementwise:
+        # Broadcasting aligns the last axes, so the time axes meet only if the ranks are equal.
+        time_axes_meet = all(x.ndim == value.ndim for x in value.parents if x.varies)
+        return value.operands if time_axes_meet else None
+    if is_weight_product(value) or _is_embedding(value):
+        return value.operands
+    return _with_axes_shifted(value)
+
+
+def _is_embedding(value: Value) -> bool:
+    """Whether the value takes rows of a loop-invariant table."""
+    if value.op is not ops.take:
+        return False
+    table, axes = value.operands[:2]
+    return axes == (0,) and not table.varies
+
+
+def _with_axes_shifted(value: Value) -> tuple[Any, ...] | None:
+    """The operands of an op that names axes, for a stack with time as a new axis 0."""
+    op = value.op
+    if op in (ops.concat, ops.stack):
+        axis, *parts = value.operands
+        all_vary = all(part.varies for part in value.parents)
+        return (axis + 1, *parts) if all_vary else None
     if op is ops.index:
-        return operands[0], (slice(None), *operands[1])
+        x, key = value.operands
+        return x, (slice(None), *key)
     if op is ops.reshape:
-        return operands[0], (-1, *value.shape)
-    if op is ops.permute:
-        return operands[0], (0, *(axis + 1 for axis in operands[1]))
-    if op in (ops.sum_, ops.amax, ops.logsumexp, ops.log_softmax):
-        return operands[0], tuple(axis + 1 for axis in operands[1])
-    if op in (ops.concat, ops.stack) and all(x.varies for x in value.parents):
-        return operands[0] + 1, *operands[1:]
+        return value.operands[0], (-1, *value.shape)
+    if op in (ops.permute, ops.sum_, ops.amax, ops.logsumexp, ops.log_softmax):
+        x, axes = value.operands
+        shifted = tuple(axis + 1 for axis in axes)
+        if op is ops.permute:
+            return x, (0, *shifted)
+        return x, shifted
     return None

@@ -18,7 +18,8 @@ from minigrad.scan.forking import no_fork
 with contextlib.suppress(ImportError):  # an optional part of Python
     import ctypes
 
-PATIENCE = 60  # seconds. Only a hung compiler may reach it, or the back end, and so the bits, would depend on the load.
+# In seconds. Only a hung compiler may reach it. Otherwise the back end, and so the rounding, would depend on the load.
+PATIENCE = 60
 _FLAGS = ["-O2", "-fopenmp-simd", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=fast", "-fwrapv", "-pipe"]
 # 64-bit ARM needs none: the vectors and fused multiply-add that products.c uses are part of its baseline.
 _TUNING = dict.fromkeys(["x86_64", "amd64"], ("-march=native", "-mprefer-vector-width=512"))
@@ -29,7 +30,8 @@ def find_compiler(setting: str) -> list[str] | None:
     """The command that `setting`, a value of CC, names. If that is empty, the first of the usual ones that exists."""
     if not sys.modules.get("ctypes") or sys.platform in ("emscripten", "wasi"):  # these two have no processes
         return None
-    for name, *arguments in [_words(setting)] if setting else [["cc"], ["gcc"], ["clang"]]:
+    candidates = [_words(setting)] if setting else [["cc"], ["gcc"], ["clang"]]
+    for name, *arguments in candidates:
         program = shutil.which(name)
         if program and not _opens_apples_installer(program):
             return [program, *arguments]
@@ -39,11 +41,13 @@ def find_compiler(setting: str) -> list[str] | None:
 def _words(command: str) -> list[str]:
     if shutil.which(command):  # a path, which may hold spaces
         return [command]
-    return shlex.split(command.replace("\\", "\\\\") if platform.system() == "Windows" else command)
+    if platform.system() == "Windows":  # a backslash separates folders there, and escapes nothing
+        command = command.replace("\\", "\\\\")
+    return shlex.split(command)
 
 
 def _opens_apples_installer(program: str) -> bool:
-    """macOS's compilers are stubs that run the developer tools, or else offer them. xcode-select only answers."""
+    """Without the developer tools, macOS's `cc` opens an installer. `xcode-select` finds the tools and opens none."""
     if platform.system() != "Darwin" or Path(program).resolve().parent != _APPLE_STUBS:
         return False
     with _temporary_folder() as folder:
@@ -57,13 +61,19 @@ def _opens_apples_installer(program: str) -> bool:
 
 def command_line(compiler: list[str], source: Path, system: str, machine: str) -> tuple[list[str], Path]:
     """How to compile for a system and a machine, as `platform` names them; and the library that this makes."""
-    library = source.with_suffix(".dll" if system == "Windows" else ".so")
-    linking = ["-shared"] if system == "Windows" else ["-shared", "-fPIC", "-lm"]
-    return [*compiler, *_FLAGS, *_TUNING.get(machine.lower(), ()), "-o", str(library), str(source), *linking], library
+    if system == "Windows":
+        library = source.with_suffix(".dll")
+        linking = ["-shared"]
+    else:
+        library = source.with_suffix(".so")
+        linking = ["-shared", "-fPIC", "-lm"]
+    tuning = _TUNING.get(machine.lower(), ())
+    command = [*compiler, *_FLAGS, *tuning, "-o", str(library), str(source), *linking]
+    return command, library
 
 
 def build(compiler: list[str], source: str) -> Any:
-    """The loaded library, or an OSError."""
+    """Compile the source, and load the library. Raises an OSError if either fails."""
     with _temporary_folder() as folder:
         (folder / "loop.c").write_text(source, "utf-8")
         command, library = command_line(compiler, folder / "loop.c", platform.system(), platform.machine())
@@ -85,18 +95,25 @@ def _temporary_folder() -> Iterator[Path]:
 
 
 def _delete_unloaded_libraries(temporary: Path) -> None:
-    """Windows keeps a loaded DLL, so a later process deletes it. One that still has its source is yet to be loaded."""
+    """Windows cannot delete a loaded DLL, so a later process does. A DLL beside its source is still being built."""
     for library in list(temporary.glob("minigrad-*/loop.dll")):
         if not os.path.exists(library.with_suffix(".c")):
             shutil.rmtree(library.parent, ignore_errors=True)
 
 
 def _run(command: list[str], log: Path) -> None:
-    # In a session or console of its own, so that Ctrl-C comes to us alone and is not taken for a failure.
-    apart: dict[str, Any] = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0)}
-    apart["env"] = os.environ | {"TMPDIR": str(log.parent)}  # what it leaves when stopped goes with our folder
-    with no_fork, log.open("wb") as output:  # a child would keep Popen's pipes open
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **apart)
+    environment = os.environ | {"TMPDIR": str(log.parent)}  # its temporary files are then deleted with our folder
+    with no_fork, log.open("wb") as output:  # a forked child would keep Popen's pipes open
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            # In its own session or console, the compiler does not get Ctrl-C, which would look like its failure.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
     try:
         status = process.wait(PATIENCE)
     except subprocess.TimeoutExpired:
@@ -105,7 +122,8 @@ def _run(command: list[str], log: Path) -> None:
         if process.returncode is None:
             _stop(process)
     if status:
-        raise ChildProcessError(log.read_text(errors="replace").strip()[:500] or f"exit status {status}")
+        message = log.read_text(errors="replace").strip()
+        raise ChildProcessError(message[:500] or f"exit status {status}")
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

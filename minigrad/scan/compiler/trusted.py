@@ -1,4 +1,4 @@
-"""The library code that a compiled step may use. We do not read such code, so whatever is not listed means the loop.
+"""The library code that a compiled step may use. A step that can reach any other library code runs as a loop.
 
 Each part listed here depends on its arguments alone, and changes nothing but its arguments.
 """
@@ -96,7 +96,7 @@ def is_trusted_in_numpy(item: Any) -> bool:
 
 @functools.cache
 def is_trusted(module: str, qualified_name: str) -> bool:
-    """Whether we vouch for a library's function or class. A class stands for its methods."""
+    """Whether a library's function or class is on the lists. A listed class includes its methods."""
     package, _, inner = module.partition(".")
     if package == "minigrad":
         return inner.partition(".")[0] in _PARTS_OF_MINIGRAD.split()

@@ -19,7 +19,8 @@ from minigrad.scan.forking import no_fork
 with contextlib.suppress(ImportError):  # an optional part of Python, without which there is no C to run
     import ctypes
 
-_MOST_THREADS = 8  # each packs the weights for itself
+_MOST_THREADS = 8  # each thread packs its own copy of the weights
+_WORD_BYTES = 8
 
 Job = Callable[[], object]
 _Outcomes = SimpleQueue[object]  # what jobs returned or raised
@@ -32,54 +33,65 @@ if hasattr(os, "register_at_fork"):
 def most_threads() -> int:
     """As many as NumPy's BLAS takes."""
     asked = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or ""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(int(asked) if asked.isdecimal() else cores, cores, _MOST_THREADS)
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # the process may be limited to some of them
+        cores = len(os.sched_getaffinity(0))
+    threads = int(asked) if asked.isdecimal() else cores
+    return min(threads, cores, _MOST_THREADS)
 
 
 def run_in_c(function: Any, jobs: list[int], count: int, keep: object) -> Sequence[int]:
-    """Run a C function on `count` equal runs of these words, all at once. It leaves its result in the first of each.
+    """Call a C function for each of `count` jobs, in parallel, and return the results.
 
-    After each product OpenBLAS's threads spin for a while, and would take the cores from ours. So they get the jobs.
+    `jobs` holds the same number of words for each job. The function writes its result into the job's first word.
+    After a product, OpenBLAS's threads busy-wait and would compete with ours for the cores. So they run the jobs.
     """
-    words, stride = array.array("Q", jobs), 8 * len(jobs) // count
+    words = array.array("Q", jobs)
+    words_per_job = len(jobs) // count
+    stride = words_per_job * _WORD_BYTES
     start = words.buffer_info()[0]
 
-    def run(job: int, alive: object = (words, keep)) -> None:  # the words point into `keep`, even after Ctrl-C
+    # The words point into `keep`. After Ctrl-C a worker may still run, so this function keeps both alive.
+    def run(job: int, alive: object = (words, keep)) -> None:
         function(ctypes.c_void_p(start + job * stride))
 
+    blas = _blas() if count > 1 else None
     if count == 1:
         run(0)
-    elif (blas := _blas()) and count <= blas.scipy_openblas_get_num_threads64_():
+    elif blas and count <= blas.scipy_openblas_get_num_threads64_():
         with no_fork:  # a fork ends BLAS's threads
             blas.gotoblas_pthread(count, function, ctypes.c_void_p(start), stride)
     else:
         run_together([functools.partial(run, job) for job in range(count)])
-    return words[:: stride // 8]
+    return words[::words_per_job]
 
 
 @functools.cache
 def _blas() -> Any:
-    """The OpenBLAS inside NumPy's wheel, if it lends its threads."""
+    """The OpenBLAS inside NumPy's wheel, if it exports the functions that run jobs on its threads."""
     with contextlib.suppress(OSError, AttributeError):
         library = ctypes.CDLL(np._core._multiarray_umath.__file__)  # type: ignore[attr-defined]
-        return library.scipy_openblas_get_num_threads64_ and library.gotoblas_pthread and library
+        if library.scipy_openblas_get_num_threads64_ and library.gotoblas_pthread:
+            return library
     return None
 
 
 def run_together(jobs: Sequence[Job]) -> None:
-    """Run the jobs at once, one of them on this thread. After Ctrl-C the others finish, and nobody hears of them."""
-    with contextlib.suppress(RuntimeError):  # the system has no more threads to give, so the caller does their share
+    """Run the jobs in parallel, one on this thread. After Ctrl-C the others finish, and their results are dropped."""
+    with contextlib.suppress(RuntimeError):  # if no more threads can start, this thread runs the remaining jobs
         while len(_inboxes) < len(jobs) - 1:
             inbox: SimpleQueue[tuple[Job, _Outcomes]] = SimpleQueue()
             threading.Thread(target=_serve, args=[inbox], name="minigrad", daemon=True).start()
             _inboxes.append(inbox)
-    inboxes, outcomes = _inboxes[: len(jobs) - 1], _Outcomes()
+    inboxes = _inboxes[: len(jobs) - 1]
+    outcomes = _Outcomes()
     for inbox, job in zip(inboxes, jobs, strict=False):
         inbox.put((job, outcomes))
     for job in jobs[len(inboxes) :]:
         job()
     for _ in inboxes:
-        if isinstance(outcome := outcomes.get(), BaseException):
+        outcome = outcomes.get()
+        if isinstance(outcome, BaseException):
             raise outcome
 
 
