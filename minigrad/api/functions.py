@@ -13,7 +13,7 @@ import numpy as np
 from minigrad.api.indexing import also_by_axis, axis_of
 from minigrad.api.operands import floating, promoted, require_tensor
 from minigrad.api.tensor import Tensor
-from minigrad.engine import Observer, Op, current_scope, ops, scoped, wrap
+from minigrad.engine import Observer, Op, current_scope, ops, origin_of, scoped, wrap
 
 # A concat of constants up to this many elements is recorded. That keeps its parts in memory.
 _SMALL_CONCAT = 1 << 16
@@ -67,7 +67,9 @@ def _without_history(tensor: Tensor) -> Tensor:
     """The tensor as a leaf. Otherwise `buffer = cat([buffer, new])` in a loop would keep every old buffer alive."""
     if tensor._node is None or tensor._node.op is None:
         return tensor
-    return wrap(tensor._freeze())
+    leaf: Tensor = wrap(tensor._freeze())
+    leaf._origin = origin_of(tensor)
+    return leaf
 
 
 @also_by_axis

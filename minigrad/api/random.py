@@ -38,7 +38,8 @@ def _default() -> Generator:
     """Made on first use: importing numpy.random takes a while."""
     default = Generator()
     # Bypass `Protected`: if the first use is in a rehearsal, an ordinary assignment would be undone.
-    vars(default)["_source"] = np.random.default_rng()
+    default._seed = np.random.default_rng().bit_generator.random_raw()
+    vars(default)["_source"] = np.random.default_rng(default._seed)
     return default
 
 

@@ -4,7 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Container, Iterable, Sequence
 from heapq import heappop, heappush
-from types import CodeType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from minigrad.engine import ops
 from minigrad.engine.errors import released_error
 from minigrad.engine.op import Axes, Op, Shape
 from minigrad.engine.scope import Scope
+from minigrad.engine.support.calls import Call
 from minigrad.engine.support.labels import Role, TensorLabels
 from minigrad.engine.support.total import add_up, dense
 
@@ -35,7 +35,7 @@ class Node:
     """One op that ran or, with no op, one input of the graph. Its serial number is higher than its parents'."""
 
     __slots__ = (
-        "code", "dtype", "info", "inputs", "name", "offset", "op", "requires_grad", "role", "saved", "scope", "serial",
+        "call", "dtype", "info", "inputs", "name", "op", "origin", "requires_grad", "role", "saved", "scope", "serial",
         "shape", "value",
     )  # fmt: skip
 
@@ -54,8 +54,16 @@ class Node:
         self.scope = scope
         self.name: str | None = None
         self.role: Role | None = None
-        self.code: CodeType | None = None  # the user's function that ran the op, and `offset`, where in it
-        self.offset = 0
+        self.call: Call | None = None  # the call into minigrad that ran the op, which leads to its callers
+        self.origin: Any = None  # of an input: the tensor that it was sliced or copied from
+
+    @property
+    def code(self) -> Any:
+        return self.call and self.call.caller and self.call.caller.code
+
+    @property
+    def offset(self) -> int:
+        return self.call.offset if self.call else 0
 
     @property
     def parents(self) -> list["Node"]:

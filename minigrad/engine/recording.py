@@ -11,6 +11,7 @@ from minigrad.engine.op import Op
 from minigrad.engine.scope import OUTERMOST, current_scope
 from minigrad.engine.support import tools
 from minigrad.engine.support.memory import TensorMemory
+from minigrad.engine.support.origins import origin_of, origin_of_result
 
 
 class TensorBase(TensorMemory):
@@ -53,7 +54,10 @@ class TensorBase(TensorMemory):
         if type(value) is not np.ndarray and isinstance(value, np.generic):
             value = np.asarray(value)  # NumPy gave a scalar, and a tensor holds an array
         if not requires_grad and not tools.wants_every_op(scope):
-            return wrap(value)
+            constant = wrap(value)
+            if scope.grad_enabled:
+                constant._origin = origin_of_result(op, operands, value)  # for pictures
+            return constant
 
         # 3. Leave a node, which points to the operands' nodes.
         inputs = []
@@ -75,6 +79,7 @@ class TensorBase(TensorMemory):
         node = self._node
         if node is None:
             node = Node(None, (), self._freeze(), self._requires_grad, OUTERMOST)
+            node.origin = origin_of(self)
             node.info = self._info
             if node.info is None and self._view is not None:  # a slice of the data has the data's name
                 node.info = self._view.inherited_info(self)
@@ -100,6 +105,7 @@ def wrap(array: Any, node: Node | None = None) -> Any:
     tensor._node = node
     tensor._requires_grad = node is not None and node.requires_grad
     tensor._info = None
+    tensor._origin = None
     tensor._view = None  # no other tensor shares its memory
     return tensor
 

@@ -13,6 +13,7 @@ class Loop:
 
     layer: int = 0
     reverse: bool = False
+    outer: "Scope | None" = None  # the scope that it was started in, which may be a step of another loop
 
 
 @dataclass(eq=False, slots=True)

@@ -41,7 +41,7 @@ class Replay(Observer):
 
     def computed(self, node: Node, operands: Any, value: Any) -> None:
         self.values[node] = value
-        node.code, node.offset = self._site  # and not the line that draws
+        node.call = self._call  # and not the line that draws
 
     def cut(self, result: Tensor, source: Tensor) -> None:
         """An expanded op made an input of its own."""
@@ -50,7 +50,7 @@ class Replay(Observer):
         result._swap(wrap(node.value, node))
 
     def _run(self, node: Node, operands: list[Any]) -> Any:
-        self._site = node.code, node.offset
+        self._call = node.call
         if isinstance(node.op, Fused):
             return node.op.forward(*operands)
         if node.op is ops.pick and not isinstance(operands[0], Tensor):  # an output of an expanded op
@@ -62,7 +62,7 @@ class Replay(Observer):
             else:
                 result = Tensor._record(_harmless(node.op), operands)
             copy = result._current_node()
-            copy.scope, copy.info = node.scope, node.info
+            copy.scope, copy.info, copy.origin = node.scope, node.info, node.origin
         copy.name, copy.role = node.name or copy.name, node.role or copy.role
         self.copies[node.serial] = copy
         return result

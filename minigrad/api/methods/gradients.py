@@ -157,7 +157,7 @@ class Gradients:
 
     def _swap(self: Tensor, other: Tensor) -> None:
         """Exchange values, histories and gradients."""
-        for field in ("_array", "_node", "_requires_grad", "_info", "_view"):
+        for field in ("_array", "_node", "_requires_grad", "_info", "_view", "_origin"):
             mine = getattr(self, field)
             setattr(self, field, getattr(other, field))
             setattr(other, field, mine)

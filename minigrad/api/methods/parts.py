@@ -56,7 +56,7 @@ class Parts:
 
     def __iter__(self: Tensor) -> Iterator[Tensor]:
         """`for row in x`: views along the first axis, such as the time steps of a sequence."""
-        return (self[i] for i in range(len(self)))
+        return map(self.__getitem__, range(len(self)))  # each slice is a call of its own, in its round of the loop
 
     def unbind(self: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         """The slices along `dim`, as a tuple of views without that axis. It undoes `stack`."""

@@ -105,6 +105,7 @@ class Values:
         self._node = None
         self._info = None
         self._view = None
+        self._origin = None
 
         info = self._own_info()
         info.name = name

@@ -9,9 +9,10 @@ from minigrad.engine.support.tools import escape
 class TensorMemory:
     """The base class of `TensorBase`. It follows writes to the tensor, and to others that share its memory."""
 
-    __slots__ = ("_array", "_view")
+    __slots__ = ("_array", "_origin", "_view")
 
     _array: Array
+    _origin: Any  # of a constant: see origins.py
     _view: Any  # None unless its memory is shared or written to: see views.py
 
     def _latest(self) -> Array:

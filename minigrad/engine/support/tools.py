@@ -1,7 +1,5 @@
 """All that the engine does for tools: pictures, `unroll`, `gradcheck`, `detect_anomaly` and the compiler of `scan`."""
 
-import functools
-import os
 import sys
 from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
@@ -12,15 +10,9 @@ from minigrad.engine import ops
 from minigrad.engine.graph import Node, Shares, backpropagate, chain_rule
 from minigrad.engine.op import Op
 from minigrad.engine.scope import Scope, current_scope
+from minigrad.engine.support.calls import call_of
 
 ChainRule: TypeAlias = Callable[[Node, Any, Container[Node] | None], list[tuple[Node, Any]]]
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
-
-
-@functools.cache
-def _is_ours(filename: str) -> bool:
-    return filename.startswith(_PACKAGE)
 
 
 class Observer:
@@ -59,25 +51,11 @@ def wants_every_op(scope: Scope) -> bool:
 
 
 def report(node: Node, operands: Sequence[Any], value: Any) -> None:
-    """A node was made. Note where, and tell the observer."""
-    scope = node.scope
-    if scope.observer is not None:
-        _note_call_site(node)
-        scope.observer.computed(node, operands, value)
-    elif scope.loop is None or scope.role != "layer":  # no line of a built-in layer's loop is the user's
-        _note_call_site(node)
-
-
-def _note_call_site(node: Node) -> None:
-    """Note where in the user's code a node was made."""
-    try:
-        frame = sys._getframe(5)  # past this function, `report`, `_record`, the op and the method that called it
-    except ValueError:
-        frame = sys._getframe()
-    while _is_ours(frame.f_code.co_filename) and frame.f_back:
-        frame = frame.f_back
-    node.code = frame.f_code
-    node.offset = frame.f_lasti
+    """A node was made. Note in which call, and tell the observer."""
+    node.call = call_of(sys._getframe(2))  # past this function and `_record`
+    observer = node.scope.observer
+    if observer is not None:
+        observer.computed(node, operands, value)
 
 
 def watched(rule: ChainRule) -> ChainRule:

@@ -14,6 +14,7 @@ from minigrad.engine.graph import Node, TensorInfo
 from minigrad.engine.op import Array, Axes, Op, Shape
 from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import current_scope, scoped
+from minigrad.engine.support.origins import origin_of
 from minigrad.engine.support.storage import Path, Storage, follow, positions_in
 from minigrad.engine.support.tools import escape, wants_every_op
 
@@ -140,6 +141,7 @@ def detached(tensor: TensorBase) -> Any:
     view = _view_of(tensor)
     result = wrap(tensor._array)
     result._view = View(view.storage, view.path)
+    result._origin = origin_of(tensor)
     node = tensor._node
     if node is not None and node.op is not None:
         info = result._own_info()
@@ -163,6 +165,7 @@ def is_intermediate(tensor: TensorBase) -> bool:
 
 def _note_edit(tensor: TensorBase) -> None:
     """The value changed, unrecorded."""
+    tensor._origin = None
     if is_intermediate(tensor):
         scope = current_scope().but(grad_enabled=True)
         tensor._view.storage.frozen = True
@@ -176,6 +179,7 @@ def _continue_from(tensor: TensorBase, node: Node) -> None:
     """Make it the result of `node`. As in PyTorch, `retain_grad` moves along and hooks stay with the old value."""
     before = tensor._info
     tensor._info = None
+    tensor._origin = None
     tensor._node = node
     tensor._requires_grad = node.requires_grad
     if before is not None and before.keeps_grad:

@@ -4,13 +4,12 @@ import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.api import DType, Tensor
-from minigrad.engine import SCOPE, Loop, Op, Role, Scope, Shape, current_scope, wrap
+from minigrad.engine import SCOPE, Call, Loop, Op, Role, Scope, Shape, current_scope, wrap
 from minigrad.scan.loop import iterate, leaves, tree_map
 
 DETACH = Op("detach", "detach", lambda x: x, elementwise=True)  # it has no rule, so no gradient passes
@@ -32,13 +31,6 @@ class ModuleCall(NamedTuple):
     role: str
 
 
-class Site(NamedTuple):
-    """A place in the user's code."""
-
-    code: CodeType | None
-    offset: int
-
-
 class Line(NamedTuple):
     """An op that the step ran. A line with no op is an input: an argument, a closed-over tensor or a random draw."""
 
@@ -49,7 +41,7 @@ class Line(NamedTuple):
     name: str | None = None
     role: Role | None = None
     module: ModuleCall | None = None
-    site: Site | None = None
+    call: Call | None = None
     is_drawn: bool = False  # the loop's input is then a stack of every step's draw, in running order
 
     @property
@@ -153,8 +145,7 @@ def run_lines(lines: Sequence[Line], given: Iterator[Tensor], values: list[Any])
         node = result._current_node()
         node.name = line.name or node.name
         node.role = line.role or node.role
-        if line.site:
-            node.code, node.offset = line.site
+        node.call = line.call or node.call
     return values
 
 

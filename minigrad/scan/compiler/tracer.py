@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.api import DType, Tensor
-from minigrad.engine import PRIMITIVES, Array, Loop, Node, Observer, Scope, Shape, current_scope, wrap
-from minigrad.scan.compiler.trace import DETACH, Line, ModuleCall, Site, Slot, Trace, Untraceable, layout_of
+from minigrad.engine import PRIMITIVES, Array, Call, Loop, Node, Observer, Scope, Shape, current_scope, wrap
+from minigrad.scan.compiler.trace import DETACH, Line, ModuleCall, Slot, Trace, Untraceable, layout_of
 from minigrad.scan.loop import ScanStep, leaves, length_of, take_step, tree_map
 
 
@@ -189,7 +189,7 @@ class _TraceBuilder:
         self._slots: dict[Node, Slot] = {}
         self._draws = draws
         self._outer = outer
-        self._caller = Site(arguments[-1].code, arguments[-1].offset)  # the call of the loop itself
+        self._call_of_loop = arguments[-1].call
         for node in arguments:
             self._add(node, Line(None, (), node.shape, node.dtype, node.name, node.role))
 
@@ -207,8 +207,8 @@ class _TraceBuilder:
             operands.append(operand)
         op = node.op or DETACH
         module = self._module_of(node.scope)
-        site = self._site_of(node)
-        self._add(node, Line(op, tuple(operands), node.shape, node.dtype, node.name, node.role, module, site))
+        own_call = self._own_call_of(node)
+        self._add(node, Line(op, tuple(operands), node.shape, node.dtype, node.name, node.role, module, own_call))
 
     def check_is_loop_invariant(self, node: Node) -> None:
         for parent in node.parents:
@@ -247,10 +247,9 @@ class _TraceBuilder:
             return None
         return ModuleCall(scope.module, scope.kind, scope.role)
 
-    def _site_of(self, node: Node) -> Site | None:
+    def _own_call_of(self, node: Node) -> Call | None:
         """None for the ops of a built-in layer, because their trace also serves calls from other places."""
-        site = Site(node.code, node.offset)
-        return None if site == self._caller else site
+        return None if node.call is self._call_of_loop else node.call
 
 
 def _form(tensor: Tensor) -> tuple[Shape, DType]:
