@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from minigrad.api import Tensor
 from minigrad.support.files import write_file
-from minigrad.unroll.timeline import Roots, Timeline
+from minigrad.timeline.model import Roots, Timeline
 
 if TYPE_CHECKING:
     from minigrad.draw.page import Page

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from minigrad.draw.boxes.parts import Box
 from minigrad.draw.layout import Layout
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.wiring import gathered
 
 
 class Frame(NamedTuple):

@@ -16,8 +16,8 @@ from minigrad.draw.picture import Picture
 from minigrad.draw.render import GraphvizError
 from minigrad.draw.rolled import rolled_up
 from minigrad.draw.text import GREY
-from minigrad.unroll.timeline import Timeline
-from minigrad.unroll.wiring import size
+from minigrad.timeline.model import Timeline
+from minigrad.timeline.wiring import size
 
 _SHORT_SENTENCE = 8  # up to this many labelled steps are all shown, even if the picture is then too wide
 

@@ -51,6 +51,7 @@ def _new_tensor(part: Tensor) -> Any:
 
 def run(step: ScanStep | Pure, state: Any, xs: Any, loop: Loop) -> tuple[Any, Any]:
     """`scan`, for the recurrent layers. `loop` says which layer and direction this is."""
+    loop.outer = current_scope()
     backend, reason = _choose(length_of(xs))
     report = ScanReport(backend, reason)
     state = tree_map(own_state, state)

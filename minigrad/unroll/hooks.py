@@ -3,7 +3,7 @@
 import numpy as np
 
 from minigrad.engine import Node
-from minigrad.unroll.timeline import Timeline, magnitude
+from minigrad.timeline.model import Timeline, magnitude
 
 _MOST_NAMES = 3
 

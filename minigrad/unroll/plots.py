@@ -12,11 +12,11 @@ import numpy as np
 
 from minigrad.engine import Array, ops
 from minigrad.support.files import write_file
+from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.steps import Row
 from minigrad.unroll.hooks import hook_note
 from minigrad.unroll.series import Series, Shares, columns_of
-from minigrad.unroll.steps import Row
 from minigrad.unroll.table import recurrent_weight
-from minigrad.unroll.timeline import Timeline, norm
 from minigrad.unroll.verdict import Verdict, size_of, verdicts
 
 try:

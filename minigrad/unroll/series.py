@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Node, TensorInfo, confined_to, gradients_at, ops
-from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.timeline import Timeline, norm, pulled_back
+from minigrad.timeline.model import Timeline, norm, pulled_back
+from minigrad.timeline.steps import Row, Step
 
 
 class Series:

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.engine import Array, Node, Shares, chain_rule, ops
-from minigrad.unroll.steps import Step
-from minigrad.unroll.timeline import Timeline
+from minigrad.timeline.model import Timeline
+from minigrad.timeline.steps import Step
 
 TRANSPOSED = "the matrix is transposed"
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from minigrad.engine import Node, TensorInfo
 from minigrad.support.console import printable
+from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.wiring import size
 from minigrad.unroll.series import Series
-from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.timeline import Timeline, magnitude
 from minigrad.unroll.verdict import judge
-from minigrad.unroll.wiring import size
 
 LINE_WIDTH = 110
 _MOST_LINES = 21

@@ -9,11 +9,11 @@ from matplotlib import cm, colors, font_manager
 from matplotlib.axes import Axes
 
 from minigrad.engine import Array, Node, ops, reachable
+from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import gathered, picks_one
 from minigrad.unroll.series import Series
-from minigrad.unroll.steps import Step
 from minigrad.unroll.table import width_of
-from minigrad.unroll.timeline import Timeline, norm
-from minigrad.unroll.wiring import gathered, picks_one
 
 _LINE = 80  # characters
 _FONT = "DejaVu Sans Mono"  # comes with Matplotlib

@@ -14,12 +14,12 @@ import numpy as np
 from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Shape, TensorInfo
 from minigrad.support.console import printable
+from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.steps import Row
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.series import Series, Shares
-from minigrad.unroll.steps import Row
 from minigrad.unroll.table import LINE_WIDTH, table
-from minigrad.unroll.timeline import Timeline, norm
 from minigrad.unroll.verdict import Verdict, verdicts
 
 if TYPE_CHECKING:

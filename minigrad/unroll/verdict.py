@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine import Node, Shares, chain_rule, gradients_at
+from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.steps import Row, Step
 from minigrad.unroll.series import running_rows, state_grad, unmasked
-from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.timeline import Timeline, norm
 
 VANISHED = 0.01  # of the size at which it entered
 EXPLODED = 5.0

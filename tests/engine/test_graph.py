@@ -11,7 +11,7 @@ import minigrad as mg
 from minigrad import nn, optim
 from minigrad.engine import ops
 from minigrad.engine.graph import Node, backpropagate
-from minigrad.unroll.replay import Replay
+from minigrad.timeline.replay import Replay
 
 
 def leaf(value):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
-from minigrad.unroll.timeline import Timeline
+from minigrad.timeline.model import Timeline
 
 
 def grid(roots):

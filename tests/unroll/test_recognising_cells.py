@@ -5,8 +5,8 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.unroll.cells import recognise
-from minigrad.unroll.timeline import Timeline
+from minigrad.timeline.cells import recognise
+from minigrad.timeline.model import Timeline
 from tests.cell_spellings import gru, lstm
 
 

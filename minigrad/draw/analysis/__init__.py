@@ -11,12 +11,12 @@ Of a batch that was run one sample at a time, a picture shows one.
 
 from typing import NamedTuple
 
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import Flow
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import Flow
 from minigrad.draw.options import Options, Refusal
 from minigrad.engine import Node, reachable
-from minigrad.unroll.timeline import Timeline
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.model import Timeline
+from minigrad.timeline.wiring import gathered
 
 
 class Analysis(NamedTuple):

@@ -9,10 +9,10 @@ from minigrad.api import Tensor
 from minigrad.draw.options import Refusal
 from minigrad.draw.text import number, shortened
 from minigrad.engine import TensorInfo
-from minigrad.unroll.steps import Row
+from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.steps import Row
+from minigrad.timeline.wiring import size
 from minigrad.unroll.table import main_weights, recurrent_weight
-from minigrad.unroll.timeline import Timeline, magnitude
-from minigrad.unroll.wiring import size
 
 _MOST_ROWS = 2  # of a sequence that get strips by default
 

@@ -11,8 +11,8 @@ labels     what each box says
 from collections.abc import Iterator
 
 from minigrad.draw.analysis import Analysis
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import ALL, Link
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import ALL, Link
 from minigrad.draw.analysis.strips import strips_of
 from minigrad.draw.boxes.folding import folded, shortened_chains, spans_of
 from minigrad.draw.boxes.inside import open_cell, timeless
@@ -22,7 +22,7 @@ from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.draw.options import Options, Refusal, check_size
 from minigrad.draw.wording import NOTES, translated
 from minigrad.unroll.hooks import hook_note
-from minigrad.unroll.steps import Step
+from minigrad.timeline.steps import Step
 
 
 def diagrams_of(analysis: Analysis, options: Options) -> Iterator[Diagram]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minigrad.draw.analysis.flow import MOVES, REDUCTIONS, Flow, is_embedding
 from minigrad.draw.text import number, shortened
 from minigrad.engine import Node, ops
-from minigrad.unroll.wiring import PRODUCTS, SUMS, in_order, is_trainable, name_of, size
+from minigrad.timeline.flow import MOVES, REDUCTIONS, Flow, is_embedding
+from minigrad.timeline.wiring import PRODUCTS, SUMS, in_order, is_trainable, name_of, size
 
 ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
 

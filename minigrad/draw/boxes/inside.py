@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import MOVES, Flow
 from minigrad.draw.boxes.groups import ACTIVATIONS, caption, grouped, is_weight, one_by_one, symbol, weight_name
 from minigrad.draw.boxes.parts import Box, Inside, Wire, Wires
 from minigrad.draw.options import check_size
 from minigrad.engine import Node, ops
-from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import in_order, is_trainable, name_of
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import MOVES, Flow
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import in_order, is_trainable, name_of
 
 # The gates of a recognised cell, from left to right. A gate's box has its letter as `series`.
 TITLES: dict[Hashable, str] = {

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.draw.analysis.attention import distributions
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import MOVES, Flow
 from minigrad.draw.boxes.groups import weight_name
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.boxes.parts import Box
@@ -16,10 +13,13 @@ from minigrad.draw.options import Options
 from minigrad.draw.text import ALARM, GREY, INK, Line, gradient_line, number, shortened, subscripted, value_line
 from minigrad.draw.wording import GATES, translated
 from minigrad.engine import Node, ops
+from minigrad.timeline.attention import distributions
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import MOVES, Flow
+from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.steps import Row
+from minigrad.timeline.wiring import size
 from minigrad.unroll.series import state_grad
-from minigrad.unroll.steps import Row
-from minigrad.unroll.timeline import Timeline, magnitude
-from minigrad.unroll.wiring import size
 
 _BLUE = "#454a96"
 

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from minigrad.draw.analysis.flow import Link
 from minigrad.draw.analysis.strips import Strip
 from minigrad.draw.text import Line
 from minigrad.engine import Node
-from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.flow import Link
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import gathered
 
 
 @dataclass(eq=False)

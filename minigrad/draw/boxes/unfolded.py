@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from minigrad.draw.analysis.attention import attentions
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import ALL, Link, is_embedding
 from minigrad.draw.boxes.groups import caption, grouped, is_dropout, one_by_one, symbol
 from minigrad.draw.boxes.inside import root_role
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.engine import Node, ops, reachable
-from minigrad.unroll.steps import Step
+from minigrad.timeline.attention import attentions
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import ALL, Link, is_embedding
+from minigrad.timeline.steps import Step
 
 
 def _bundled(wires: list[Wire]) -> list[Wire]:

@@ -9,7 +9,7 @@ from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.routes import Lane, Route, Track, plan_route
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.layout.slots import Slot
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.wiring import gathered
 
 _STRAIGHT = None  # the bus of a wire that goes straight up
 

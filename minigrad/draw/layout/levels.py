@@ -12,7 +12,7 @@ from minigrad.draw.boxes.parts import by_ends
 from minigrad.draw.layout.shapes import Arrow, Shape
 from minigrad.draw.layout.slots import Slots
 from minigrad.engine import reachable
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.wiring import gathered
 
 Series: TypeAlias = Hashable
 

@@ -29,7 +29,7 @@ from minigrad.draw.page.sums import sums_of
 from minigrad.draw.page.views import view_of
 from minigrad.draw.picture import Picture
 from minigrad.draw.pipeline import picture_of
-from minigrad.unroll.timeline import Timeline
+from minigrad.timeline.model import Timeline
 
 _MOST_STEPS = 500
 _MOST_OPS = 100_000

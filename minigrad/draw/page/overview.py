@@ -7,7 +7,7 @@ import numpy as np
 from minigrad.draw.boxes.labels import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node
-from minigrad.unroll.steps import Row, Step
+from minigrad.timeline.steps import Row, Step
 from minigrad.unroll.verdict import Verdict, judge, size_of
 
 

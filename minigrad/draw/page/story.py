@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.draw.analysis.flow import Flow
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.options import Options
 from minigrad.draw.picture import Picture
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
+from minigrad.timeline.flow import Flow
+from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import name_of
 from minigrad.unroll.series import state_grad, unmasked
-from minigrad.unroll.steps import Step
-from minigrad.unroll.timeline import Timeline, norm
-from minigrad.unroll.wiring import name_of
 
 Json: TypeAlias = dict[str, Any]
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.draw.analysis.flow import MOVES
 from minigrad.draw.boxes.labels import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node, TensorInfo, ops
-from minigrad.unroll.steps import Step
-from minigrad.unroll.timeline import Timeline, norm, pulled_back
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.flow import MOVES
+from minigrad.timeline.model import Timeline, norm, pulled_back
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import gathered
 
 
 class _Term(NamedTuple):

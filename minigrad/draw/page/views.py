@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
-from minigrad.draw.analysis.columns import Columns
-from minigrad.draw.analysis.flow import MOVES, Flow, carried
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
-from minigrad.unroll.wiring import gathered
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import MOVES, Flow, carried
+from minigrad.timeline.wiring import gathered
 
 # A mark is one SVG group: a node, an edge or a cluster.
 _MARK = re.compile(r'<g id="(\w+)" (class="(?:node|edge|cluster).*?)</g>\n', re.DOTALL)

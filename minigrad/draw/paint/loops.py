@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from minigrad.draw.analysis.flow import carried
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Point, Shape, rounded
 from minigrad.draw.paint.dot import Dot
 from minigrad.draw.text import Line
+from minigrad.timeline.flow import carried
 
 # How far a loop goes beyond an open cell.
 _REACH = 20

@@ -9,7 +9,7 @@ from types import CodeType
 from typing import NamedTuple, TypeVar
 
 from minigrad.engine import PRIMITIVES, Node, ops, reachable
-from minigrad.unroll.wiring import PRODUCTS, SUMS, Wiring, site
+from minigrad.timeline.wiring import PRODUCTS, SUMS, Wiring, site
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from minigrad import nn
 from minigrad.engine import Node, Scope, TensorInfo, ops, reachable
-from minigrad.unroll.cells import Cell
-from minigrad.unroll.source import Source
-from minigrad.unroll.steps import Row, Step, unused
-from minigrad.unroll.wiring import Wiring, gathered, name_of, picks_one
+from minigrad.timeline.cells import Cell
+from minigrad.timeline.source import Source
+from minigrad.timeline.steps import Row, Step, unused
+from minigrad.timeline.wiring import Wiring, gathered, name_of, picks_one
 
 T = TypeVar("T")
 

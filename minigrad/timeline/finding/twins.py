@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from minigrad.engine import Node, ops
-from minigrad.unroll.wiring import Wiring, line_of, picks_one, site
+from minigrad.timeline.wiring import Wiring, line_of, picks_one, site
 
 
 def twins(wiring: Wiring, model: list[Node], among: set[Node], known: Iterable[tuple[Node, Node]]) -> dict[Node, Node]:

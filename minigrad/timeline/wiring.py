@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minigrad.engine import Node, TensorInfo, ops, reachable
-from minigrad.unroll.replay import Replay
+from minigrad.timeline.replay import Replay
 
 K = TypeVar("K")
 V = TypeVar("V")

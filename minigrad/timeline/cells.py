@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from minigrad.engine import Node, Op, ops, reachable
-from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import Wiring, in_order, size
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import Wiring, in_order, size
 
 _Polynomial: TypeAlias = dict[tuple[Node, ...], float]  # each product's factors, oldest first, and its coefficient
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from minigrad.engine import Node, ops, reachable
-from minigrad.unroll.finding.chains import GLUE, Reuse, chains_of, cycle_of, detours, is_fed, is_recurrence, reuses
-from minigrad.unroll.finding.inputs import goes_on, reads_backwards, skips, slices
-from minigrad.unroll.finding.rounds import place_the_rest, rounds_of
-from minigrad.unroll.steps import Row, Step, place_of
-from minigrad.unroll.wiring import PRODUCTS, Wiring, gathered, site
+from minigrad.timeline.finding.chains import GLUE, Reuse, chains_of, cycle_of, detours, is_fed, is_recurrence, reuses
+from minigrad.timeline.finding.inputs import goes_on, reads_backwards, skips, slices
+from minigrad.timeline.finding.rounds import place_the_rest, rounds_of
+from minigrad.timeline.steps import Row, Step, place_of
+from minigrad.timeline.wiring import PRODUCTS, Wiring, gathered, site
 
 
 class Loops:

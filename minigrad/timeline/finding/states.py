@@ -4,9 +4,9 @@ from collections.abc import Collection
 from itertools import islice, pairwise
 
 from minigrad.engine import Node, TensorInfo, ops, reachable
-from minigrad.unroll.finding.twins import same_weights, twins
-from minigrad.unroll.steps import Row, Step, unused
-from minigrad.unroll.wiring import PRODUCTS, Wiring, gathered, in_order, name_of, picks_one, site
+from minigrad.timeline.finding.twins import same_weights, twins
+from minigrad.timeline.steps import Row, Step, unused
+from minigrad.timeline.wiring import PRODUCTS, Wiring, gathered, in_order, name_of, picks_one, site
 
 
 def find_states(wiring: Wiring, row: Row) -> None:

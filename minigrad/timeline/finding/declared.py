@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from minigrad.engine import Loop, Node, TensorInfo
-from minigrad.unroll.finding.chains import chains
-from minigrad.unroll.finding.rounds import collectors
-from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.wiring import Wiring, gathered, in_order, picks_one
+from minigrad.timeline.finding.chains import chains
+from minigrad.timeline.finding.rounds import collectors
+from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.wiring import Wiring, gathered, in_order, picks_one
 
 Run = dict[int, list[Node]]  # the nodes of each step of one loop, in the order in which they ran
 

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.draw.analysis.calls import calls_among
-from minigrad.draw.text import shortened
 from minigrad.engine import Array, Node, ops, reachable
-from minigrad.unroll.steps import Step
-from minigrad.unroll.timeline import Timeline, magnitude
-from minigrad.unroll.wiring import gathered, is_trainable, name_of, size
+from minigrad.timeline.calls import calls_among
+from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import gathered, is_trainable, name_of, size
 
 ALL = slice(None)
 
@@ -219,7 +218,8 @@ class Flow:
         """A node's name, which for a sequence of states is the state's. Empty if it has none."""
         if node.op is ops.stack and not name_of(node) and node not in self.states:
             node = node.inputs[1]
-        return shortened(self.states.get(node) or (name_of(node) if or_role else node.name or ""))
+        name = self.states.get(node) or (name_of(node) if or_role else node.name or "")
+        return name if len(name) <= 40 else name[:39] + "…"
 
     def gradient(self, links: list[Link], columns: dict[Node, Any]) -> float | None:
         """The gradient along these links: a scalar with its sign, or else the norm. None if there is no gradient."""

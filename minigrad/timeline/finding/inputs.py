@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from minigrad.engine import Array, ops
-from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import Wiring, gathered
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import Wiring, gathered
 
 _NEAR = 8  # steps that are enough to look at
 

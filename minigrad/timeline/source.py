@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from minigrad import nn
 from minigrad.api import Tensor
 from minigrad.engine import Node
-from minigrad.unroll.wiring import Wiring, line_of
+from minigrad.timeline.wiring import Wiring, line_of
 
 _LIBRARY = {"mg", "minigrad", "torch", "F"}
 _KEEP_ORDER = {"cat", "concat", "stack", "matmul", "mm", "mv", "bmm", "dot", "linear", "add", "mul"}  # of operands

@@ -14,12 +14,12 @@ from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Node, TensorInfo, backpropagate, chain_rule, confined_to, gradients_at, reachable
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.unroll.cells import recognise
-from minigrad.unroll.finding import find_rows
-from minigrad.unroll.names import Names
-from minigrad.unroll.replay import Replay
-from minigrad.unroll.steps import Row, Step, place_of
-from minigrad.unroll.wiring import Wiring, gathered, picks_one, size
+from minigrad.timeline.cells import recognise
+from minigrad.timeline.finding import find_rows
+from minigrad.timeline.names import Names
+from minigrad.timeline.replay import Replay
+from minigrad.timeline.steps import Row, Step, place_of
+from minigrad.timeline.wiring import Wiring, gathered, picks_one, size
 
 Roots: TypeAlias = "Tensor | PackedSequence | Sequence[Roots | None]"
 

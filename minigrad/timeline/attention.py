@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minigrad.draw.analysis.columns import Columns
 from minigrad.engine import Array, Node, ops, reachable
-from minigrad.unroll.wiring import in_order
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.wiring import in_order
 
 
 def attentions(columns: Columns) -> Iterator[tuple[Node, list[Node]]]:

@@ -14,11 +14,11 @@ Last, each row is given its place, in time and among the others.
 from collections.abc import Hashable
 
 from minigrad.engine import Node, reachable
-from minigrad.unroll.finding.declared import declared_rows
-from minigrad.unroll.finding.loops import Loops, doubts
-from minigrad.unroll.finding.states import find_states
-from minigrad.unroll.steps import Row, Step, place_of
-from minigrad.unroll.wiring import Wiring
+from minigrad.timeline.finding.declared import declared_rows
+from minigrad.timeline.finding.loops import Loops, doubts
+from minigrad.timeline.finding.states import find_states
+from minigrad.timeline.steps import Row, Step, place_of
+from minigrad.timeline.wiring import Wiring
 
 
 def find_rows(wiring: Wiring) -> tuple[list[Row], str]:

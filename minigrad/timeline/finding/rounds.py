@@ -11,10 +11,10 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from minigrad.engine import Node, ops, reachable
-from minigrad.unroll.finding.chains import cycle_of, state_read_by
-from minigrad.unroll.finding.twins import same_weights, twins
-from minigrad.unroll.steps import Step
-from minigrad.unroll.wiring import SUMS, Wiring, in_order, site
+from minigrad.timeline.finding.chains import cycle_of, state_read_by
+from minigrad.timeline.finding.twins import same_weights, twins
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import SUMS, Wiring, in_order, site
 
 _MOST_MODELS = 8  # kinds of round to compare the first and the last with
 

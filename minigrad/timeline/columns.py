@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.draw.analysis.flow import MOVES, REDUCTIONS, Flow, Link, is_along_last_axis, is_embedding, runs
 from minigrad.engine import Array, Node, ops, reachable
-from minigrad.unroll.steps import Row, Step
-from minigrad.unroll.wiring import SUMS, is_trainable, line_of, name_of, size
+from minigrad.timeline.flow import MOVES, REDUCTIONS, Flow, Link, is_along_last_axis, is_embedding, runs
+from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.wiring import SUMS, is_trainable, line_of, name_of, size
 
 NONE, MIXED = -1, 2**30  # in place of a column: an element that belongs to no step, or to several
 
