@@ -47,6 +47,7 @@ class Wire:
     gradient: float | None = None
     outlet: Box | None = None  # the ports by which it leaves and enters cells that are drawn open
     inlet: Box | None = None
+    is_feedback: bool = False  # an output becomes the next input, through an op with no gradient such as argmax
 
 
 @dataclass(eq=False)
@@ -72,6 +73,7 @@ class Diagram:
     headings: dict[range, list[Line]] = field(default_factory=dict)  # of each span
     row_labels: dict[Hashable, list[Line]] = field(default_factory=dict)  # of each series
     strips: list[Strip] = field(default_factory=list)
+    padding: set[int] = field(default_factory=set)  # the columns that hold only padding
 
 
 class Wires(dict[Hashable, Wire]):
