@@ -59,6 +59,19 @@ class Names:
         taken = {node.name for node in wiring.nodes} | {key for _, key in self.known.values()}
         for name, node in _owners(claims, (), taken).items():
             node.name = node.name or name
+        steps = [step for row in rows for step in row.steps]
+        self._states = {node: name for step in steps for name, node in (step.incoming | step.states).items()}
+        self._states |= {node: name for step in steps for name, node in step.states.items()}
+        self._variable = dict(reversed(self._claims(wiring.nodes)))
+
+    def label(self, node: Node) -> str:
+        """What pictures and the page call a node, without a subscript. It is empty if the node has no name."""
+        name = self._states.get(node) or name_of(node)
+        return name.removesuffix("_t") or name
+
+    def variable(self, node: Node) -> str:
+        """The author's variable that held the node, in a step or outside. It is empty if there is none."""
+        return self._variable.get(node, "")
 
     def _claims(self, nodes: Iterable[Node]) -> list[tuple[Node, str]]:
         """What these ops' results were assigned to, and then what their operands were called."""

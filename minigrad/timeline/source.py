@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from minigrad import nn
 from minigrad.api import Tensor
 from minigrad.engine import Node
+from minigrad.engine.support.calls import Call
 from minigrad.timeline.wiring import Wiring, line_of
 
 _LIBRARY = {"mg", "minigrad", "torch", "F"}
@@ -78,6 +79,29 @@ def _operands(node: Node, unvisited: set[Node]) -> list[Node]:
             unvisited.remove(node)
             waiting += reversed(node.parents)
     return found
+
+
+def callee(call: Call) -> str | None:
+    """The variable, attribute or function that was called: `encode`, attn for `self.attn`, layers for `layers[i]`.
+
+    It is None if minigrad made the call, as it does of a module's `forward`: the module's name is its caller's callee.
+    """
+    if call.caller is None or call.caller.is_ours:
+        return None
+    return _callee(call.caller.code, call.offset)
+
+
+@functools.lru_cache(256)
+def _callee(code: CodeType, offset: int) -> str | None:
+    expressions = _expressions("".join(linecache.getlines(code.co_filename)))
+    span = list(code.co_positions())[offset // 2]
+    expression, _ = expressions.get(span[1::2], (None, None))
+    if not isinstance(expression, ast.Call):
+        return None
+    function = expression.func
+    while isinstance(function, ast.Subscript) and not _name(_words(code), function):
+        function = function.value
+    return _name(_words(code), function)
 
 
 def _site(code: CodeType, offset: int) -> _Site | None:
