@@ -12,7 +12,7 @@ from minigrad.api.indexing import Sizes, shape_of
 from minigrad.api.operands import Operand, from_data_or_shape, leaf, require_tensor, shared_or_copied
 from minigrad.api.random import Generator
 from minigrad.api.tensor import Tensor
-from minigrad.engine import Array, Shape
+from minigrad.engine import Array, Shape, note_copy, note_made_from
 
 
 def tensor(
@@ -26,6 +26,7 @@ def tensor(
     if isinstance(data, Tensor):
         data = data.detach()
     result = leaf(to_array(data, dtype), device, requires_grad)
+    note_copy(result, data)
     if name is not None:
         result.named(name)
     return result
@@ -89,6 +90,13 @@ def _drawn(method: str, shape: Shape, dtype: DType, generator: Generator | None 
     return random.draw(sample, dtype, generator)
 
 
+def _noise(array: Array, device: Device, requires_grad: bool, *parameters: Operand) -> Tensor:
+    """A leaf that pictures know to be random."""
+    result = leaf(array, device, requires_grad)
+    note_made_from(result, *parameters, is_random=True)
+    return result
+
+
 def full(
     size: Sizes, fill_value: float, *, dtype: Any = None, device: Device = None, requires_grad: bool = False
 ) -> Tensor:
@@ -141,7 +149,7 @@ def rand(
     """Random numbers of the given shape, uniform in [0, 1)."""
     shape = shape_of(sizes, size)
     array = _drawn("random", shape, _chosen(dtype), generator)
-    return leaf(array, device, requires_grad)
+    return _noise(array, device, requires_grad)
 
 
 def randn(
@@ -155,7 +163,7 @@ def randn(
     """Random numbers of the given shape, normal with mean 0 and variance 1."""
     shape = shape_of(sizes, size)
     array = _drawn("standard_normal", shape, _chosen(dtype), generator)
-    return leaf(array, device, requires_grad)
+    return _noise(array, device, requires_grad)
 
 
 def zeros_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
@@ -183,14 +191,14 @@ def rand_like(input: Tensor, *, dtype: Any = None, device: Device = None, requir
     """Random numbers, uniform in [0, 1), in the shape and dtype of `input`."""
     shape = require_tensor(input).shape
     array = _drawn("random", shape, _chosen(dtype, input.dtype))
-    return leaf(array, device, requires_grad)
+    return _noise(array, device, requires_grad)
 
 
 def randn_like(input: Tensor, *, dtype: Any = None, device: Device = None, requires_grad: bool = False) -> Tensor:
     """Standard normal random numbers in the shape and dtype of `input`."""
     shape = require_tensor(input).shape
     array = _drawn("standard_normal", shape, _chosen(dtype, input.dtype))
-    return leaf(array, device, requires_grad)
+    return _noise(array, device, requires_grad)
 
 
 def full_like(
@@ -218,7 +226,7 @@ def normal(
     dtype = _chosen(dtype, common_dtype([loc, scale, 0.0]))  # 0.0 makes it a floating type
     sample = operator.methodcaller("normal", loc, scale, size)
     array = random.draw(sample, dtype, generator)
-    return leaf(array, device, requires_grad)
+    return _noise(array, device, requires_grad, mean, std)
 
 
 def eye(

@@ -13,7 +13,7 @@ import numpy as np
 from minigrad.api import dtypes
 from minigrad.api.dtypes import Device, DType, as_dtype, common_dtype, get_default_dtype, to_array
 from minigrad.compat.missing import refuse_pytorch
-from minigrad.engine import Array, current_scope, escape, ops, views
+from minigrad.engine import Array, current_scope, escape, note_copy, ops, views
 from minigrad.engine.recording import TensorBase, wrap
 
 # tensor.py imports this file and methods/, so they cannot import it. They use the base class under the name `Tensor`,
@@ -137,7 +137,9 @@ def shared_or_copied(data: Any, dtype: Any = None) -> Tensor:
         escape("reads a tensor's value")
         return data.detach().to(dtype)
     if not isinstance(data, np.ndarray) or not dtypes.is_usable_as(data.dtype, dtype):
-        return wrap(to_array(data, dtype))
+        copy = wrap(to_array(data, dtype))
+        note_copy(copy, data)
+        return copy
     tensor = wrap(data)
     views.borrow(tensor, data)
     return tensor

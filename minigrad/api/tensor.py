@@ -47,7 +47,7 @@ class Tensor(TensorBase, Methods):
         self._view = source._view
         self._node = None
         self._info = None
-        self._origin = None
+        self._origin = source._origin
         self._requires_grad = False
 
     def __add__(self, other: Operand) -> Tensor:

@@ -76,9 +76,10 @@ def _fault(value: Any) -> str | None:
 def _anomaly(node: Node, what: str) -> RuntimeError:
     assert node.op is not None
     message = f"detect_anomaly: {node.op.name} {what}{node.scope.describe()}"
-    code = node.code
-    if code is not None:
-        line = _line_at(code, node.offset)
+    call = node.call
+    if call is not None and call.caller is not None:
+        code = call.caller.code
+        line = _line_at(code, call.offset)
         source = linecache.getline(code.co_filename, line).strip()
         message += f'\n  File "{code.co_filename}", line {line}, in {code.co_name}\n    {source}'
     return RuntimeError(message.rstrip(","))

@@ -22,7 +22,7 @@ from minigrad.engine.op import PRIMITIVES, Array, Axes, Key, Op, Shape, elementw
 from minigrad.engine.recording import wrap
 from minigrad.engine.scope import SCOPE, Loop, Scope, current_scope, enable_grad, no_grad, scoped
 from minigrad.engine.support.calls import Call
-from minigrad.engine.support.origins import Origin, origin_of
+from minigrad.engine.support.origins import Origin, note_copy, note_made_from, origin_of
 from minigrad.engine.support.labels import Role
 from minigrad.engine.support.tools import Fused, Observer, confined_to, escape, gradients_at
 from minigrad.engine.support import layouts, tools, views

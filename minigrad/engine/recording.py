@@ -11,7 +11,7 @@ from minigrad.engine.op import Op
 from minigrad.engine.scope import OUTERMOST, current_scope
 from minigrad.engine.support import tools
 from minigrad.engine.support.memory import TensorMemory
-from minigrad.engine.support.origins import origin_of, origin_of_result
+from minigrad.engine.support.origins import follows_graph, origin_of, origin_of_result
 
 
 class TensorBase(TensorMemory):
@@ -55,7 +55,7 @@ class TensorBase(TensorMemory):
             value = np.asarray(value)  # NumPy gave a scalar, and a tensor holds an array
         if not requires_grad and not tools.wants_every_op(scope):
             constant = wrap(value)
-            if scope.grad_enabled:
+            if scope.grad_enabled or follows_graph(operands):
                 constant._origin = origin_of_result(op, operands, value)  # for pictures
             return constant
 

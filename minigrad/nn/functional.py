@@ -60,7 +60,8 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     if num_classes == -1:
         num_classes = int(require_tensor(tensor).max()) + 1
     check_positions("one_hot", tensor, num_classes)
-    is_hot = tensor.unsqueeze(-1) == np.arange(num_classes)
+    repeated = tensor.unsqueeze(-1).expand(*tensor.shape, num_classes)  # so that each row keeps its origin
+    is_hot = repeated == np.arange(num_classes)
     return is_hot.long()
 
 

@@ -17,7 +17,7 @@ from minigrad.api.operands import (
     from_data_or_shape,
     leaf,
 )
-from minigrad.engine import escape, ops, views
+from minigrad.engine import escape, note_copy, ops, views
 
 
 class Conversions:
@@ -79,7 +79,9 @@ class Conversions:
         """A copy of `data` with no history, by default in this tensor's dtype."""
         if dtype is None:
             dtype = self.dtype
-        return leaf(to_array(data, dtype), device, requires_grad)
+        copy = leaf(to_array(data, dtype), device, requires_grad)
+        note_copy(copy, data)
+        return copy
 
     def new(self: Tensor, *data: Any) -> Tensor:
         """A new tensor of this dtype, from data or, given integers, zeros of that shape."""

@@ -128,6 +128,7 @@ class Gradients:
         self._requires_grad = False
         self._info = detached._info
         self._view = detached._view
+        self._origin = detached._origin
         return self
 
     @property

@@ -146,4 +146,5 @@ class InPlace:
         if self.requires_grad:
             raise RuntimeError("a tensor that requires grad cannot change its shape in place: use x = x.unsqueeze(...)")
         self.data = result
+        self._origin = result._origin
         return self

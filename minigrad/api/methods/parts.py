@@ -20,7 +20,7 @@ from minigrad.api.operands import (
     to_tensor,
     where,
 )
-from minigrad.engine import Key, ops, shape_error, views
+from minigrad.engine import Key, note_made_from, ops, shape_error, views
 from minigrad.engine.recording import wrap
 from minigrad.engine.support.views import record_take, record_view
 
@@ -153,4 +153,6 @@ class Parts:
             corner = tuple(slice(size) for size in index.shape)  # `src` may be larger than `index`
             source = source[corner]
         self[tuple(grid)] = source
+        if not isinstance(source, Tensor) and not self._requires_grad:  # as when it makes a one-hot vector
+            note_made_from(self, index)
         return self

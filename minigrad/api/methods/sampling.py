@@ -14,7 +14,7 @@ from minigrad.api.operands import (
     to_tensor,
 )
 from minigrad.api.random import Generator
-from minigrad.engine import Array
+from minigrad.engine import Array, note_made_from
 from minigrad.engine.recording import wrap
 
 
@@ -32,8 +32,11 @@ class Sampling:
         def sample(stream: np.random.Generator) -> Array:
             return stream.random(p.shape) < p
 
-        drawn = random.draw(sample, p.dtype, generator, node)
-        return self._with_zero_gradient(wrap(drawn))
+        drawn = wrap(random.draw(sample, p.dtype, generator, node))
+        note_made_from(drawn, self, is_random=True)
+        result = self._with_zero_gradient(drawn)
+        result._origin = drawn._origin
+        return result
 
     def multinomial(
         self: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
@@ -54,21 +57,28 @@ class Sampling:
             probabilities = row / row.sum()
             samples.append(stream.choice(len(row), num_samples, replacement, probabilities))
         shape = (*self.shape[:-1], num_samples)
-        return wrap(np.array(samples, np.int64).reshape(shape))
+        indices = wrap(np.array(samples, np.int64).reshape(shape))
+        note_made_from(indices, self)
+        return indices
 
     def uniform_(self: SameTensor, a: float = 0, b: float = 1, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with random numbers, uniform between a and b."""
-        return self.copy_(random.generator(generator).uniform(a, b, self.shape))
+        return self._fill_with_noise(random.generator(generator).uniform(a, b, self.shape))
 
     def normal_(self: SameTensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with random numbers from a normal distribution."""
-        return self.copy_(random.generator(generator).normal(mean, std, self.shape))
+        return self._fill_with_noise(random.generator(generator).normal(mean, std, self.shape))
 
     def bernoulli_(self: SameTensor, p: Operand = 0.5, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with 1 at probability p, and otherwise 0, as for a dropout mask."""
         probabilities = to_tensor(p).detach().expand(self.shape)
-        return self.copy_(probabilities.bernoulli(generator=generator))
+        return self._fill_with_noise(probabilities.bernoulli(generator=generator))
 
     def random_(self: SameTensor, low: int, to: int | None = None, *, generator: Generator | None = None) -> SameTensor:
         """Fill in place with integers from `low` up to `to`, which is left out; given one number, from 0."""
         return self.copy_(random.generator(generator).integers(low, to, self.shape))
+
+    def _fill_with_noise(self: SameTensor, drawn: Tensor | Array) -> SameTensor:
+        self.copy_(drawn)
+        note_made_from(self, drawn, is_random=True)
+        return self

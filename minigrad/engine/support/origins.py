@@ -9,10 +9,11 @@ from typing import Any
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
 from minigrad.engine.op import Op, Shape
+from minigrad.engine.support.memory import TensorMemory
 
 _REARRANGING = (ops.index, ops.permute, ops.reshape, ops.expand, ops.cast)
 _MOST_STEPS = 12  # back to a base. Without a limit, `x = x + 1` in a loop would grow a chain for ever.
-_MOST_ANCESTORS = 6
+_MOST_ANCESTORS = 10
 
 
 class Origin:
@@ -45,14 +46,60 @@ def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin | No
         source = origin_of(operands[0])
         return _step_from(source, value.shape, op, operands[1])
 
-    sources = [origin_of(operand) for operand in operands if hasattr(operand, "_origin")]
-    for source in sources:
-        if source.made_from:
-            return Origin(value.shape, source.made_from)
-    for source in sources:
-        if op.elementwise and source.shape == value.shape:
-            return _step_from(source, value.shape, None, None)
-    return None
+    made_from = _ancestors_of(operands)
+    if op.elementwise:
+        for operand in operands:
+            if isinstance(operand, TensorMemory) and operand._array.shape == value.shape:
+                origin = _step_from(origin_of(operand), value.shape, None, None)
+                origin.made_from = made_from
+                return origin
+    return Origin(value.shape, made_from) if made_from else None
+
+
+def follows_graph(operands: Sequence[Any]) -> bool:
+    """Whether an operand came from a computed node. Only then is an origin worth its time under `no_grad`."""
+    for operand in operands:
+        if isinstance(operand, TensorMemory):
+            tensor: Any = operand
+            if tensor._origin is not None and tensor._origin.made_from:
+                return True
+            if tensor._node is not None and tensor._node.op is not None:
+                return True
+    return False
+
+
+def _ancestors_of(operands: Sequence[Any]) -> tuple[int, ...]:
+    """The `made_from` of a result of these operands: that of the operand which was computed last."""
+    latest: tuple[int, ...] = ()
+    for operand in operands:
+        if isinstance(operand, TensorMemory):
+            latest = max(latest, _made_from(operand))
+    return latest
+
+
+def _made_from(tensor: Any) -> tuple[int, ...]:
+    origin: Origin | None = tensor._origin
+    return _computed_ancestors(tensor._node) if origin is None else origin.made_from
+
+
+def note_made_from(tensor: Any, *sources: Any, is_random: bool = False) -> None:
+    """The tensor's values were just worked out, or drawn, from the sources' values, with no op."""
+    made_from = _ancestors_of(sources)
+    tensor._catch_up()  # or the write that filled it would drop this origin later
+    tensor._origin = Origin(tensor._array.shape, made_from, is_random)
+
+
+def note_copy(tensor: Any, data: Any) -> None:
+    """A new tensor was filled from `data`, which may be a tensor, or one in brackets as in `mg.tensor([[token]])`."""
+    while type(data) is list and len(data) == 1:
+        data = data[0]
+    if not isinstance(data, TensorMemory):
+        return
+    shape = tensor._array.shape
+    origin = _step_from(origin_of(data), shape, ops.reshape, shape)
+    if tensor._array.dtype != data._array.dtype:
+        origin = _step_from(origin, shape, None, None)
+    tensor._origin = origin
 
 
 def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Origin:
@@ -67,7 +114,7 @@ def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Or
 
 def _computed_ancestors(node: Node | None) -> tuple[int, ...]:
     """More than the nearest: a softmax that only served to draw a sample is not in the loss's graph."""
-    serials = []
+    serials: list[int] = []
     while node is not None and node.op is not None and len(serials) < _MOST_ANCESTORS:
         serials.append(node.serial)
         computed = (item for item in node.inputs if type(item) is Node and item.op is not None)
