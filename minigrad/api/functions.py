@@ -189,6 +189,7 @@ def _function(name: str) -> Callable[..., Any]:
     # Pickle finds a function by these two names.
     function.__module__ = __name__
     function.__qualname__ = name
+    function.__code__ = function.__code__.replace(co_name=name)  # for tracebacks and pictures
     return function
 
 

@@ -50,6 +50,7 @@ def also_by_axis(method: Callable[P, R]) -> Callable[P, R]:
             kwargs["keepdim"] = kwargs.pop("keepdims")
         return method(*args, **kwargs)
 
+    call.__code__ = call.__code__.replace(co_name=method.__name__)  # for tracebacks and pictures
     return call
 
 

@@ -1,62 +1,133 @@
-"""The ops that one call into the library ran, such as all those of a `layer_norm`."""
+"""The ops that one call ran: a call into minigrad, such as `layer_norm`, or a call of the author's module or helper."""
 
-import dis
-import functools
-import itertools
 import re
-from collections.abc import Iterable
-from types import CodeType
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from minigrad import nn
-from minigrad.engine import Node, Op, ops
+from minigrad.engine import Node, ops, reachable
+from minigrad.engine.support.calls import Call
+from minigrad.timeline.model import Timeline
+from minigrad.timeline.moves import MOVES
+from minigrad.timeline.source import callee
+from minigrad.timeline.wiring import gathered
 
 _USUAL_NAMES = {
-    "mse": "squared error", "cross entropy": "cross-entropy", "nll": "NLL", "l1": "absolute error",
-    "bce": "binary cross-entropy", "binary cross entropy": "binary cross-entropy",
-}  # fmt: skip
+    "mse": "squared error",
+    "cross entropy": "cross-entropy",
+    "nll": "NLL",
+    "l1": "absolute error",
+    "bce": "binary cross-entropy",
+    "binary cross entropy": "binary cross-entropy",
+}
+_BETWEEN_WORDS = re.compile(r"(?<=[a-zA-Z1])(?=[A-Z][a-z])|_")
 
 
-class Call(NamedTuple):
-    """The ops of one call share one of these: compare by `is`."""
+@dataclass(eq=False)
+class NamedCall:
+    """The ops of one call share one of these."""
 
     name: str
 
 
-def calls_among(nodes: Iterable[Node], moves: Iterable[Op]) -> dict[Node, Call]:
-    """For each op of a library call, that call. Its ops follow each other, and share a place in the user's code.
-
-    A weighted sum, and so a whole cell, is left to be drawn by its parts. A mean is left to a formula.
-    """
-    calls: dict[Node, Call] = {}
-    computed = (node for node in nodes if node.op is not None and node.code is not None)
-    for _, group in itertools.groupby(computed, lambda node: (id(node.code), node.offset, node.scope)):
-        run = list(group)
-        used = [node.op for node in run]
-        computing = set(used).difference(moves)
-        if run[0].scope.role or ops.matmul in computing or len(computing) < 2 or computing == {ops.sum_, ops.divide}:
-            continue
-        # A loop may make the same call again at once.
-        period = next(n for n in range(1, len(run) + 1) if used[:n] * (len(run) // n) == used)
-        if name := _name(run[-1]):
-            for start in range(0, len(run), period):
-                calls |= dict.fromkeys(run[start : start + period], Call(name))
+def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
+    """For each op of a call into minigrad that is known better by its name than by its formula, that call."""
+    # A Sequential is one call into minigrad, in which each module has a scope of its own.
+    by_call = gathered(((node.call, node.scope), node) for node in timeline.nodes if node.op is not None)
+    calls: dict[Node, NamedCall] = {}
+    for (call, _), nodes in by_call.items():
+        name = _library_name(call, nodes[-1]) if call else ""
+        if name and _hides_its_formula(nodes):
+            calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
 
 
-def _name(node: Node) -> str:
-    """Such as "layer norm", for `F.layer_norm` and `nn.LayerNorm` alike."""
-    is_module = node.scope.kind in nn.__all__ and not re.match("RNN|LSTM|GRU|Recurrent", node.scope.kind)
-    word = node.scope.kind if is_module else _callee(node.code, node.offset)
-    words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z1])(?=[A-Z][a-z])|_", " ", word.replace("ReLU", "Relu"))
-    name = words.lower().strip().removesuffix(" loss").removesuffix(" with logits")
+def _hides_its_formula(nodes: list[Node]) -> bool:
+    """A weighted sum, and so a whole cell, is drawn by its parts. A mean or a single op needs no name."""
+    computing = {node.op for node in nodes}.difference(MOVES)
+    is_recurrent = bool(nodes[0].scope.role)
+    is_mean = computing == {ops.sum_, ops.divide}
+    return len(computing) > 1 and not (is_recurrent or is_mean or ops.matmul in computing)
+
+
+def _library_name(call: Call, node: Node) -> str:
+    """Such as "layer norm", for `F.layer_norm` and `nn.LayerNorm` alike. An operator has no name."""
+    word = node.scope.kind if _is_of_module(call) else call.code.co_name
+    if word.startswith("_") or word == "scan":
+        return ""
+    name = _BETWEEN_WORDS.sub(" ", word.replace("ReLU", "Relu")).lower().strip()
+    name = name.removesuffix(" loss").removesuffix(" with logits")
     return _USUAL_NAMES.get(name, name)
 
 
-@functools.lru_cache(256)
-def _callee(code: CodeType, offset: int) -> str:
-    """The last word of what the instruction at `offset` calls: a call's text begins with that of its function."""
-    *before, call = (x for x in dis.get_instructions(code) if x.offset <= offset and x.positions)
-    loads = [x for x in before if x.opname.startswith("LOAD_") and isinstance(x.argval, str)]
-    names = [x.argval for x in loads if x.positions and call.positions and x.positions[::2] == call.positions[::2]]
-    return names[-1] if names and "CALL" in call.opname else ""
+def _is_of_module(call: Call) -> bool:
+    return call.code is nn.Module.__call__.__code__
+
+
+def author_calls(timeline: Timeline) -> dict[Node, NamedCall]:
+    """For each op, the outermost call of the author's module, helper or Sequential that can be one box.
+
+    Such a call makes no state, and it lies within one step or acts on a whole sequence at once.
+    """
+    if not timeline.rows:
+        return {}
+    states = {state for row in timeline.rows for step in row.steps for state in step.states.values()}
+    computed = [node for node in timeline.nodes if node.op is not None and node not in timeline.made_of]
+    by_call = gathered((call, node) for node in computed for call in _outermost_first(node.call))
+
+    calls: dict[Node, NamedCall] = {}
+    for call, nodes in by_call.items():  # a caller comes before what it calls
+        if nodes[0] in calls or not states.isdisjoint(nodes):
+            continue
+        name = _author_name(call, nodes)
+        if name and _is_one_stage(nodes, timeline):
+            calls.update(dict.fromkeys(nodes, NamedCall(name)))
+    return calls
+
+
+def _outermost_first(call: Call | None) -> Iterator[Call]:
+    path = []
+    while call is not None:
+        path.append(call)
+        call = call.caller
+    return reversed(path)
+
+
+def _author_name(call: Call, nodes: list[Node]) -> str | None:
+    """None for what is not the author's own, and for a script's body or a comprehension."""
+    if _is_of_module(call):
+        is_one_built_in = all(node.call is call and node.scope is nodes[0].scope for node in nodes)
+        return None if is_one_built_in else callee(call)
+    if call.is_ours or call.caller is None:
+        return None
+    function = call.code.co_name
+    if function == "<lambda>":
+        return callee(call)
+    if function in ("forward", "__call__"):
+        owner = call.code.co_qualname.removesuffix(function).rstrip(".").rpartition(".")[2]
+        variable = callee(call)
+        return owner if variable in (None, function) else variable
+    return None if function.startswith("<") else function
+
+
+def _is_one_stage(nodes: list[Node], timeline: Timeline) -> bool:
+    steps = {timeline.place[node] for node in nodes if node in timeline.place}
+    return len(steps) <= 1 and not _loops_over_items(nodes, timeline)
+
+
+def _loops_over_items(nodes: list[Node], timeline: Timeline) -> bool:
+    """Whether a line runs again on something else, as on the next step's output. A loop over layers is a chain."""
+    inside = set(nodes)
+    lines = gathered((_path_of(node), node) for node in nodes if node.op not in MOVES)
+    for repeats in lines.values():
+        first = repeats[0]
+        again = next((node for node in repeats if node.call is not first.call), None)
+        if again is not None:
+            following = reachable([first], lambda node: inside.intersection(timeline.users[node]))
+            if again not in following:
+                return True
+    return False
+
+
+def _path_of(node: Node) -> tuple[tuple[int, int], ...]:
+    return tuple((id(call.code), call.offset) for call in _outermost_first(node.call))

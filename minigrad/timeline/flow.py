@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine import Array, Node, ops, reachable
-from minigrad.timeline.calls import calls_among
+from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.moves import MOVES as MOVES
+from minigrad.timeline.moves import REDUCTIONS as REDUCTIONS
+from minigrad.timeline.moves import is_along_last_axis as is_along_last_axis
+from minigrad.timeline.moves import is_embedding as is_embedding
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered, is_trainable, name_of, size
+from minigrad.timeline.wiring import gathered, name_of, size
 
 ALL = slice(None)
-
-# The ops that move elements, and which of their inputs hold those elements.
-MOVES = dict.fromkeys([ops.reshape, ops.permute, ops.expand, ops.index, ops.take, ops.cast], slice(1))
-MOVES |= {ops.put: slice(2), ops.stack: slice(1, None), ops.concat: slice(1, None)}
-REDUCTIONS = (ops.sum_, ops.amax, ops.logsumexp, ops.log_softmax, ops.argmax, ops.argsort)  # each along some axes
 
 
 class Link(NamedTuple):
@@ -38,14 +37,6 @@ class Link(NamedTuple):
     def part(self, chosen: Array) -> "Link":
         positions, slots = (chosen if whole is ALL else whole[chosen] for whole in (self.positions, self.slots))
         return self._replace(positions=positions, slots=slots)
-
-
-def is_embedding(node: Node) -> bool:
-    return node.op is ops.take and node.inputs[1] == (0,) and is_trainable(node.inputs[0])
-
-
-def is_along_last_axis(node: Node) -> bool:
-    return node.op is ops.concat and node.inputs[0] == len(node.shape) - 1
 
 
 def carried(step: Step) -> dict[str, Node]:
@@ -80,7 +71,8 @@ class Flow:
 
     def __init__(self, timeline: Timeline, see_through: bool = True, hidden: Container[Node] = ()) -> None:
         self.timeline = timeline
-        self.calls = calls_among(timeline.nodes, MOVES)
+        self.calls = library_calls(timeline)
+        self.author_calls = author_calls(timeline)
         self.carried = {step: carried(step) for row in timeline.rows for step in row.steps}
         self.states = {node: name for states in self.carried.values() for name, node in states.items()}
         self._initial = {node for step in self.carried for node in step.incoming.values()} - self.states.keys()

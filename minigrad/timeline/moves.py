@@ -1,0 +1,26 @@
+"""Kinds of op, by what they do with elements."""
+
+from minigrad.engine import Node, ops
+from minigrad.timeline.wiring import is_trainable
+
+# The ops that only move elements, and which of their inputs hold those elements.
+MOVES = {
+    ops.reshape: slice(1),
+    ops.permute: slice(1),
+    ops.expand: slice(1),
+    ops.index: slice(1),
+    ops.take: slice(1),
+    ops.cast: slice(1),
+    ops.put: slice(2),
+    ops.stack: slice(1, None),
+    ops.concat: slice(1, None),
+}
+REDUCTIONS = (ops.sum_, ops.amax, ops.logsumexp, ops.log_softmax, ops.argmax, ops.argsort)  # each along some axes
+
+
+def is_embedding(node: Node) -> bool:
+    return node.op is ops.take and node.inputs[1] == (0,) and is_trainable(node.inputs[0])
+
+
+def is_along_last_axis(node: Node) -> bool:
+    return node.op is ops.concat and node.inputs[0] == len(node.shape) - 1
