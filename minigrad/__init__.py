@@ -26,7 +26,7 @@ from minigrad.api.functions import cat, concat, hstack, is_tensor, meshgrid, sig
 from minigrad.api.random import Generator, initial_seed, manual_seed
 from minigrad.api.settings import get_default_device, get_num_threads, set_default_device, set_num_threads
 from minigrad.api.settings import set_printoptions, use_deterministic_algorithms
-from minigrad.engine.scope import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minigrad.engine.scope import enable_grad, is_grad_enabled, no_grad, record, set_grad_enabled
 from minigrad.api.tensor import Tensor, where
 from minigrad.scan import last_scan, scan, scan_backend, step
 from minigrad.serialization import get_rng_state, load, save, set_rng_state
@@ -50,8 +50,8 @@ __all__ = [
     "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck", "gradgradcheck", "half", "hstack", "iinfo",
     "inf", "inference_mode", "initial_seed", "int", "int32", "int64", "is_grad_enabled", "is_tensor", "last_scan",
     "linalg", "linspace", "load", "long", "manual_seed", "meshgrid", "nan", "newaxis", "nn", "no_grad", "normal",
-    "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "save",
-    "scan", "scan_backend", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads",
+    "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "record",
+    "save", "scan", "scan_backend", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads",
     "set_printoptions", "set_rng_state", "sigmoid", "stack", "step", "tanh", "tensor", "uint8", "unroll",
     "use_deterministic_algorithms", "utils", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip

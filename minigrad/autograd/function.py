@@ -54,7 +54,7 @@ class Function:
         escape("calls an autograd.Function")
         needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in inputs)
         ctx = Context(needs_input_grad)
-        with scoped(grad_enabled=False, observer=None):
+        with scoped(grad_enabled=False, observer=None, records_all=False):
             result = cls.forward(ctx, *inputs)
 
         outputs = result if isinstance(result, tuple) else (result,)

@@ -28,10 +28,13 @@ class Scope:
     loop: Loop | None = None
     step: int | None = None  # position in the sequence, from 0
     role: str = ""  # "cell" or "layer", if the module is a built-in recurrent one: users' classes have those names too
+    records_all: bool = False  # inside `record`
 
     def within(self, module: str, kind: str, role: str) -> "Scope":
         """The scope of a module that is called in this one."""
-        return Scope(self.grad_enabled, self.float64, self.observer, module, kind, self.loop, self.step, role)
+        return Scope(
+            self.grad_enabled, self.float64, self.observer, module, kind, self.loop, self.step, role, self.records_all
+        )
 
     def but(self, **changes: Any) -> "Scope":
         """A copy with some fields changed."""
@@ -97,6 +100,22 @@ class set_grad_enabled(Switch):
 
     def __init__(self, mode: bool) -> None:
         super().__init__(SCOPE, lambda scope: scope.but(grad_enabled=bool(mode)))
+
+
+class record(Block):
+    """Record every op in this block or function, even inside `no_grad` or if no tensor requires grad.
+
+    The results can then be drawn and unrolled. They require grad only if they would without it.
+
+    >>> frozen = nn.RNN(3, 4).requires_grad_(False)
+    >>> with mg.record():
+    ...     output, h_n = frozen(mg.randn(5, 1, 3))
+    >>> len(mg.unroll(output).values("h")), output.requires_grad
+    (5, False)
+    """
+
+    def __init__(self) -> None:
+        super().__init__(SCOPE, lambda scope: scope.but(records_all=True))
 
 
 def is_grad_enabled() -> bool:

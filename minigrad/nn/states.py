@@ -20,7 +20,8 @@ def check_sizes(**sizes: int) -> None:
 
 def name_input(x: Tensor) -> Tensor:
     """Label the input's graph node "x", unless it has a name. The caller's tensor keeps its own `.name`."""
-    if current_scope().grad_enabled:
+    scope = current_scope()
+    if scope.grad_enabled or scope.records_all:
         node = x._current_node()
         node.role = node.role or "input"
     return x

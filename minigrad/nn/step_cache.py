@@ -35,7 +35,7 @@ class CachesSteps(Module):
         scope = current_scope()
         # A tensor gets a new node when its value changes.
         nodes = [weight._current_node() for weight in weights if weight is not None]
-        key = [*nodes, scope.grad_enabled, scope.float64, *settings]
+        key = [*nodes, scope.grad_enabled, scope.float64, scope.records_all, *settings]
         if suffix in self._joined:
             cached_key, step = self._joined[suffix]
             if cached_key == key:

@@ -123,6 +123,8 @@ def _choose(steps: int) -> tuple[str, str]:
     scope = current_scope()
     if scope.observer is not None or scope.float64:
         return "loop", "detect_anomaly, gradcheck or an outer scan must see every op"
+    if scope.records_all:
+        return "loop", "mg.record() must see every op"
     if asked == "loop":
         return "loop", "it was asked for"
     if asked == "auto" and steps < _STEPS_FOR_NUMPY:

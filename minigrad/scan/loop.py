@@ -120,7 +120,8 @@ def own_state(part: Tensor) -> Tensor:
     """The initial state as the step gets it: a new tensor for the same node, so the caller's is never written to."""
     node = part._current_node()
     is_computed_constant = node.op is not None and not node.requires_grad
-    if is_computed_constant and not current_scope().observer:
+    scope = current_scope()
+    if is_computed_constant and not scope.observer and not scope.records_all:
         # Steps also record ops on constants. Drop that graph, or a state passed from call to call would keep all of it.
         return leaf(part._freeze())
     return part._alias()

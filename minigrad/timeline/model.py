@@ -43,7 +43,8 @@ class Timeline(Wiring):
         super().__init__(Replay(tensors))
         if all(root.op is None for root in self.roots):
             cause = "It was computed under no_grad, after detach(), or from tensors without requires_grad=True"
-            raise ValueError(f"there is nothing to {verb}: this tensor has no history. {cause}")
+            fix = "To see a pass that needs no gradient, run it inside `with mg.record():`"
+            raise ValueError(f"there is nothing to {verb}: this tensor has no history. {cause}. {fix}")
         self.inputs_of = dict(gathered((node.info, node) for node in self.nodes if node.op is None and node.info))
         self.has_grads = self.roots[0].requires_grad and size(self.roots[0]) == 1
 

@@ -47,7 +47,8 @@ def escape(how: str) -> None:
 
 def wants_every_op(scope: Scope) -> bool:
     """Inside a time step ops on constants are recorded too, or a picture's first step would lack some."""
-    return scope.observer is not None or (scope.step is not None and scope.grad_enabled)
+    is_in_step = scope.step is not None and scope.grad_enabled
+    return is_in_step or scope.records_all or scope.observer is not None
 
 
 def report(node: Node, operands: Sequence[Any], value: Any) -> None:

@@ -52,8 +52,9 @@ class View:
         base = self.base(tensor)
         if base is not tensor:
             base._catch_up()
-        if base is not tensor and base._requires_grad:
-            with scoped(grad_enabled=True):
+        is_recorded = _was_made_in_record(base)
+        if base is not tensor and (base._requires_grad or is_recorded):
+            with scoped(grad_enabled=True, records_all=is_recorded):
                 new_view = follow(self.path, base, base._view.path)
                 _continue_from(tensor, new_view._current_node())
         else:
@@ -76,7 +77,8 @@ def record_view(op: Op, source: TensorBase, argument: Any) -> Any:
     else:
         result = _record_part(op, (source, argument), path, ...)
     base = None
-    if current_scope().grad_enabled:
+    scope = current_scope()
+    if scope.grad_enabled or (scope.records_all and not source._requires_grad):
         base = source if view._base is None else view.base(source)
     result._view = View(view.storage, path, base)
     return result
@@ -163,6 +165,10 @@ def is_intermediate(tensor: TensorBase) -> bool:
     return tensor._requires_grad and tensor._node is not None and tensor._node.op is not None
 
 
+def _was_made_in_record(tensor: TensorBase) -> bool:
+    return tensor._node is not None and tensor._node.scope.records_all
+
+
 def _note_edit(tensor: TensorBase) -> None:
     """The value changed, unrecorded."""
     tensor._origin = None
@@ -212,12 +218,24 @@ def write(target: TensorBase, key: Any, source: TensorBase, disposable: bool = F
         raise shape_error("assignment", f"a value of shape {values.shape} does not fit into shape {shape}")
     replaces_all = key is ... and values.shape == shape and values.dtype == target._array.dtype
     has_gradient = (target._requires_grad or source._requires_grad) and target._array.dtype.kind == "f"
-    if has_gradient and current_scope().grad_enabled:
+    if (has_gradient and current_scope().grad_enabled) or _is_wanted_by_record(target, key, source):
         _write_recorded(target, key, source, replaces_all and disposable)
     elif replaces_all:
         replace(target, source._freeze())
     else:
         view.storage.write(view.path, key, values)
+
+
+def _is_wanted_by_record(target: TensorBase, key: Any, source: TensorBase) -> bool:
+    """Inside `record`, `outputs[t] = h` keeps the history of both. An update of a weight stays unrecorded."""
+    if not current_scope().records_all:
+        return False
+    base = target._view.base(target)
+    has_history = _was_made_in_record(base) or _was_made_in_record(source)
+    if base._requires_grad or not has_history:
+        return False
+    positions = positions_in(base._latest(), target._view.path, base._view.path)[key]
+    return bool(np.unique(positions).size == positions.size)
 
 
 def _write_recorded(target: TensorBase, key: Any, source: TensorBase, take_over: bool) -> None:
