@@ -1,14 +1,14 @@
 """From a recorded graph to a picture, in stages. Each reads what the one before returned, and leaves it unchanged.
 
-analysis/   Timeline → Analysis   which op feeds which, seen through slicing and stacking; the step of each element
-boxes/      Analysis → Diagram    labelled boxes and the wires between them, with no sizes or positions
+boxes/      Timeline → Diagram    labelled boxes and the wires between them, with no sizes or positions
 layout/     Diagram → Layout      a shape for each box and an arrow for each wire
 paint/      Layout → DOT          colours, gradients and margins
 page/       pictures → HTML       the page that steps through both passes
 
 drawing.py    `draw`, the user's call, and the `Drawing` that it returns
 options.py    the arguments of `draw`, checked
-pipeline.py   runs the first four stages until the result fits a slide
+pipeline.py   runs the first three stages until the result fits a slide
+sample.py     the one sample that is shown, of several that ran one at a time
 picture.py    that result: one graph at one detail
 render.py     runs Graphviz, which turns DOT into SVG, PNG or PDF
 rolled.py     a diagram with one cell for all the steps

@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from minigrad.draw.analysis import Analysis
+from minigrad.draw.boxes.parts import Analysis
 from minigrad.draw.frames import frames_of
 from minigrad.draw.layout import Layout
 from minigrad.draw.options import Options
@@ -35,6 +35,7 @@ class Picture(NamedTuple):
     layout: Layout
     graph: Any  # a graphviz.Digraph
     inches: tuple[float, float]
+    fallback: str = ""  # why the picture is plainer than it should be, if it is
 
     @property
     def fits_width(self) -> bool:

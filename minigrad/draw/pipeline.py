@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
 
-from minigrad.draw.analysis import Analysis, analyse
 from minigrad.draw.boxes import diagrams_of
-from minigrad.draw.boxes.parts import Diagram
+from minigrad.draw.boxes.parts import Analysis, Diagram
 from minigrad.draw.frames import Frame
 from minigrad.draw.layout import lay_out
 from minigrad.draw.options import Options, Refusal
@@ -15,9 +14,14 @@ from minigrad.draw.paint import paint
 from minigrad.draw.picture import Picture
 from minigrad.draw.render import GraphvizError
 from minigrad.draw.rolled import rolled_up
+from minigrad.draw.sample import Sample, chosen_sample
 from minigrad.draw.text import GREY
+from minigrad.draw.wording import NOTES, translated
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import Flow
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.wiring import size
+from minigrad.unroll.hooks import hook_note
 
 _SHORT_SENTENCE = 8  # up to this many labelled steps are all shown, even if the picture is then too wide
 
@@ -92,14 +96,33 @@ def _fitted(timeline: Timeline, options: Options, may_trim: bool) -> Picture:
 
     Once only the first and last steps of each sequence are left, annotations are removed for the width too.
     """
-    analysis = analyse(timeline, options)
+    sample = chosen_sample(timeline, options.sample)
+    analysis = _analysis(sample, options)
+    note = _note(sample, options)
     for diagram in diagrams_of(analysis, options):  # each has fewer steps than the one before
+        diagram.note = note
         picture = _picture(analysis, diagram, options)
         if may_trim and diagram.spans:
             picture = _trimmed_to_fit(picture, diagram)
         if picture.fits_width:
             break
     return picture
+
+
+def _analysis(sample: Sample, options: Options) -> Analysis:
+    has_time = bool(sample.timeline.rows)
+    flow = Flow(sample.timeline, see_through=has_time or options.detail != "op", hidden=sample.hidden)
+    return Analysis(flow, Columns(flow) if has_time else None)
+
+
+def _note(sample: Sample, options: Options) -> str:
+    timeline = sample.timeline
+    notes = [timeline.doubt]
+    if timeline.has_grads and options.grads is not False:
+        notes.append(hook_note(timeline))
+    if len(sample.samples) > 1:
+        notes.append(f"One of {len(sample.samples)} samples is shown (sample={options.sample}).")
+    return translated(" ".join(filter(None, notes)), options.language, NOTES)
 
 
 def _picture(analysis: Analysis, diagram: Diagram, options: Options) -> Picture:

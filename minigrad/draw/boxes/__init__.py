@@ -1,100 +1,124 @@
-"""Stage 2: the diagram, which is labelled boxes and the wires between them.
+"""Stage 1: the diagram, which is labelled boxes and the wires between them.
 
 parts      Box, Wire and Diagram
+
 groups     which ops share a box
-unfolded   the boxes and wires of every step
-folding    fewer boxes in a step, and fewer steps
-inside     the boxes within a cell, or of a graph with no time
-labels     what each box says
+unfolded   the boxes of every step
+wires      the wires between those
+chains     fewer boxes in a step
+folding    fewer steps
+inside     the boxes within a cell
+timeless   the boxes of a graph with no time
+
+captions   what a box of several ops is called
+formulas   ops as signs and formulas
+labels     all that a box says
+numbers    the values and gradients in it
+margins    headings, and the rows' names
+strips     each step's share of a weight's gradient
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from minigrad.draw.analysis import Analysis
-from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import ALL, Link
-from minigrad.draw.analysis.strips import strips_of
-from minigrad.draw.boxes.folding import folded, shortened_chains, spans_of
-from minigrad.draw.boxes.inside import open_cell, timeless
-from minigrad.draw.boxes.labels import Labeller, heading
-from minigrad.draw.boxes.parts import Box, Diagram, Wire, by_ends
+from minigrad.draw.boxes.chains import shortened_chains
+from minigrad.draw.boxes.folding import Span, default_spans, folded, notable_columns, picked_spans
+from minigrad.draw.boxes.inside import open_cell
+from minigrad.draw.boxes.labels import Labeller
+from minigrad.draw.boxes.margins import heading, row_label
+from minigrad.draw.boxes.numbers import Numbers
+from minigrad.draw.boxes.parts import Analysis, Box, Diagram, Wire, by_ends
+from minigrad.draw.boxes.strips import strips_of
+from minigrad.draw.boxes.timeless import timeless
 from minigrad.draw.boxes.unfolded import Unfolded
+from minigrad.draw.boxes.wires import wired
 from minigrad.draw.options import Options, Refusal, check_size
-from minigrad.draw.wording import NOTES, translated
-from minigrad.unroll.hooks import hook_note
-from minigrad.timeline.steps import Step
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import ALL, Flow, Link
+
+_MOST_CLOSED_CELLS = (10, 6, 5, 4, 3, 2)  # the numbers of steps to try
+_MOST_OPEN_CELLS = (3,)
 
 
 def diagrams_of(analysis: Analysis, options: Options) -> Iterator[Diagram]:
     """The diagram and then, if the steps are ours to choose, diagrams that show fewer of them."""
-    flow, columns, samples = analysis
-    labeller = Labeller(flow, options, columns)
-    notes = [flow.timeline.doubt, hook_note(flow.timeline) if labeller.has_grads else ""]
-    if samples > 1:
-        notes.append(f"One of {samples} samples is shown (sample={options.sample}).")
-    for diagram in _through_time(columns, labeller, options) if columns else [_without_time(labeller, options)]:
-        diagram.note = translated(" ".join(filter(None, notes)), options.language, NOTES)
+    flow, columns = analysis.flow, analysis.columns
+    labeller = Labeller(flow, Numbers(flow.timeline, columns, options))
+    diagrams = [_without_time(labeller)] if columns is None else _through_time(columns, labeller)
+    for diagram in diagrams:
         if diagram.has_grads:
-            inner = [wire for box in diagram.boxes if box.inside for wire in box.inside.wires]
-            for wire in [*diagram.wires, *inner]:
-                wire.gradient = None if wire.is_cut else flow.gradient(wire.links, columns.of if columns else {})
+            _add_gradients(diagram, analysis)
         yield diagram
 
 
-def _without_time(labeller: Labeller, options: Options) -> Diagram:
-    whole = timeless(labeller.flow, options.detail)
+def _add_gradients(diagram: Diagram, analysis: Analysis) -> None:
+    wires = list(diagram.wires)
+    for box in diagram.boxes:
+        if box.inside is not None:
+            wires += box.inside.wires
+    columns = analysis.columns.of if analysis.columns else {}
+    for wire in wires:
+        if not wire.is_cut and not wire.is_feedback:
+            wire.gradient = analysis.flow.gradient(wire.links, columns)
+
+
+def _without_time(labeller: Labeller) -> Diagram:
+    whole = timeless(labeller.flow, labeller.options.detail)
     for box in whole.boxes:
         labeller.timeless(box)
-    return Diagram(list(whole.boxes), list(whole.wires), labeller.has_grads)
+    return Diagram(list(whole.boxes), list(whole.wires), labeller.numbers.has_grads)
 
 
-def _through_time(columns: Columns, labeller: Labeller, options: Options) -> Iterator[Diagram]:
+def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
+    options = labeller.options
     unfolded = Unfolded(columns, options.detail)
+    boxes, wires = wired(unfolded)
     if options.detail == "cell":
-        unfolded.boxes, unfolded.wires = shortened_chains(unfolded.boxes, unfolded.wires)
-    if options.labels is not None and len(options.labels) != (count := len(unfolded.times)):
-        raise Refusal(f"there are {len(options.labels)} labels for {count} steps: give one for each step")
-    labels = dict(zip(sorted(unfolded.times), options.labels or (), strict=False))
-    strips = strips_of(unfolded.timeline, options.weights) if labeller.has_grads else []
-    limits = (10, 6, 5, 4, 3, 2) if options.detail == "cell" else (3,)  # of the steps shown
-    for spans in dict.fromkeys(tuple(spans_of(unfolded, options.steps, most)) for most in limits):
-        boxes, wires = folded(unfolded, [span for span, is_shown in spans if not is_shown])
-        diagram = Diagram(boxes, wires, labeller.has_grads, "", list(spans), unfolded.times, strips=strips)
-        diagram.headings = {span: heading(span, is_shown, diagram.times, labels) for span, is_shown in spans}
-        _fill_in(diagram, columns, labeller)
+        boxes, wires = shortened_chains(boxes, wires)
+    whole = Diagram(boxes, wires, labeller.numbers.has_grads, times=unfolded.times)
+    words = _by_column(options.labels, whole)
+    strips = strips_of(unfolded.timeline, options.weights) if whole.has_grads else []
+
+    for spans in _choices_of_steps(whole, columns.flow, options):
+        diagram = folded(whole, spans)
+        diagram.strips = strips
+        for span, is_shown in spans:
+            diagram.headings[span] = heading(span, is_shown, diagram, words.get(span.start), options.language)
+        _label_grid(diagram, columns, labeller)
+        if sum(is_shown for _, is_shown in spans) == 1:
+            _add_outgoing_states(diagram, labeller)
+        _open_cells(diagram, columns, labeller)
         yield diagram
 
 
-def _fill_in(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
-    """Label the boxes, and open the cells."""
-    cells = {box: box.step for box in diagram.boxes if box.step and box.role != "fold"}
-    opened = {} if labeller.options.detail == "cell" else cells
-    if not labeller.options.is_page:
-        check_size(len(diagram.boxes) + sum(len(cell.nodes) for cell in opened))
+def _by_column(words: Sequence[str] | None, whole: Diagram) -> dict[int, str]:
+    if words is None:
+        return {}
+    if len(words) != len(whole.times):
+        raise Refusal(f"there are {len(words)} labels for {len(whole.times)} steps: give one for each step")
+    return dict(zip(sorted(whole.times), words, strict=True))
+
+
+def _choices_of_steps(whole: Diagram, flow: Flow, options: Options) -> list[list[Span]]:
+    if options.steps is not None:
+        return [picked_spans(whole, options.steps)]
+    notable = notable_columns(whole, flow)
+    choices = []
+    for most in _MOST_CLOSED_CELLS if options.detail == "cell" else _MOST_OPEN_CELLS:
+        spans = default_spans(whole, most, notable)
+        if spans not in choices:
+            choices.append(spans)
+    return choices
+
+
+def _label_grid(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
     _, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
-        states = [wire for wire in leaving[box] if wire.state]
-        labeller.in_grid(box, _subscript(box, states, diagram), [wire.state for wire in states if wire.state])
-        if box.column is not None and box.role != "fold" and box.series not in diagram.row_labels:
-            diagram.row_labels[box.series] = labeller.row(box)
-    if sum(is_shown for _, is_shown in diagram.spans) == 1:
-        for cell, step in cells.items():
-            if not any(wire.state for wire in leaving[cell]):
-                _add_outgoing_state(cell, step, diagram, labeller)
-    arriving, leaving = by_ends(diagram.wires)
-    for cell, step in opened.items():
-        cell.inside = open_cell(cell, arriving[cell], leaving[cell], columns, labeller.options.detail)
-        for box in cell.inside.boxes:
-            labeller.in_cell(box, step.t + 1)
-
-
-def _add_outgoing_state(cell: Box, step: Step, diagram: Diagram, labeller: Labeller) -> None:
-    """No op reads it, so its link enters no operand, and it has no gradient."""
-    states = {labeller.flow.states[node]: node for node in labeller.flow.carried[step].values()}
-    for names in [list(states)] if labeller.options.detail == "cell" else [[name] for name in states]:
-        diagram.boxes.append(box := Box("state", [states[names[0]]], series=(cell, "outgoing", *names)))
-        labeller.in_grid(box, step.t + 1, names)
-        diagram.wires += [Wire(cell, box, name, [Link(states[name], ALL, states[name], -1, ALL)]) for name in names]
+        wires = [wire for wire in leaving[box] if wire.state]
+        states = [wire.state for wire in wires if wire.state]
+        labeller.in_grid(box, _subscript(box, wires, diagram), states)
+        is_in_a_shown_step = box.column is not None and box.role != "fold"
+        if is_in_a_shown_step and box.series not in diagram.row_labels:
+            diagram.row_labels[box.series] = row_label(box, columns, labeller.numbers)
 
 
 def _subscript(box: Box, states: list[Wire], diagram: Diagram) -> int | None:
@@ -105,4 +129,37 @@ def _subscript(box: Box, states: list[Wire], diagram: Diagram) -> int | None:
         return None
     cell = states[0].target
     span = next(span for span, _ in diagram.spans if span.start == cell.column)
-    return diagram.times[span[0]] if cell.direction > 0 else diagram.times[span[-1]] + 2
+    first_column = span[0] if cell.direction > 0 else span[-1]
+    return diagram.times[first_column] + 1 - cell.direction
+
+
+def _add_outgoing_states(diagram: Diagram, labeller: Labeller) -> None:
+    """A step that is shown alone gets boxes for its new states. No op reads them, so their wires have no gradient."""
+    flow = labeller.flow
+    handing_on = {wire.source for wire in diagram.wires if wire.state}
+    for cell in list(diagram.boxes):
+        if cell.step is None or cell.role == "fold" or cell in handing_on:
+            continue
+        states = {flow.states[node]: node for node in flow.carried[cell.step].values()}
+        is_closed = labeller.options.detail == "cell"
+        for names in [list(states)] if is_closed else [[name] for name in states]:
+            box = Box("state", [states[names[0]]], series=(cell, "outgoing", *names))
+            labeller.in_grid(box, cell.step.t + 1, names)
+            diagram.boxes.append(box)
+            for name in names:
+                link = Link(states[name], ALL, states[name], -1, ALL)
+                diagram.wires.append(Wire(cell, box, name, [link]))
+
+
+def _open_cells(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
+    options = labeller.options
+    cells = {}
+    if options.detail != "cell":
+        cells = {box: box.step for box in diagram.boxes if box.step and box.role != "fold"}
+    if not options.is_page:
+        check_size(len(diagram.boxes) + sum(len(cell.nodes) for cell in cells))
+    arriving, leaving = by_ends(diagram.wires)
+    for cell, step in cells.items():
+        cell.inside = open_cell(cell, arriving[cell], leaving[cell], columns, options.detail)
+        for box in cell.inside.boxes:
+            labeller.in_cell(box, step.t + 1)

@@ -1,110 +1,137 @@
-"""Fewer boxes: some join the next box of their step, and the steps that are not shown go behind a mark."""
+"""Which steps are shown, and the folds that stand for the others."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
-from minigrad.draw.boxes.unfolded import Unfolded
+import numpy as np
+
+from minigrad.draw.boxes.parts import Box, Diagram, Wire, Wires
 from minigrad.draw.options import Refusal
-from minigrad.engine import ops
+from minigrad.timeline.flow import Flow
 
-_MOST_IN_A_COLUMN = 5
-
-
-def spans_of(unfolded: Unfolded, steps: Sequence[int] | slice | None, most: int) -> list[tuple[range, bool]]:
-    """The columns from left to right: each shown one by itself, and each run of folded ones, with whether it shows."""
-    columns = sorted(unfolded.times)
-    shown = _shown_by_default(unfolded, columns, most) if steps is None else _picked(columns, steps)
-    result: list[tuple[range, bool]] = []
-    for column in columns:
-        if column not in shown and result and not result[-1][1] and unfolded.times[column] > 0:
-            result[-1] = range(result[-1][0].start, column + 1), False
-        else:
-            result.append((range(column, column + 1), column in shown))
-    return [(span, shows or (steps is None and len(span) == 1)) for span, shows in result]
+Span = tuple[range, bool]  # some columns, and whether they are shown
 
 
-def _picked(columns: list[int], steps: Sequence[int] | slice) -> set[int]:
+def picked_spans(whole: Diagram, steps: Sequence[int] | slice) -> list[Span]:
+    """With the steps that the user asked for."""
+    columns = sorted(whole.times)
     count = len(columns)
-    if not isinstance(steps, slice) and (wrong := [t for t in steps if not -count <= t < count]):
-        raise Refusal(f"there is no step {wrong[0]}: steps= counts as a list does, here from 0 to {count - 1}")
-    picked = columns[steps] if isinstance(steps, slice) else [columns[t] for t in steps]
+    if isinstance(steps, slice):
+        picked = columns[steps]
+    else:
+        for t in steps:
+            if not -count <= t < count:
+                raise Refusal(f"there is no step {t}: steps= counts as a list does, here from 0 to {count - 1}")
+        picked = [columns[t] for t in steps]
     if not picked:
         raise Refusal(f"steps= picks none of the {count} steps")
-    return set(picked)
+    return _spans(whole.times, set(picked))
 
 
-def _shown_by_default(unfolded: Unfolded, columns: list[int], most: int) -> set[int]:
-    """The `most` nearest to an end of their sequence, and any with a detach(), a box of their own, or a NaN."""
-    if len(columns) <= most:
-        return set(columns)
-    lengths = Counter(column - unfolded.times[column] for column in columns)
-
-    def distance(column: int) -> tuple[int, bool, int]:
-        before = unfolded.times[column]
-        after = lengths[column - before] - 1 - before
-        return min(before, after), before < after, -column
-
-    shown = set(sorted(columns, key=distance)[:most])
-
-    cuts = {(w.source.column, w.target.column) for w in unfolded.wires if w.is_cut and w.state and w.source.step}
-    counts = Counter(box.series for box in unfolded.boxes)
-    lone = [box.column for box in unfolded.boxes if counts[box.series] == 1 and box.column is not None]
-    return shown.union(*sorted(cuts)[-2:], lone[-2:], unfolded.first_faults)  # type: ignore[arg-type]
+def default_spans(whole: Diagram, most: int, notable: set[int]) -> list[Span]:
+    """With the `most` steps that are nearest to an end of their sequence, and the notable ones."""
+    if len(whole.times) <= most:
+        return _spans(whole.times, set(whole.times))
+    shown = set(_from_the_ends(whole)[:most]) | notable
+    spans = _spans(whole.times, shown)
+    return [(span, is_shown or len(span) == 1) for span, is_shown in spans]  # to fold one step saves nothing
 
 
-def folded(unfolded: Unfolded, hidden: list[range]) -> tuple[list[Box], list[Wire]]:
-    """The boxes and wires, with one box for each series in each hidden span."""
-    span_of = {column: span for span in hidden for column in span}
+def _from_the_ends(whole: Diagram) -> list[int]:
+    """The columns, by their distance from an end of their sequence. Padding is no part of it."""
+    columns = sorted(whole.times.keys() - whole.padding)
+    sequences: dict[int, list[int]] = {}
+    for column in columns:
+        sequences.setdefault(column - whole.times[column], []).append(column)
+
+    ranks = {}
+    for sequence in sequences.values():
+        for before, column in enumerate(sequence):
+            after = len(sequence) - 1 - before
+            ranks[column] = (min(before, after), before < after, -column)
+    return sorted(columns, key=ranks.__getitem__)
+
+
+def _spans(times: dict[int, int], shown: set[int]) -> list[Span]:
+    """From left to right: each shown column by itself, and each run of the others within a sequence."""
+    spans: list[Span] = []
+    for column in sorted(times):
+        follows_a_fold = bool(spans) and not spans[-1][1] and times[column] > 0
+        start = column
+        if column not in shown and follows_a_fold:
+            fold, _ = spans.pop()
+            start = fold.start
+        spans.append((range(start, column + 1), column in shown))
+    return spans
+
+
+def notable_columns(whole: Diagram, flow: Flow) -> set[int]:
+    """Those beside the last two `detach()`s, the last two with a box of their own, and the first with a NaN."""
+    cuts = set()
+    for wire in whole.wires:
+        start, end = wire.source.column, wire.target.column
+        if wire.is_cut and wire.state and wire.source.step and start is not None and end is not None:
+            cuts.add((start, end))
+    beside_cuts = [column for cut in sorted(cuts)[-2:] for column in cut]
+
+    counts = Counter(box.series for box in whole.boxes)
+    with_own_box = [box.column for box in whole.boxes if counts[box.series] == 1 and box.column is not None]
+    return {*beside_cuts, *with_own_box[-2:], *_first_faults(flow)}
+
+
+def _first_faults(flow: Flow) -> list[int]:
+    """The columns where a state first stops being finite, and where its gradient first does."""
+    timeline = flow.timeline
+    bad_values = []
+    bad_gradients = []
+    for row in timeline.rows:
+        for step in row.as_run():
+            for state in flow.carried[step].values():
+                if not np.isfinite(timeline.values[state]).all():
+                    bad_values.append(step.column)
+                gradient = timeline.grad(state)
+                if gradient is not None and not np.isfinite(gradient).all():
+                    bad_gradients.append(step.column)
+    return bad_values[:1] + bad_gradients[-1:]
+
+
+def folded(whole: Diagram, spans: list[Span]) -> Diagram:
+    """The diagram with one box for each series in each span that is not shown."""
+    fold_of = _folds(whole.boxes, spans)
+    boxes = [box for box in whole.boxes if box not in fold_of]
+    boxes += dict.fromkeys(fold_of.values())
+    wires = _folded_wires(whole.wires, fold_of)
+    return Diagram(boxes, wires, whole.has_grads, spans=spans, times=whole.times, padding=whole.padding)
+
+
+def _folds(boxes: list[Box], spans: list[Span]) -> dict[Box, Box]:
+    span_of = {column: span for span, is_shown in spans if not is_shown for column in span}
     folds: dict[Hashable, Box] = {}
-    stand_in: dict[Box, Box] = {}
-    for box in unfolded.boxes:
-        if box.column in span_of:
-            span = span_of[box.column]
-            mark = Box("fold", [], f"× {len(span)}" if box.step else "⋯", span.start, box.step, box.series)
-            stand_in[box] = fold = folds.setdefault((box.series, span), mark)
-            if not fold.nodes or fold.nodes[-1] is not box.nodes[-1]:
-                fold.nodes += box.nodes
-
-    kept, merged = [], Wires()
-    for wire in unfolded.wires:
-        source, target = stand_in.get(wire.source, wire.source), stand_in.get(wire.target, wire.target)
-        if source is wire.source and target is wire.target:
-            kept.append(wire)
-        elif source.column != target.column or (source is not target and wire.source.column == wire.target.column):
-            merged.join(source, target, *wire.links, state=wire.state).is_cut |= wire.is_cut
-    return [box for box in unfolded.boxes if box not in stand_in] + list(folds.values()), kept + list(merged.values())
+    fold_of = {}
+    for box in boxes:
+        if box.column not in span_of:
+            continue
+        span = span_of[box.column]
+        mark = f"× {len(span)}" if box.step else "⋯"
+        fold = folds.setdefault((box.series, span), Box("fold", [], mark, span.start, box.step, box.series))
+        has_these_ops = fold.nodes[-1:] == box.nodes[-1:]  # they ran once, on the whole sequence
+        if not has_these_ops:
+            fold.nodes += box.nodes
+        fold_of[box] = fold
+    return fold_of
 
 
-def shortened_chains(boxes: list[Box], wires: list[Wire]) -> tuple[list[Box], list[Wire]]:
-    """A cell takes in the concat before it and, in a tall picture, layers that follow one another join.
-
-    A box joins the next only if it can in every step, so that the steps stay alike.
-    """
-    heights = Counter(box.column for box in boxes if box.role not in ("state", "loss"))
-    is_tall = heights.pop(None, 0) + max(heights.values(), default=0) > _MOST_IN_A_COLUMN
-    arriving, leaving = by_ends(wires)
-    next_ones: defaultdict[Hashable, dict[Box, Box]] = defaultdict(dict)
-    for box in filter(_is_plain, boxes):
-        targets = {wire.target for wire in leaving[box]}
-        if len(targets) == 1 and (target := targets.pop()).column == box.column:
-            is_chain = is_tall and _is_plain(target) and all(wire.source is box for wire in arriving[target])
-            if is_chain or (target.step and box.nodes[-1].op is ops.concat and len(box.nodes) == 1):
-                next_ones[box.series][box] = target
-    counts = Counter(box.series for box in boxes)
-    into = {a: b for series, pairs in next_ones.items() if len(pairs) == counts[series] for a, b in pairs.items()}
-
-    for box in sorted(into, key=lambda box: -box.nodes[-1].serial):
-        target = into[box] = into.get(into[box], into[box])
-        target.nodes = box.nodes + target.nodes
-        target.caption = f"{box.caption}, {target.caption}"
-    joined = Wires()
+def _folded_wires(wires: list[Wire], fold_of: dict[Box, Box]) -> list[Wire]:
+    kept = []
+    merged = Wires()
     for wire in wires:
-        if wire.source not in into:
-            target = into.get(wire.target, wire.target)
-            joined.join(wire.source, target, *wire.links, state=wire.state).is_cut |= wire.is_cut
-    return [box for box in boxes if box not in into], list(joined.values())
-
-
-def _is_plain(box: Box) -> bool:
-    return box.role == "layer" and box.attention is None and not box.is_sequence
+        if wire.source not in fold_of and wire.target not in fold_of:
+            kept.append(wire)
+            continue
+        source = fold_of.get(wire.source, wire.source)
+        target = fold_of.get(wire.target, wire.target)
+        leaves_its_span = source.column != target.column
+        stays_in_its_step = wire.source.column == wire.target.column and source is not target
+        if leaves_its_span or stays_in_its_step:
+            merged.reroute(wire, source, target)
+    return kept + list(merged.values())

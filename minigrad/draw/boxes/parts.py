@@ -2,14 +2,22 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from minigrad.draw.analysis.strips import Strip
+from minigrad.draw.boxes.strips import Strip
 from minigrad.draw.text import Line
 from minigrad.engine import Node
-from minigrad.timeline.flow import Link
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import Flow, Link
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered
+
+
+class Analysis(NamedTuple):
+    """The part of the model that a diagram is made from."""
+
+    flow: Flow
+    columns: Columns | None  # None for a graph with no time
 
 
 @dataclass(eq=False)
@@ -82,6 +90,12 @@ class Wires(dict[Hashable, Wire]):
         wire = self.setdefault((source, target, state, apart), Wire(source, target, state))
         wire.links += links
         return wire
+
+    def reroute(self, wire: Wire, source: Box, target: Box) -> None:
+        """Add a wire between other ends."""
+        joined = self.join(source, target, *wire.links, state=wire.state, apart=wire.is_feedback)
+        joined.is_cut |= wire.is_cut
+        joined.is_feedback = wire.is_feedback
 
 
 AnyWire = TypeVar("AnyWire", bound=Wire)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.draw.boxes.labels import row_title
+from minigrad.draw.boxes.margins import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node
 from minigrad.timeline.steps import Row, Step

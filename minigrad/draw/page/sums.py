@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.draw.boxes.labels import row_title
+from minigrad.draw.boxes.margins import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node, TensorInfo, ops
 from minigrad.timeline.flow import MOVES

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from minigrad.draw.analysis.strips import Strip
+from minigrad.draw.boxes.strips import Strip
 from minigrad.draw.frames import Frame
 from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import LEFT, RIGHT

@@ -14,27 +14,43 @@ from minigrad.timeline.steps import Row
 from minigrad.timeline.wiring import size
 from minigrad.unroll.table import main_weights, recurrent_weight
 
-_MOST_ROWS = 2  # of a sequence that get strips by default
+# By default:
+_MOST_ROWS = 2  # of one sequence
+_MOST_SCALARS = 3  # of one row
+_MOST_STRIPS = 4
 
 
 class Strip(NamedTuple):
     name: str
     shares: dict[int, float]  # by column
     total: str
+    row: Row
 
 
 def strips_of(timeline: Timeline, wanted: Sequence[Tensor | str] | None) -> list[Strip]:
-    """By default for the first and the last sequence, beside which there is room for a name."""
-    if wanted is not None:
-        weights = dict.fromkeys(weight for item in wanted for weight in _called(timeline, item))
-        return [_strip(timeline, row, w) for w in weights for row in timeline.rows if row in timeline.weights[w]]
+    if wanted is None:
+        return _default_strips(timeline)
+    weights = []
+    for item in wanted:
+        weights += _weights_meant(timeline, item)
+    strips = []
+    for weight in dict.fromkeys(weights):
+        strips += [_strip(timeline, row, weight) for row in timeline.rows if row in timeline.weights[weight]]
+    return strips
+
+
+def _default_strips(timeline: Timeline) -> list[Strip]:
+    """For the first and the last sequence, beside which there is room for a name."""
     starts = [row.start for row in timeline.rows]
-    sequences = [[row for row in timeline.rows if row.start == start] for start in sorted({min(starts), max(starts)})]
-    rows = [row for sequence in sequences for row in sequence[:_MOST_ROWS]]
-    return [_strip(timeline, row, weight) for row in rows for weight in _weights_to_show(timeline, row)][:4]
+    strips = []
+    for start in sorted({min(starts), max(starts)}):
+        rows = [row for row in timeline.rows if row.start == start]
+        for row in rows[:_MOST_ROWS]:
+            strips += [_strip(timeline, row, weight) for weight in _weights_to_show(timeline, row)]
+    return strips[:_MOST_STRIPS]
 
 
-def _called(timeline: Timeline, wanted: Tensor | str) -> list[TensorInfo]:
+def _weights_meant(timeline: Timeline, wanted: Tensor | str) -> list[TensorInfo]:
     """The weight itself, or those with that name, which may lack its modules' names."""
     names = {weight: timeline.name_of(weight) or "" for weight in timeline.weights}
     if isinstance(wanted, str):
@@ -52,14 +68,19 @@ def _weights_to_show(timeline: Timeline, row: Row) -> list[TensorInfo]:
     """Every weight of a scalar network, and otherwise the main recurrent weight."""
     weights = main_weights(timeline, row)
     is_scalar = all(size(timeline.inputs_of[weight][0]) == 1 for weight in weights)
-    return weights[:3] if is_scalar else recurrent_weight(timeline, row)
+    return weights[:_MOST_SCALARS] if is_scalar else recurrent_weight(timeline, row)
 
 
 @np.errstate(all="ignore")
 def _strip(timeline: Timeline, row: Row, weight: TensorInfo) -> Strip:
-    route, shares, total = timeline.route([weight]), {}, np.zeros(())
+    route = timeline.route([weight])
+    shares = {}
+    total = np.zeros(())
     for step in row.steps:
         share = timeline.shares(step, route).get(weight, np.zeros(()))
-        shares[step.column], total = magnitude(share), total + share
-    name = shortened(timeline.name_of(weight) or ("W" if total.size > 1 else "w"))
-    return Strip(name, shares, f"{'sum' if total.size == 1 else 'norm of the sum'} {number(magnitude(total))}")
+        shares[step.column] = magnitude(share)
+        total = total + share
+    is_scalar = total.size == 1
+    name = timeline.name_of(weight) or ("w" if is_scalar else "W")
+    words = "sum" if is_scalar else "norm of the sum"
+    return Strip(shortened(name), shares, f"{words} {number(magnitude(total))}", row)
