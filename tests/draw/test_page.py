@@ -246,6 +246,10 @@ def test_any_step_of_a_long_sequence_opens_at_any_detail_in_either_pass(long, vi
     assert re.search("Forward.*t = 20", page.inner_text("#status"))
     assert cells(page, "#current")[-4:] == pytest.approx(unrolled.values("l0.h")[19, 0], rel=1e-5)
     page.select_option("#pass", "backward")
+    assert "Backward: op 1 of" in page.inner_text("#status")
+    page.select_option("#row", "0")
+    page.fill("#step", "20")
+    page.keyboard.press("Enter")
     assert cells(page, "#current")[:4] == pytest.approx(unrolled.grads("l0.h")[19, 0], rel=1e-5)
     page.locator(".tick").nth(9).click()
     assert re.search("Backward.*t = 10", page.inner_text("#status"))
@@ -295,6 +299,144 @@ def test_a_step_that_no_gradient_reaches_says_so(visit):
     page = visit(mg.draw([states[2].sum(), states[4]]), "#pass=backward&step=3")
     assert "no gradient reaches t = 3" in page.inner_text("#status")
     assert page.input_value("#step") == "3"
+
+
+def test_steps_behind_a_cut_show_no_gradient_and_no_other_op(visit):
+    cell, h, losses = nn.RNNCell(3, 4), mg.zeros(1, 4), []
+    for chunk in mg.randn(2, 3, 1, 3):
+        h = h.detach()
+        for x in chunk:
+            h = cell(x, h)
+        losses.append(h.sum())
+    page = visit(mg.draw(losses[::-1]), "#pass=backward")
+    page.locator(".tick").nth(1).click()
+    for t, name in [(2, "h₂"), (1, "h₁")]:
+        assert page.inner_text("#status").endswith(f"no gradient reaches t = {t}")
+        assert page.inner_text("#current h2") == f"No gradient reaches {name}"
+        assert page.locator("#current :is(.number, .cell)").count() == 0
+        assert name in page.locator("#stage .node.lit").text_content()
+        page.keyboard.press("ArrowRight")
+
+
+def attending(tokens):
+    encoder, query = nn.GRUCell(3, 4), mg.randn(4, requires_grad=True)
+    h, states = mg.zeros(4), []
+    for x in mg.randn(tokens, 3):
+        h = encoder(x, h)
+        states.append(h)
+    memory = mg.stack(states)
+    memory.retain_grad()
+    alpha = (memory @ query).softmax(0)
+    context = alpha @ memory
+    return context.square().sum(), memory
+
+
+def test_ops_are_written_with_the_authors_variables(visit):
+    W, h = mg.randn(7, 4, requires_grad=True), mg.zeros(2, 4)
+    query = mg.randn(2, 1, 2, requires_grad=True)
+    states = []
+    for x in mg.randn(2, 2, 3):
+        hx = mg.cat([h, x], 1)
+        h = hx @ W
+        h = mg.tanh(h)
+        states.append(h)
+    memory = mg.stack(states, 1)
+    alpha = query.softmax(-1)
+    context = alpha @ memory
+    headings = {heading for _, heading, _ in walk(visit(mg.draw(context.sum())))}
+    assert {"hx₂ = concat(h₁, x₂)", "h₂#1 = hx₂ @ W", "h₂ = tanh(h₂#1)", "context = alpha @ memory"} <= headings
+
+
+def test_a_state_of_another_row_is_named_with_its_row(visit):
+    lower, upper = nn.GRUCell(3, 4), nn.RNNCell(4, 4)
+    h = mg.zeros(1, 4)
+    for cell, inputs in [(lower, mg.randn(2, 1, 3)), (upper, mg.randn(2, 1, 4))]:
+        for x in inputs:
+            h = cell(x, h)
+    seen = walk(visit(mg.draw(h.sum())))
+    assert any(re.search("h₂ of .*GRU", heading) for status, heading, _ in seen if "RNN" in status)
+    assert not any(" of " in heading for status, heading, _ in seen if "GRU" in status)
+
+
+@pytest.mark.parametrize("name", ["deep_bidirectional", "attention_in_the_loop", "perceptron"])
+def test_no_two_results_of_a_step_have_one_name(name):
+    nodes = data_of(mg.draw(GRAPHS[name]()))["nodes"].values()
+    named = [(node["name"], node["step"]) for node in nodes if node["name"] and node.get("step") is not None]
+    assert len(named) == len(set(named))
+
+
+def test_attention_shows_what_every_encoder_step_gets(visit):
+    loss, memory = attending(8)
+    drawing = mg.draw(loss)
+    stack = next(number for number, node in data_of(drawing)["nodes"].items() if node["name"] == "memory")
+    page = visit(drawing, f"#pass=backward&op={stack}")
+    loss.backward()
+    assert page.inner_text("#current h2") == "memory = stack(h₁, h₂, …, h₈)"
+    assert page.locator(".sizes tbody td:first-child").all_inner_texts() == [f"To h{t}" for t in "₁₂₃₄₅₆₇₈"]
+    assert numbers(page, ".sizes") == pytest.approx(np.linalg.norm(memory.grad.numpy(), axis=1), rel=1e-5)
+
+
+def test_a_sum_whose_terms_cancel_ends_at_the_real_grad(visit):
+    w, h = mg.tensor(1.0, dtype=mg.float64, requires_grad=True), mg.tensor(0.0, dtype=mg.float64)
+    for x in mg.tensor([1.23456789, -1.0, -0.2346], dtype=mg.float64):
+        h = h + w * x
+    page = visit(mg.draw(h.sum()))
+    page.keyboard.press("End")
+    assert numbers(page, ".weight tfoot") == pytest.approx([1.23456789 - 1.2346], rel=1e-5)
+
+
+def test_with_lengths_a_states_name_goes_with_the_gradient_that_unroll_gives(visit):
+    output, (_, c_n) = nn.LSTM(2, 2)(mg.randn(4, 2, 2), lengths=[4, 2])
+    loss = output.sum() + c_n.sum()
+    look = """() => [...document.querySelectorAll("#current summary")].map((e) => e.textContent)"""
+    summaries = [text for _, _, found in walk(visit(mg.draw(loss)), look) for text in found]
+    for name in "hc":
+        shown = [re.match(rf"∂L/∂{name}₃ shape.*?norm (0\.0*\d{{1,3}}|\d\.\d{{1,3}})", text) for text in summaries]
+        norms = [float(match[1]) for match in shown if match]
+        assert norms == pytest.approx([mg.unroll(loss).grad_norms(name)[2]], rel=1e-2)
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_a_nan_in_the_target_of_a_whole_sequence_is_shown_in_its_step(batch_first, visit):
+    x, target = mg.randn(24, 2, 3), mg.randn(24, 2, 1)
+    target[21, 1] = np.nan
+    if batch_first:
+        x, target = x.transpose(0, 1), target.transpose(0, 1)
+    prediction = nn.Linear(4, 1)(nn.RNN(3, 4, batch_first=batch_first)(x)[0])
+    page = visit(mg.draw(nn.functional.mse_loss(prediction, target)))
+    page.click("#fault")
+    assert page.inner_text("#status").endswith("t = 22")
+    assert page.locator(".tick.now", has_text="⚠").get_attribute("title").startswith("t = 22 ")
+    assert ("⚠ at [1, 21, 0]" if batch_first else "⚠ at [21, 1, 0]") in page.inner_text("#current")
+    assert page.locator("#stage .node.fault").count() == page.locator("#stage .node.lit").count() == 1
+    assert is_in_view(page, "#stage .node.fault")
+
+
+def test_a_gradient_that_fails_in_an_op_on_the_whole_sequence_has_its_step():
+    keep = mg.ones(6, 1, 4)
+    keep[3] = 0
+    with np.errstate(all="ignore"):
+        data = data_of(mg.draw((nn.RNN(3, 4)(mg.randn(6, 1, 3))[0].square() * keep).sqrt().sum()))
+    assert data["fault"]["isBackward"]
+    assert data["steps"][data["fault"]["step"]]["t"] == 4
+
+
+def test_zoom_keeps_the_op_in_view_and_arrows_work_from_the_step_box(visit):
+    page = visit(mg.draw(course()))
+    for _ in range(6):
+        page.keyboard.press("+")
+        assert is_in_view(page, "#stage .node.lit")
+    page.focus("#step")
+    page.keyboard.press("ArrowRight")
+    assert "op 2 of" in page.inner_text("#status")
+
+
+def test_a_phone_shows_the_picture_and_the_chain_rule_together(visit):
+    page = visit(mg.draw(course()), width=360)
+    page.set_viewport_size({"width": 360, "height": 640})
+    look = """() => document.querySelector("#current > div").getBoundingClientRect().bottom"""
+    assert 0 < max(bottom for _, _, bottom in walk(page, look)) <= 640
+    assert is_in_view(page, "#stage .node.lit")
 
 
 def test_steps_before_a_nan_are_clean_and_a_button_goes_to_it(visit):

@@ -1,7 +1,9 @@
 """One self-contained HTML page that steps through the forward and the backward pass.
 
 story.py      every op with its numbers
+naming.py     what each tensor is called
 overview.py   what is said of whole steps, for the timeline
+fault.py      the first NaN or infinity
 sums.py       each weight's gradient as a sum over the steps
 views.py      the picture at each detail, with each shape stored once
 

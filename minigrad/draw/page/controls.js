@@ -1,5 +1,6 @@
 // The buttons, the keys and the address, and the start of the page.
 
+const MOVING_KEYS = ["ArrowLeft", "ArrowRight", "PageUp", "PageDown"]; // these leave the step box, and move
 const keyActions = { 1: () => setDetail("cell"), 2: () => setDetail("gate"), 3: () => setDetail("op") };
 
 function control(id, keys, action) {
@@ -7,11 +8,15 @@ function control(id, keys, action) {
   for (const key of keys) keyActions[key] = action;
 }
 
+function zoomOnOp(factor) {
+  zoom(factor);
+  followCurrentOp();
+}
+
 // A picture that is too wide to show whole is fitted to the height.
 function zoomToFit() {
   const scale = pictureSize.width > WIDEST ? stage.clientHeight / pictureSize.height : fittingScale();
-  zoom(scale / camera.scale);
-  follow(moment.lit);
+  zoomOnOp(scale / camera.scale);
 }
 
 // A presenter's clicker sends PageUp and PageDown.
@@ -20,12 +25,14 @@ control("next", ["ArrowRight", "PageDown"], (event) => goTo(neighbour(1, event.s
 control("first", ["Home"], () => goTo(opening));
 control("last", ["End"], () => goTo(Infinity));
 control("play", [" "], playOrPause);
-control("fault", [], () => goTo(momentOf(data.fault.node, data.fault.isBackward)));
+control("fault", [], () => goTo(faultMoment));
 control("close", ["Escape"], () => pick(null));
-control("zoom-in", ["+", "="], () => zoom(1.3));
-control("zoom-out", ["-"], () => zoom(1 / 1.3));
+control("zoom-in", ["+", "="], () => zoomOnOp(1.3));
+control("zoom-out", ["-"], () => zoomOnOp(1 / 1.3));
 control("fit", ["0"], zoomToFit);
-for (const id of ["pass", "row", "step"]) byId(id).onchange = goToTyped;
+byId("pass").onchange = (event) => goToPass(event.target.value);
+byId("row").onchange = goToTyped;
+byId("step").onchange = goToTyped;
 byId("stride").onchange = () => show(now);
 byId("detail").onchange = (event) => setDetail(event.target.value);
 
@@ -47,7 +54,8 @@ addEventListener("click", (event) => {
 addEventListener("keydown", (event) => {
   if (event.key === "Enter" && stage.contains(event.target)) return pick(event.target.id);
   if (event.key === "Enter" && event.target.matches("input")) return event.target.blur();
-  const belongsToControl = event.target.matches(event.key === " " ? "button, summary" : "input");
+  if (MOVING_KEYS.includes(event.key) && event.target.matches("input")) event.target.blur();
+  const belongsToControl = document.activeElement.matches(event.key === " " ? "button, summary" : "input");
   const belongsToBrowser = event.ctrlKey || event.metaKey || event.altKey;
   if (belongsToControl || belongsToBrowser || !Object.hasOwn(keyActions, event.key)) return;
   event.preventDefault();
@@ -57,10 +65,11 @@ addEventListener("keydown", (event) => {
 // An address such as #pass=backward&step=3&detail=op opens the page there.
 function openAddress() {
   const address = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const isBackward = address.pass === "backward";
+  const isBackward = address.pass === "backward" && data.backward.length > 0;
   const detail = Object.hasOwn(data.views, address.detail) ? address.detail : data.detail;
   const at = momentOf(parseInt(address.op), isBackward);
-  setDetail(detail, at < 0 ? opening : at);
+  const start = isBackward ? backwardStart : opening;
+  setDetail(detail, at < 0 ? start : at);
   const step = data.steps.find((step) => String(step.t) === address.step);
   if (step) goToStep(step, isBackward);
 }
@@ -85,7 +94,7 @@ function fillControls() {
 
 function onResize() {
   if (nearStep) markStep(nearStep, { isResized: true });
-  follow(new Set(view.lit[moments[now]]));
+  followCurrentOp();
 }
 
 fillControls();

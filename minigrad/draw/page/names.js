@@ -15,6 +15,7 @@ const nodeOf = ([, value]) => data.nodes[value];
 
 const UNNAMED_INPUTS = { a: "left", b: "right", x: "arg" };
 const LONGEST_EXPRESSION = 24;
+const MOST_LISTED = 4; // inputs in a heading
 
 const resultName = (node) => node.name || "out";
 
@@ -25,12 +26,35 @@ function bracketed(text) {
 }
 
 // An input with no name is called by its expression if that is short, and otherwise by its place in the op.
-function inputName(input, depth = 2) {
+function inputName(input, user, depth = 2) {
   const [parameter, value] = input;
   if (!isNode(input)) return value;
   const node = nodeOf(input);
-  return node.name || shortExpression(node, depth) || (UNNAMED_INPUTS[parameter] ?? parameter);
+  if (node.name) return node.name + rowSuffix(node, user);
+  return shortExpression(node, depth) || (UNNAMED_INPUTS[parameter] ?? parameter);
 }
+
+const rowOf = (node) => data.steps[node.step]?.row;
+
+// Two rows may each have an h₃. Outside its own row, such a name says which row is meant.
+function rowSuffix(node, user) {
+  const row = rowOf(node);
+  const isForeign = row !== undefined && row !== rowOf(user);
+  return isForeign && namesInSeveralRows.has(node.name) ? ` of ${data.rows[row].title}` : "";
+}
+
+function findNamesInSeveralRows() {
+  const rows = new Map();
+  const shared = new Set();
+  for (const node of Object.values(data.nodes)) {
+    if (rowOf(node) === undefined) continue;
+    if (rows.has(node.name) && rows.get(node.name) !== rowOf(node)) shared.add(node.name);
+    rows.set(node.name, rowOf(node));
+  }
+  return shared;
+}
+
+const namesInSeveralRows = findNamesInSeveralRows();
 
 function shortExpression(node, depth) {
   if (depth === 0 || !node.formula) return "";
@@ -44,7 +68,7 @@ function shortExpression(node, depth) {
 // A formula or a rule of the node's op, with names in place of its letters.
 function withNames(formula, node, depth = 2) {
   const names = new Map();
-  for (const input of node.inputs) names.set(input[0], inputName(input, depth));
+  for (const input of node.inputs) names.set(input[0], inputName(input, node, depth));
   names.set("y", resultName(node));
   names.set("grad", `∂L/∂${bracketed(resultName(node))}`);
 
@@ -68,7 +92,7 @@ function withNames(formula, node, depth = 2) {
 function formulaOf(node) {
   const isJoin = node.inputs.some(([parameter]) => parameter.startsWith("part "));
   if (node.formula && !isJoin) return withNames(node.formula, node);
-  const names = node.inputs.filter(isNode).map((input) => inputName(input));
-  const more = node.more ? ", …" : "";
-  return `${node.op}(${names.join(", ")}${more})`;
+  const names = node.inputs.filter(isNode).map((input) => inputName(input, node));
+  const listed = names.length > MOST_LISTED ? [...names.slice(0, 2), "…", names.at(-1)] : names;
+  return `${node.op}(${listed.join(", ")})`;
 }

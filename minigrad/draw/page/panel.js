@@ -33,7 +33,8 @@ function tensorSummary(label, tensor) {
   const facts = inlineNote(`shape (${tensor.shape.join(", ")}), norm ${formatNumber(tensor.norm, 4)}`);
   const firstCells = cellViews(tensor.rows.flat().slice(0, 4), tensor);
   const preview = element("span", "first", ...firstCells, sizeOf(tensor) > 4 && "…");
-  return element("summary", "", `${label} `, facts, preview);
+  const fault = tensor.firstFault && element("span", "alarm", ` ⚠ at [${tensor.firstFault.join(", ")}]`);
+  return element("summary", "", `${label} `, facts, fault, preview);
 }
 
 function tensorView(label, tensor, isOpen = false) {
@@ -61,8 +62,7 @@ const headingView = (node) => element("h2", "", `${resultName(node)} = ${formula
 
 function valueViews(node) {
   const views = [];
-  for (const input of node.inputs.filter(isNode)) views.push(tensorView(inputName(input), nodeOf(input).value));
-  if (node.more > 0) views.push(note(`and ${node.more} more inputs`));
+  for (const input of node.inputs.filter(isNode)) views.push(tensorView(inputName(input, node), nodeOf(input).value));
   views.push(tensorView(resultName(node), node.value));
   return views;
 }
@@ -92,7 +92,7 @@ function scalarProductView(node, send) {
 // The chain rule for one input. `send` is the gradient that the op sends to it.
 function sendView(node, send, isElementwise) {
   const input = node.inputs[send.input];
-  const title = element("b", "", `To ${inputName(input)}`);
+  const title = element("b", "", `To ${inputName(input, node)}`);
   const view = element("div", "send", element("h3", "", title, ruleText(node, send, isElementwise)));
 
   if (!send.local) view.append(tensorView("sent", send.grad));
@@ -108,12 +108,41 @@ function sendView(node, send, isElementwise) {
   return view;
 }
 
-function backwardView({ node: number, sends, isElementwise }) {
+// For an op with many inputs, such as a stack of all the steps: a line for each.
+function sizesTable(node, sizes) {
+  const largest = sizes.reduce((most, [, size]) => Math.max(most, Math.abs(size) || 0), 0);
+  const body = element("tbody", "");
+  for (const [position, size] of sizes) {
+    const input = node.inputs[position];
+    const bar = element("span", "share");
+    bar.style.width = `${(100 * Math.abs(size)) / largest || 0}%`;
+    const cut = nodeOf(input).isCut ? " ✂" : "";
+    body.append(tableRow("", `To ${inputName(input, node)}${cut}`, bar, numberView(size)));
+  }
+  const areScalars = sizeOf(node.grad) === sizes.length;
+  const head = tableRow("", " ", " ", areScalars ? "sent" : "sent (norm)");
+  return element("table", "terms sizes", element("thead", "note", head), body);
+}
+
+// The step reads this state before it masks it, so the state is two tensors here, and one in the picture.
+function labelledView({ name, grad }) {
+  const reason = note(`As in the picture, this includes what comes back through the step's other uses of new ${name}.`);
+  return element("div", "labelled", tensorView(`∂L/∂${name}`, grad), reason);
+}
+
+function unreachedView(node) {
+  const reason = note("The loss does not depend on this step, or detach() cuts every path to it. So backward() skips it.");
+  return element("div", "", element("h2", "", `No gradient reaches ${node.name || "this step"}`), reason);
+}
+
+function backwardView({ node: number, sends = [], sizes, labelled, isElementwise, isUnreached }) {
   const node = data.nodes[number];
+  if (isUnreached) return unreachedView(node);
   const view = element("div", "", headingView(node), tensorView(withNames("grad", node), node.grad));
   if (node.uses > 1) view.append(note(`The sum of what its ${node.uses} uses sent back.`));
   for (const send of sends) view.append(sendView(node, send, isElementwise));
-  if (node.more > 0) view.append(note(`and so on, to ${node.more} more inputs`));
+  if (labelled) view.append(labelledView(data.nodes[labelled]));
+  if (sizes) view.append(sizesTable(node, sizes));
   if (node.value) {
     const summary = element("summary", "note", "From the forward pass");
     view.append(element("details", "", summary, ...valueViews(node)));
@@ -132,13 +161,12 @@ function tableRow(className, ...cells) {
 function termsTable(weight, terms, reached) {
   const head = tableRow("", "from", `element [${weight.element}]`, "norm of the term");
   const body = element("tbody", "");
-  let sum = 0;
   for (const term of terms) {
     const share = element("span", "", "+ ", numberView(term.share));
     const norm = weight.element && inlineNote(formatNumber(term.norm, 3));
     body.append(tableRow(term.node === reached ? "fresh" : "", term.from, share, norm));
-    sum += Number(String(term.share).replace("inf", "Infinity"));
   }
+  const sum = terms.at(-1)?.sum ?? 0;
   const caption = terms.length === weight.terms.length ? "its .grad" : "so far";
   const foot = tableRow("", caption, element("span", "", "= ", numberView(sum)));
   return element("table", "terms", weight.element && element("thead", "note", head), body, element("tfoot", "", foot));

@@ -4,8 +4,14 @@ const moments = [...data.forward, ...data.backward.map(({ node }) => node)]; // 
 const backwardStart = data.forward.length;
 const lastMoment = moments.length - 1;
 
-const stepAt = (at) => data.steps[data.nodes[moments[at]]?.step];
+const visited = data.backward.filter((entry) => !entry.isUnreached); // the ops of the backward pass
+
 const momentOf = (node, isBackward) => moments.indexOf(node, isBackward ? backwardStart : 0);
+const faultMoment = data.fault ? momentOf(data.fault.node, data.fault.isBackward) : -1;
+const stepAt = (at) => data.steps[data.nodes[moments[at]]?.step];
+
+// An op on a whole sequence is in no step. If the first NaN appears there, the page shows the step that has it.
+const stepShownAt = (at) => stepAt(at) ?? (at === faultMoment ? faultStep : undefined);
 
 // The page opens at the first op of a step, after those that only join the weights.
 const firstInStep = moments.findIndex((_, at) => stepAt(at));
@@ -25,9 +31,10 @@ const stops = findStops();
 let now = 0;
 let timer = null; // while the page plays
 let picked = null; // the id of the box that the reader clicked
-let nearStep = data.steps[0]; // the step of the current op, or of the last one that had a step
+let nearStep; // the step of the current op, or of the last one that had a step
 
 const movesByTime = () => byId("stride").value === "time";
+const lastStepBefore = (at) => stepAt(moments.findLastIndex((_, other) => other < at && stepAt(other))) ?? data.steps[0];
 const stopBefore = (at) => stops.findLast((stop) => stop < at);
 const stopAfter = (at) => stops.find((stop) => stop > at);
 
@@ -37,7 +44,7 @@ function show(at) {
   const isBackward = now >= backwardStart;
   const isFinished = isBackward && now === lastMoment; // then every gradient has arrived, down to node 0
   moment = { lit: litParts(), isBackward, node: isFinished ? 0 : node };
-  nearStep = stepAt(now) ?? nearStep;
+  nearStep = stepShownAt(now) ?? lastStepBefore(now);
 
   const pass = isBackward ? "backward" : "forward";
   byId("status").textContent = statusText(isBackward);
@@ -46,35 +53,37 @@ function show(at) {
   showCurrentOp(node, isBackward);
   showWeights();
   if (nearStep) markStep(nearStep);
-  follow(new Set(view.lit[node]));
+  followCurrentOp();
   saveAddress(pass, node);
 }
 
+const partsAt = (at) => (at === faultMoment ? faultyParts() : view.lit[moments[at]]);
+const followCurrentOp = () => follow(new Set(partsAt(now)));
+
 // The parts of the current op or, when moving by time, of all the ops since the last stop.
 function litParts() {
-  const since = movesByTime() ? (stopBefore(now) ?? -1) + 1 : now;
-  const nodes = moments.slice(since, now + 1);
-  return new Set(nodes.flatMap((node) => view.lit[node]));
+  const since = movesByTime() && now !== faultMoment ? (stopBefore(now) ?? -1) + 1 : now;
+  const parts = new Set();
+  for (let at = since; at <= now; at++) partsAt(at).forEach((part) => parts.add(part));
+  return parts;
 }
 
 function statusText(isBackward) {
-  const parts = [];
-  if (isBackward) parts.push(`← Backward: op ${now - backwardStart + 1} of ${data.backward.length}`);
-  else parts.push(`→ Forward: op ${now + 1} of ${data.forward.length}`);
-  const step = stepAt(now);
-  if (step) {
-    if (data.rows.length > 1) parts.push(data.rows[step.row].title);
-    parts.push(`t = ${step.t}`, step.label);
-  }
-  return parts.filter(Boolean).join(" · ");
+  const step = stepShownAt(now);
+  const entry = data.backward[now - backwardStart];
+  const row = step && data.rows.length > 1 ? data.rows[step.row].title : "";
+  const time = step ? `t = ${step.t}` : "";
+  let parts = [`→ Forward: op ${now + 1} of ${data.forward.length}`, row, time];
+  if (isBackward) parts = [`← Backward: op ${visited.indexOf(entry) + 1} of ${visited.length}`, row, time];
+  if (entry?.isUnreached) parts = [`← Backward: no gradient reaches ${time}`, row];
+  return [...parts, step?.label].filter(Boolean).join(" · ");
 }
 
 function showCurrentOp(node, isBackward) {
   const panel = byId("current");
   const content = isBackward ? backwardView(data.backward[now - backwardStart]) : forwardView(data.nodes[node]);
   panel.replaceChildren(content);
-  const isFault = node === data.fault?.node && isBackward === data.fault.isBackward;
-  if (isFault) panel.prepend(element("p", "alarm", "⚠ The first NaN or inf appears here."));
+  if (now === faultMoment) panel.prepend(element("p", "alarm", "⚠ The first NaN or inf appears here."));
   panel.scrollTop = 0;
 }
 
@@ -104,26 +113,23 @@ function goTo(at) {
   show(at);
 }
 
-// Go to the op that makes the step's state. If no gradient gets there, the status line says so.
+// Go to the op that makes the step's state. If that gets no gradient, go to the step's first op that does.
 function goToStep(step, isBackward = now >= backwardStart) {
   pick(null);
   const at = momentOf(step.state, isBackward);
-  if (at >= 0) return goTo(at);
-  goTo(lastMoment);
-  nearStep = step;
-  markStep(step);
-  byId("status").textContent = `← Backward: no gradient reaches t = ${step.t}`;
-  follow(new Set(view.lit[step.state]));
+  goTo(at >= 0 ? at : moments.findIndex((_, other) => other >= backwardStart && stepAt(other) === step));
 }
 
 function goToTyped() {
-  const isBackward = byId("pass").value === "backward";
   const row = Number(byId("row").value);
   const t = Number(byId("step").value);
   const steps = data.steps.filter((step) => step.row === row);
-  const nearest = smallestBy(steps, (step) => Math.abs(step.t - t));
-  if (nearest) goToStep(nearest, isBackward);
-  else show(isBackward ? backwardStart : 0);
+  goToStep(smallestBy(steps, (step) => Math.abs(step.t - t)));
+}
+
+function goToPass(pass) {
+  pick(null);
+  goTo(pass === "backward" ? backwardStart : opening);
 }
 
 function pause() {

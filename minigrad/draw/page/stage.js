@@ -5,6 +5,8 @@ const WIDEST = 6000; // points in view at once
 const isEmbedded = window !== parent;
 const camera = { x: 0, y: 0, scale: 1, isChosen: false }; // the page chooses the zoom until the reader does
 
+const faultStep = data.steps[data.fault?.step]; // that of the first NaN or inf
+
 let view; // the picture at the current detail
 let marks; // its SVG groups: nodes, edges and clusters
 let svg;
@@ -71,8 +73,15 @@ function shade({ id, element: { classList } }) {
 function showsFault(id) {
   if (!data.fault || !isBox(id)) return false;
   if (data.fault.isBackward && !moment.isBackward) return false;
+  return faultyParts().includes(id);
+}
+
+// An op on a whole sequence has parts in every step. These are the ones in the step of the first NaN or inf.
+function faultyParts() {
   const parts = view.lit[data.fault.node] ?? [];
-  return parts.includes(id);
+  const inStep = parts.filter((id) => faultStep && view.parts[id].column === faultStep.column);
+  const isInOneStep = data.nodes[data.fault.node].step !== null;
+  return isInOneStep || !inStep.some(isBox) ? parts : inStep;
 }
 
 function fittingScale() {

@@ -9,20 +9,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.options import Options
+from minigrad.draw.page.naming import is_read_before_mask, names_of, state_name
 from minigrad.draw.picture import Picture
-from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
-from minigrad.timeline.flow import Flow
-from minigrad.timeline.model import Timeline, norm
+from minigrad.timeline.model import Timeline, magnitude, norm
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import name_of
 from minigrad.unroll.series import state_grad, unmasked
 
 Json: TypeAlias = dict[str, Any]
 
-_MOST_INPUTS = 4  # of one op, to show
+_MOST_TENSORS = 4  # an op that sends back more gradients than this shows one number for each
 
 
 class Story:
@@ -33,6 +30,7 @@ class Story:
         self.timeline = timeline
         self.options = options
         self.flow = still.analysis.flow
+        self.columns_of = still.analysis.columns
         self.times = diagram.times
         self.has_grads = diagram.has_grads
 
@@ -50,7 +48,7 @@ class Story:
         self.needed = timeline.downstream(self._trainable_leaves(), last)
         self._cut_off = timeline.downstream(list(timeline.cuts), last) - self.needed
 
-        self._names = _names(timeline, self.flow)
+        self._names = names_of(timeline, self.flow)
         self._nodes: dict[int, Json] = {}
         self._most_rows, self._most_columns = _table_size(len(self.played))
 
@@ -75,11 +73,23 @@ class Story:
     def data(self) -> Json:
         """The two passes. "nodes" also gets the nodes that are added after this call."""
         forward = [self.add(node) for node in self.played]
-        backward = []
-        for node in reversed(self.played):
-            if node in self.needed and self.timeline.grad(node) is not None:
-                backward.append(self._chain_rule(node))
+        backward = self._backward_pass() if self.has_grads else []
         return {"forward": forward, "backward": backward, "nodes": self._nodes}
+
+    def _backward_pass(self) -> list[Json]:
+        """The ops that `backward()` visits. A step in which it visits none gets an entry that says so."""
+        timeline = self.timeline
+        visited = {node for node in self.played if node in self.needed and timeline.grad(node) is not None}
+        reached = {timeline.place.get(node) for node in visited}
+        unreached = {result_of(step) for step in self.steps if step not in reached}
+
+        entries = []
+        for node in reversed(self.played):
+            if node in visited:
+                entries.append(self._chain_rule(node))
+            elif node in unreached:
+                entries.append({"node": self.add(node), "isUnreached": True})
+        return entries
 
     def add(self, node: Node) -> int:
         """Put a node on the page, with its op and its inputs, and return its number."""
@@ -89,11 +99,10 @@ class Story:
             return number
 
         inputs = []
-        for argument in node.inputs[: _MOST_INPUTS + 1]:
+        for argument in node.inputs:
             inputs.append(self._add_numbers(argument) if type(argument) is Node else _as_text(argument))
         entry["op"] = node.op.name
         entry["formula"] = node.op.formula
-        entry["more"] = len(node.inputs) - len(inputs)
         entry["inputs"] = list(zip(_parameter_names(node), inputs, strict=False))
         return number
 
@@ -118,7 +127,7 @@ class Story:
         if unmasked(node) is node:
             return self.add(node)
         grad = state_grad(node, self.timeline.grad)
-        return self.add_piece(self._names.get(node, ""), self.timeline.values[node], grad)
+        return self.add_piece(state_name(self.timeline, node), self.timeline.values[node], grad)
 
     def add_piece(self, name: str, value: Any, grad: Any) -> int:
         """Add numbers that are not one node's, such as one step's part of a sequence. Returns a new number."""
@@ -134,15 +143,19 @@ class Story:
             shown["grad"] = self.tensor(grad)
         return shown
 
+    @np.errstate(all="ignore")
     def _chain_rule(self, node: Node) -> Json:
         """One step of the backward pass: the gradient that this op sends to each input."""
         assert node.op is not None
-        sends = []
-        with np.errstate(all="ignore"):
-            for position, grad in self.timeline.sent(node).items():
-                if position <= _MOST_INPUTS:
-                    sends.append(self._sent_to_input(node, position, grad))
-        return {"node": self.add(node), "sends": sends, "isElementwise": node.op.elementwise}
+        entry: Json = {"node": self.add(node), "isElementwise": node.op.elementwise}
+        if is_read_before_mask(self.timeline, node):
+            entry["labelled"] = self.add_as_labelled(node)
+        sent = self.timeline.sent(node)
+        if len(sent) > _MOST_TENSORS:
+            entry["sizes"] = [(position, rounded(magnitude(grad))) for position, grad in sent.items()]
+        else:
+            entry["sends"] = [self._sent_to_input(node, position, grad) for position, grad in sent.items()]
+        return entry
 
     def _sent_to_input(self, node: Node, position: int, grad: Any) -> Json:
         op = node.op
@@ -174,7 +187,14 @@ class Story:
             result["norm"] = rounded(norm(array))
             result["min"] = rounded(array.min())
             result["max"] = rounded(array.max())
+        if array.size > 1 and has_nan_or_inf(array):
+            result["firstFault"] = np.argwhere(~np.isfinite(array))[0].tolist()
         return result
+
+
+def result_of(step: Step) -> Node:
+    """The op that stands for a step: the last that makes one of its states, if it has any."""
+    return max(step.states.values() or step.nodes, key=lambda node: node.serial)
 
 
 def _table_size(op_count: int) -> tuple[int, int]:
@@ -186,39 +206,11 @@ def _table_size(op_count: int) -> tuple[int, int]:
     return 1, 16
 
 
-def _names(timeline: Timeline, flow: Flow) -> dict[Node, str]:
-    """Names with their steps, such as f₂, x₂ and c₀."""
-    names = {}
-    for node in timeline.nodes:
-        name = shortened(flow.states.get(node) or name_of(node))
-        if name:
-            step = None if node in flow.weights else _only_step(node, timeline)
-            names[node] = subscripted(name, step.t + 1 if step else None)
-    for step in flow.carried:
-        parts = timeline.cells[step].parts if step in timeline.cells else {}
-        for part, node in parts.items():
-            title = subscripted(TITLES[part], step.t + 1) if part in TITLES else ""
-            names.setdefault(node, title)
-        for node in step.incoming.values():
-            if node not in flow.states:
-                names[node] = _initial_state_name(node, step, flow)
-    return names
-
-
-def _only_step(node: Node, timeline: Timeline) -> Step | None:
-    """The node's own step, or else the one step that has all its users."""
-    if node in timeline.place:
-        return timeline.place[node]
-    steps = {timeline.place.get(user) for user in timeline.users[node]}
-    return steps.pop() if len(steps) == 1 else None
-
-
-def _initial_state_name(node: Node, step: Step, flow: Flow) -> str:
-    """Such as h₀. After `h = c = zeros`, it is "h₀ = c₀"."""
-    t = step.t + 1
-    before = t + 1 if step.row.reverse else t - 1
-    names = [flow.name(state) for key, state in step.states.items() if step.incoming.get(key) is node]
-    return " = ".join(subscripted(name, before) for name in names if name)
+def has_nan_or_inf(value: Any) -> bool:
+    if isinstance(value, dict):
+        return False
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and not np.isfinite(array).all()
 
 
 def rounded(value: Any) -> float | str:
@@ -254,4 +246,4 @@ def _parameter_names(node: Node) -> list[str]:
     if node.op and node.op.formula:
         parameters = inspect.signature(node.op.forward).parameters.values()
         names = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
-    return names + [f"part {i + 1}" for i in range(_MOST_INPUTS + 1)]
+    return names + [f"part {i + 1}" for i in range(len(node.inputs))]

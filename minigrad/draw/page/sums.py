@@ -73,14 +73,18 @@ def _sum(story: Story, weight: TensorInfo, total: Any, terms: list[_Term]) -> Js
     prefixes = {row: row_title(row, timeline.rows, timeline) + ", " for row in rows}
 
     listed = []
+    so_far = 0.0
     for step, node, share in terms:
         origin = "no step" if step is None else prefixes.get(step.row, "") + f"t = {step.t + 1}"
+        so_far += float(share[largest])
         term = {
             "node": timeline.position[node],
             "from": origin,
             "share": rounded(share[largest]),
+            "sum": rounded(so_far),
             "norm": rounded(norm(share)),
         }
         listed.append(term)
+    listed[-1]["sum"] = rounded(total[largest])  # as `backward()` rounds it, which shows when the terms cancel
     element = ", ".join(map(str, largest)) if total.size > 1 else ""
     return {"element": element, "terms": listed, "total": story.tensor(total)}

@@ -15,7 +15,7 @@ function signsOf(step) {
   const signs = [];
   if (step.isCut) signs.push({ symbol: "✂", meaning: "cut by detach()" });
   if (step.isEnd) signs.push({ symbol: "◆", meaning: "the gradient's reach ends: under 1% is left" });
-  if (step.column === data.fault?.column) signs.push({ symbol: "⚠", meaning: "the first NaN or inf" });
+  if (step.column === faultStep?.column) signs.push({ symbol: "⚠", meaning: "the first NaN or inf" });
   return signs;
 }
 

@@ -34,9 +34,14 @@ def view_of(picture: Picture, story: Story) -> Json:
     for box in boxes:
         numbers = {position[node] for node in box.nodes}
         parts[box.id] = {"first": min(numbers), "last": max(numbers), "shows": _described(box, picture, story)}
+        if box.column is not None and box.role != "fold":
+            parts[box.id]["column"] = box.column
     for wire in picture.layout.arrows:
-        numbers = {position[link.user] for link in wire.links}
+        readers = [link.user for link in wire.links] or wire.target.nodes  # a fed-back output has no edge in the graph
+        numbers = {position[node] for node in readers}
         parts[wire.id] = {"first": min(numbers), "last": max(numbers)}
+        if wire.target.column is not None and wire.target.role != "fold":
+            parts[wire.id]["column"] = wire.target.column
         for number in numbers & lit.keys():
             lit[number].append(wire.id)
     return {**_as_stencils(picture.svg()), "parts": parts, "lit": lit}

@@ -1,0 +1,106 @@
+"""The model's names with their steps, such as f₂, x₂ and c₀. No two tensors of a row get one name."""
+
+from minigrad.draw.boxes.inside import TITLES
+from minigrad.draw.text import shortened, subscripted
+from minigrad.engine import Node
+from minigrad.timeline.flow import Flow
+from minigrad.timeline.model import Timeline
+from minigrad.timeline.steps import Step
+from minigrad.timeline.wiring import gathered
+from minigrad.unroll.series import unmasked
+
+
+def names_of(timeline: Timeline, flow: Flow) -> dict[Node, str]:
+    """The picture's name, and otherwise the author's variable."""
+    labels = _labels(timeline, flow)
+    variables = {}
+    for node in timeline.nodes:
+        variable = timeline.names.variable(node).removesuffix("_t")
+        if variable and node not in labels:
+            variables[node] = _with_step(variable, timeline.place.get(node))
+
+    names = labels | variables
+    for state in flow.states:
+        names |= _names_around_mask(timeline, state, names.get(state, ""))
+    return _told_apart(timeline, flow, names, labels)
+
+
+def state_name(timeline: Timeline, state: Node) -> str:
+    return _with_step(timeline.names.label(state), timeline.place.get(state))
+
+
+def is_read_before_mask(timeline: Timeline, state: Node) -> bool:
+    """With `lengths`, an LSTM makes h from the new c, and then masks c. The picture's c stands for both tensors."""
+    new = unmasked(state)
+    return new is not state and len(timeline.users[new]) > 1
+
+
+def _labels(timeline: Timeline, flow: Flow) -> dict[Node, str]:
+    labels = {}
+    for node in timeline.nodes:
+        label = timeline.names.label(node)
+        if label:
+            labels[node] = _with_step(label, None if node in flow.weights else _only_step(node, timeline))
+    if timeline.has_grads:
+        labels.setdefault(timeline.roots[0], "L")
+
+    for step, cell in timeline.cells.items():
+        for part, node in cell.parts.items():
+            if part in TITLES:
+                labels.setdefault(node, _with_step(TITLES[part], step))
+    for step in dict.fromkeys(timeline.place.values()):
+        for node in step.incoming.values():
+            name = "" if node in flow.states else _initial_state_name(node, step, timeline)
+            if name:
+                labels[node] = name
+    return labels
+
+
+def _with_step(name: str, step: Step | None) -> str:
+    return subscripted(shortened(name), step.t + 1 if step else None)
+
+
+def _only_step(node: Node, timeline: Timeline) -> Step | None:
+    """The node's own step, or else the one step that has all its users."""
+    if node in timeline.place:
+        return timeline.place[node]
+    steps = {timeline.place.get(user) for user in timeline.users[node]}
+    return steps.pop() if len(steps) == 1 else None
+
+
+def _initial_state_name(node: Node, step: Step, timeline: Timeline) -> str:
+    """Such as h₀. After `h = c = zeros`, it is "h₀ = c₀"."""
+    t = step.t + 1
+    before = t + 1 if step.row.reverse else t - 1
+    names = [timeline.names.label(state) for key, state in step.states.items() if step.incoming.get(key) is node]
+    return " = ".join(subscripted(name, before) for name in names if name)
+
+
+def _names_around_mask(timeline: Timeline, state: Node, name: str) -> dict[Node, str]:
+    """The state's plain name goes only to a tensor that has the gradient which the picture shows."""
+    new = unmasked(state)
+    if new is state or not name:
+        return {}
+    return {new: f"new {name}", state: f"masked {name}" if is_read_before_mask(timeline, state) else name}
+
+
+def _told_apart(timeline: Timeline, flow: Flow, names: dict[Node, str], labels: dict[Node, str]) -> dict[Node, str]:
+    """Number the tensors that share a name, as in `h = tanh(h)`. The one in the picture keeps the plain name."""
+    claims = []
+    for node in timeline.nodes:
+        if node in names:
+            step = _only_step(node, timeline)
+            claims.append(((names[node], step.row if step else None), node))
+
+    distinct = {}
+    for (name, _), nodes in gathered(claims).items():
+        meant = max(nodes, key=lambda node: (node in flow.states, node in labels, node.serial))
+        numbers: dict[object, int] = {}
+        for node in nodes:
+            tensor = timeline.identity.get(node, node)
+            if tensor == timeline.identity.get(meant, meant):
+                distinct[node] = name
+            else:
+                number = numbers.setdefault(tensor, len(numbers) + 1)
+                distinct[node] = f"{name}#{number}"
+    return distinct
