@@ -16,11 +16,15 @@ from tests.draw.test_geometry import on_curve
 from tests.draw.test_slides import type_on_a_slide
 
 
-def collisions(drawing):
-    """From Graphviz's output. A line of type is 4 points taller than its ink, and ✂ lies on its wire."""
+def points_on_wires(drawing):
     graph = json.loads(run_graphviz(drawing.source, "nop2", "json0"))
     curves = [[complex(*map(float, p.split(","))) for p in e["pos"].split() if p[0] != "e"] for e in graph["edges"]]
-    points = np.array([point for curve in curves for point in on_curve(curve)])
+    return np.array([point for curve in curves for point in on_curve(curve)])
+
+
+def collisions(drawing):
+    """From Graphviz's output. A line of type is 4 points taller than its ink, and ✂ lies on its wire."""
+    points = points_on_wires(drawing)
     placed = [mark for mark in marks(drawing).values() if mark.lines and mark.lines != ["✂"]]
     inked = [mark._replace(height=mark.height - 4) if mark.role == "text" else mark for mark in placed]
     found = [(a.lines, b.lines) for a, b in itertools.combinations(inked, 2) if a.overlaps(b)]
@@ -42,11 +46,45 @@ def test_nothing_crosses_a_text_of_a_generated_architecture(seed):
     assert collisions(mg.draw(architecture(seed), detail="gate" if seed % 3 == 0 else None)) == []
 
 
-@pytest.mark.parametrize("layer", [nn.GRU, nn.LSTM])
-def test_every_state_arrow_of_a_plain_stack_has_its_number(layer):
-    drawing = mg.draw(layer(3, 4, 2)(mg.randn(4, 1, 3))[0].sum())
-    numbers = [name for name in marks(drawing) if name.endswith("text")]
-    assert len(numbers) == 2 * 4 * (2 if layer is nn.LSTM else 1)
+def edge_numbers(drawing):
+    return {name: mark for name, mark in marks(drawing).items() if name.endswith("text")}
+
+
+def test_every_state_arrow_of_a_plain_stack_has_its_number():
+    assert len(edge_numbers(mg.draw(nn.GRU(3, 4, 2)(mg.randn(4, 1, 3))[0].sum()))) == 2 * 4
+
+
+@pytest.mark.parametrize(("layer", "expected"), [(nn.GRU, [""]), (nn.LSTM, ["c", "c", "c", "c", "h"])])
+def test_an_edge_does_not_repeat_the_number_in_the_box_that_it_reaches(layer, expected):
+    """With the loss at the end, all of h's gradient comes from the next step. c also gets some through its own h."""
+    drawing = mg.draw(layer(3, 4)(mg.randn(4, 1, 3))[0][-1].sum())
+    names = [mark.lines[0].rpartition(" ")[0] for mark in edge_numbers(drawing).values()]
+    assert sorted(names) == expected  # one h is left, on the edge to h₀, whose box has no number
+
+
+def crowded_numbers(drawing, margin=2.5):
+    """The numbers on edges whose ink is within the margin of a box, a wire or another text."""
+    placed = [mark for mark in marks(drawing).values() if mark.lines]
+    inked = [mark._replace(height=mark.height - 4) if mark.role == "text" else mark for mark in placed]
+    points = points_on_wires(drawing)
+    crowded = []
+    for mark in edge_numbers(drawing).values():
+        across = mark.width / 2 + margin
+        up = (mark.height - 4) / 2 + margin
+        near = [x for x in inked if abs(x.x - mark.x) < across + x.width / 2 and abs(x.y - mark.y) < up + x.height / 2]
+        is_near_wire = (abs(points.real - mark.x) < across) & (abs(points.imag - mark.y) < up)
+        if len(near) > 1 or is_near_wire.any():  # it is near itself
+            crowded.append(mark.lines)
+    return crowded
+
+
+@pytest.mark.parametrize("detail", ["cell", "gate"])
+@pytest.mark.parametrize(("layer", "layers", "steps"), [(nn.LSTM, 1, 40), (nn.LSTM, 2, 10), (nn.GRU, 3, 5)])
+def test_numbers_on_edges_keep_clear_of_boxes_wires_and_each_other(layer, layers, steps, detail):
+    drawing = mg.draw(layer(3, 4, layers)(mg.randn(steps, 2, 3))[0].square().mean() / 1e4, detail=detail)
+    assert edge_numbers(drawing)
+    assert crowded_numbers(drawing) == []
+    assert crowded_numbers(drawing, margin=15)
 
 
 def test_a_tall_stack_is_trimmed_to_fit_a_slide():

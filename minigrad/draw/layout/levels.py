@@ -65,6 +65,8 @@ def _constraints(boxes: Sequence[Shape], wires: Sequence[Arrow], times: dict[int
 
 def _leads_up(wire: Arrow, times: dict[int, int], is_source_computed: bool) -> bool:
     """False for a wire to a later step, and for one that brings an encoder's results to a decoder's steps."""
+    if wire.is_feedback:
+        return False
     start, end = wire.source.column, wire.target.column
     if end is None or start == end:
         return True

@@ -99,6 +99,11 @@ class Arrow(Wire):
     is_straight: bool = False
     id: str = ""
 
+    @property
+    def middle(self) -> Point:
+        """The middle of its last straight piece."""
+        return (self.curve[-4] + self.curve[-1]) / 2
+
 
 @dataclass(eq=False)
 class Interior(Inside):

@@ -2,7 +2,8 @@
 
 dot       shapes, text and curves as DOT statements
 scale     the size of a gradient as a colour and a width
-arrows    an arrow, its gradient and its label
+arrows    an arrow and its gradient
+numbers   the label beside a state's arrow
 loops     the loop of a rolled-up cell
 strips    each step's share of a weight's gradient, as bars
 margins   headings, the rows' names, the legend and the title
@@ -14,9 +15,10 @@ from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import Interior
 from minigrad.draw.options import Options
 from minigrad.draw.paint import margins
-from minigrad.draw.paint.arrows import paint_arrow, paint_labels
+from minigrad.draw.paint.arrows import paint_arrow
 from minigrad.draw.paint.dot import Dot
 from minigrad.draw.paint.loops import paint_loops
+from minigrad.draw.paint.numbers import paint_labels
 from minigrad.draw.paint.scale import Scale
 from minigrad.draw.paint.strips import paint_strips
 
@@ -56,7 +58,7 @@ def _paint_grid(dot: Dot, layout: Layout, grid: Grid, frame: Frame, is_rolled: b
         for box in grid.boxes:
             if box.step:
                 paint_loops(dot, box, layout.arrows)
-    paint_labels(dot, grid.wires, are_cells_closed, frame)
+    paint_labels(dot, grid, are_cells_closed, frame)
     margins.paint_rows(dot, grid, diagram)
     paint_strips(dot, grid, diagram.strips, frame)
 

@@ -11,11 +11,13 @@ from minigrad.draw.paint.dot import Dot
 from minigrad.draw.text import ALARM, RED, Line, extent, number
 from minigrad.draw.wording import translated
 
+_STEP_FILL = "#f4f6fa"
+PADDING_FILL = "#dcdfe4"
 _LEGEND_ARROW = 52  # the room for an arrow in the legend, before its number
 
 
 def paint_steps(dot: Dot, grid: Grid, diagram: Diagram, has_panels: bool) -> None:
-    """A heading under each step, and a panel behind it."""
+    """A heading under each step, and a panel behind it. A step that holds only padding is shaded."""
     headings = {slot: diagram.headings.get(slot.span, []) for slot in grid.slots}
     height = max(extent(lines).height for lines in headings.values())
     bottom = grid.floor - height - 4
@@ -23,10 +25,12 @@ def paint_steps(dot: Dot, grid: Grid, diagram: Diagram, has_panels: bool) -> Non
     for slot, lines in headings.items():
         if lines:
             dot.text(complex(slot.middle, grid.floor - height / 2), *lines)
-        if slot.is_shown and has_panels:
+        is_padding = bool(slot.span) and diagram.padding.issuperset(slot.span)
+        if is_padding or (slot.is_shown and has_panels):
             left, right = slot.edge(LEFT), slot.edge(RIGHT)
             centre = complex(left + right, bottom + top) / 2
-            dot.panel(centre, right - left, top - bottom, "#f4f6fa", f"t{slot.index}")
+            fill = PADDING_FILL if is_padding else _STEP_FILL
+            dot.panel(centre, right - left, top - bottom, fill, f"t{slot.index}")
 
 
 def paint_rows(dot: Dot, grid: Grid, diagram: Diagram) -> None:

@@ -1,0 +1,105 @@
+"""The label beside an arrow: the gradient along a state's arrow, or "detach" at a cut."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.draw.frames import Frame
+from minigrad.draw.layout.grid import Grid
+from minigrad.draw.layout.shapes import Arrow, Point
+from minigrad.draw.paint.dot import Dot, Rectangle
+from minigrad.draw.text import RED, Line, gradient_line
+from minigrad.draw.wording import translated
+from minigrad.engine import Array
+
+_MOST_SHIFT = 60  # how far a label may move along its arrow
+_DIGIT_HEIGHT = 10.5
+_CLEARANCE = 3  # between a label and any box, wire or other label
+_FROM_OTHER_ROWS = 10  # any nearer to another row's cell, a label would seem to belong to that row
+
+
+class _Label(NamedTuple):
+    line: Line
+    heights: list[float]  # how far above the arrow it may stand, from best to worst
+
+
+def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame) -> None:
+    """A label is left out if it repeats a box's number, or if it has no clear place."""
+    arrows = [arrow for arrow in grid.wires if arrow.links and _has_label(arrow)]
+    cells = [cell for cell in grid.boxes if cell.step]
+    zones = [Rectangle(x.at.real, x.at.imag, x.width, x.height + 2 * _FROM_OTHER_ROWS) for x in cells]
+    zone_levels = np.array([grid.level[cell] for cell in cells])
+    cell_zones = np.reshape(zones, (-1, 4))
+
+    # A row for each thing painted: x, y, width and height. The labels' rows are at infinity until they are placed.
+    unplaced = [Rectangle(np.inf, 0, 0, 0)] * len(arrows)
+    painted = np.array([*dot.taken, *unplaced])
+    for row, arrow in enumerate(arrows, len(dot.taken)):
+        label = _label(arrow, in_pairs, dot.language)
+        other_rows = cell_zones[zone_levels != grid.level[arrow.target]]
+        at = _free_place(arrow, label, np.concatenate([painted, other_rows]))
+        if at is None:
+            continue
+        painted[row] = at.real, at.imag, label.line.width + 6, _DIGIT_HEIGHT
+        is_shown = frame.has_value(arrow.target) if arrow.is_cut else frame.has_gradient(arrow.target)
+        with dot.only_if(is_shown):
+            dot.text(at, label.line, name=f"g{arrow.id}text" if arrow.gradient else "")
+
+
+def _has_label(arrow: Arrow) -> bool:
+    if arrow.is_cut:
+        return True
+    if not arrow.state or not arrow.gradient:
+        return False
+    same_number = {gradient_line(arrow.gradient), gradient_line(arrow.gradient, arrow.state)}
+    return same_number.isdisjoint(_lines_of_state(arrow))
+
+
+def _lines_of_state(arrow: Arrow) -> list[Line]:
+    """What is written in the box that the arrow's gradient reaches. In an open cell, that is the state's own op."""
+    cell = arrow.source
+    if cell.inside is None:
+        return cell.lines
+    states = {link.source for link in arrow.links}
+    return [line for box in cell.inside.boxes if box.nodes[-1] in states for line in box.lines]
+
+
+def _free_place(arrow: Arrow, label: _Label, obstacles: Array) -> Point | None:
+    """The place nearest the arrow's middle at which the label is clear of every obstacle."""
+    middle = arrow.middle
+    width = label.line.width + 2 * _CLEARANCE
+    reach = int(min(abs(arrow.curve[-1] - middle), _MOST_SHIFT))
+    xs, widths = obstacles[:, 0], obstacles[:, 2]
+    near = obstacles[2 * abs(xs - middle.real) < widths + width + 2 * reach]
+    centres, sizes = near[:, :2], near[:, 2:]
+    label_size = np.array([width, _DIGIT_HEIGHT + 2 * _CLEARANCE])
+
+    shifts = sorted(range(-reach, reach + 1), key=abs)
+    for height in label.heights:
+        for shift in shifts:
+            at = middle + complex(shift, height)
+            is_apart = 2 * abs(centres - (at.real, at.imag)) >= sizes + label_size
+            if is_apart.any(axis=1).all():  # from every obstacle, along x or y
+                return at
+    return None
+
+
+def _label(arrow: Arrow, in_pairs: bool, language: str) -> _Label:
+    above_middle = (arrow.curve[-1] - arrow.target.at).imag
+    past_cells = arrow.target.height / 2 + _CLEARANCE + _DIGIT_HEIGHT / 2 + 0.5 - abs(above_middle)
+    if arrow.is_cut:
+        line = Line(translated("detach", language), 9, RED)
+        is_upper_state = above_middle > 1  # the state below it has the label for both
+        return _Label(line, [] if is_upper_state else [-20, 20, -past_cells])
+
+    line = gradient_line(arrow.gradient or 0, arrow.state or "")
+    if not in_pairs:
+        return _Label(line, [14, -14])
+
+    is_one_of_several = abs(above_middle) > 1
+    if is_one_of_several:  # it keeps its name, and stands on its own side
+        named = line._replace(text=line.text.removeprefix("∇"))
+        side = np.sign(above_middle)
+        return _Label(named, [side * past_cells, side * 18])
+    only_number = line._replace(text=line.text.split()[-1])
+    return _Label(only_number, [-18, -past_cells, 18, past_cells])
