@@ -6,8 +6,8 @@ import math
 import operator
 import textwrap
 import warnings
-from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Shape, TensorInfo
 from minigrad.support.console import printable
 from minigrad.timeline.model import Timeline, norm
-from minigrad.timeline.steps import Row
+from minigrad.timeline.names import matching
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.series import Series, Shares
@@ -25,7 +25,6 @@ from minigrad.unroll.verdict import Verdict, verdicts
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-T = TypeVar("T")
 Kind: TypeAlias = Literal["all", "gradients", "gates", "paths", "text"]
 Steps: TypeAlias = slice | Iterable[int] | None
 
@@ -65,13 +64,7 @@ class Unrolled:
     @property
     def names(self) -> list[str]:
         """The tensors that can be followed through time. With several layers, each name starts with its layer's."""
-        names = self._timeline.names
-        has_one_row = len(self._timeline.rows) == 1
-        listed = []
-        for full_name, (row, name) in names.full.items():
-            if (row, name) in names.listed:
-                listed.append(name if has_one_row else full_name)
-        return listed
+        return self._timeline.names.listed()
 
     def values(self, name: str) -> Array:
         """The tensor at each step: (T, *shape). The initial state is left out."""
@@ -217,8 +210,7 @@ class Unrolled:
             for weight_name in (weight.name, timeline.name_of(weight)):
                 if weight_name:
                     weights.append((weight_name, weight))
-        in_steps = [*timeline.names.defaults.items(), *timeline.names.known.items()]
-        return bool(_matching(name, weights)) and not _matching(name, in_steps)
+        return bool(matching(name, weights)) and not timeline.names.find(name)
 
     def _require_steps(self) -> None:
         if not self._timeline.rows:
@@ -234,30 +226,17 @@ class Unrolled:
         if not isinstance(name, str):
             raise TypeError(f"expected a name such as 'h', not {type(name).__name__}: see .names")
         self._require_steps()
-        matches = self._tensors_named(name)
+        matches = self._timeline.names.find(name)
         if len(matches) == 1:
-            return Series(self._timeline, *matches[0])
+            ((row, key),) = matches.values()
+            return Series(self._timeline, row, key)
         if matches:
-            choices = ", ".join(f"{row.name}.{key}" for row, key in matches)
+            choices = ", ".join(matches)
             raise LookupError(f"{name!r} is in several layers. Choose one of: {choices}")
         known = "No tensor in a step has a name"
         if self.names:
             known = f"The names are: {', '.join(self.names)}"
         raise LookupError(f"no step has a tensor named {name!r}. {known}. Add one with .named({name!r}).")
-
-    def _tensors_named(self, name: str) -> list[tuple[Row, str]]:
-        """The author's own variable comes first, then a default name such as "h", and then any other name."""
-        names = self._timeline.names
-        own = []
-        for (row, variable), key in names.own.items():
-            if variable == name:
-                own.append((row, key))
-        if len(own) == 1:
-            return own
-        defaults = _matching(name, names.defaults.items())
-        if len(defaults) == 1:
-            return defaults
-        return _matching(name, names.known.items()) or defaults
 
     def _shares(self, param: Tensor | str) -> Shares:
         self._require_steps()
@@ -272,19 +251,15 @@ class Unrolled:
         return Shares(self._timeline, param._own_info())
 
     def _parameter_named(self, name: str, parameters: list[TensorInfo]) -> TensorInfo:
-        """A name that the user gave comes before the name that the table shows."""
-        given = []
-        shown = []
-        for parameter in parameters:
-            if parameter.name:
-                given.append((parameter.name, parameter))
-            shown_name = self._timeline.name_of(parameter)
-            if shown_name:
-                shown.append((shown_name, parameter))
-        matches = _matching(name, given) or _matching(name, shown)
+        """A name that the user gave comes first, then the one that the table shows, and then a helper's."""
+        names = self._timeline.names
+        given = [(parameter.name or "", parameter) for parameter in parameters]
+        shown = [(word, weight) for weight, word in names.weights.items() if weight in parameters]
+        in_helpers = [(word, weight) for weight, word in names.weights_in_helpers.items() if weight in parameters]
+        matches = matching(name, given) or matching(name, shown) or matching(name, in_helpers)
         if len(matches) != 1:
-            names = ", ".join(shown_name for shown_name, _ in shown)
-            raise LookupError(f"{len(matches)} parameters are named {name!r}: pass the tensor. There are: {names}")
+            known = ", ".join(word for word, _ in shown)
+            raise LookupError(f"{len(matches)} parameters are named {name!r}: pass the tensor. There are: {known}")
         return matches[0]
 
 
@@ -296,14 +271,6 @@ def _check_plot_options(kind: Kind, has_choice: bool, labels: Any, unit: int | N
     takes_unit = kind == "text" and has_choice
     if lacks_labels or (unit is not None and not takes_unit):
         raise ValueError('write plot("text", labels=words), or plot("text", "h", unit=0, labels=words)')
-
-
-def _matching(name: str, named: Collection[tuple[str, T]]) -> list[T]:
-    """The items with exactly this name. If there are none, those whose dotted name ends in it."""
-    exact = [item for full_name, item in named if full_name == name]
-    if exact:
-        return exact
-    return [item for full_name, item in named if full_name.endswith(f".{name}")]
 
 
 def _stacked(name: str, arrays: list[Array]) -> Array:

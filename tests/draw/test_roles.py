@@ -57,9 +57,10 @@ def contents(program, name, detail):
 @pytest.mark.parametrize(("name", "other"), [("dropout", "qqqqqqq"), ("mask", "qqqq"), ("x", "q")])
 @pytest.mark.parametrize("program", [scaled_without_time, scaled_in_a_loop, state, drive_of_a_step, head, choice])
 def test_a_tensor_named_like_a_role_is_drawn_as_any_other(program, name, other, detail):
-    assert contents(program, name, detail) == re.sub(
-        rf"(?<![a-z]){other}(?![a-z])", name, contents(program, other, detail)
-    )
+    expected = contents(program, other, detail)
+    if program is state and name == "x":  # two tensors of a step never share a label
+        expected = re.sub("(?<![a-z])x(?![a-z])", "x′", expected)
+    assert contents(program, name, detail) == re.sub(rf"(?<![a-z]){other}(?![a-z])", name, expected)
 
 
 def test_a_parameter_named_dropout_has_a_box():

@@ -46,8 +46,10 @@ def test_a_helpers_parameters_and_locals_name_nothing_that_they_do_not_tell_apar
     assert_series(u, "memory", states)
     assert_series(u, "h", states)
     assert not {"v", "out"} & set(u.names)
-    with pytest.raises(LookupError, match=r"W \(1\), W \(2\)"):
+    with pytest.raises(LookupError, match="There are: A, B"):
         u.contributions("W")
+    for name, weight in {"A": A, "B": B, "W (1)": A, "W (2)": B}.items():
+        np.testing.assert_array_equal(u.contributions(name), u.contributions(weight))
 
 
 def test_a_local_layer_names_its_row_and_weights_and_the_defaults_still_work():
@@ -78,7 +80,9 @@ def test_declared_steps_keep_their_names(how):
             gates.append(gate)
     u = mg.unroll(state.sum())
     assert_series(u, "keep", gates)
-    assert "memory" in u.names and u.contributions("U").shape == (20, 3, 3)
+    assert ("memory" if how == "scan" else "state") in u.names
+    np.testing.assert_allclose(u.values("memory")[-1], state.tolist(), atol=1e-6)
+    assert u.contributions("U").shape == (20, 3, 3)
 
 
 @pytest.mark.parametrize(("shown", "names"), [("s", ["s"]), ("q", ["h"]), (None, ["h"])])

@@ -51,6 +51,19 @@ def call_of(frame: FrameType) -> Call:
     return _new_call(frame, caller, outer)
 
 
+def repeated(call: Call, loop: Call, copies: dict[Call, Call]) -> Call:
+    """A call that was traced in one step of a loop, as a call of another step. `loop` runs the steps."""
+    if call.code is loop.code:
+        return loop
+    if call not in copies:
+        again = Call()
+        again.code = call.code
+        again.offset = call.offset
+        again.caller = call.caller and repeated(call.caller, loop, copies)
+        copies[call] = again
+    return copies[call]
+
+
 def _entry_and_caller(frame: FrameType) -> tuple[FrameType, FrameType | None]:
     """The frame or, within minigrad, the one by which minigrad was entered; and the frame that called that."""
     outer = frame.f_back

@@ -10,6 +10,7 @@ import numpy as np
 
 from minigrad.api import DType, Tensor
 from minigrad.engine import SCOPE, Call, Loop, Op, Role, Scope, Shape, current_scope, wrap
+from minigrad.engine.support.calls import repeated
 from minigrad.scan.loop import iterate, leaves, tree_map
 
 DETACH = Op("detach", "detach", lambda x: x, elementwise=True)  # it has no rule, so no gradient passes
@@ -128,6 +129,7 @@ def run_lines(lines: Sequence[Line], given: Iterator[Tensor], values: list[Any])
     """Run the lines as recorded ops, and append their results to the `values` of the lines before them."""
     outer = current_scope()
     scopes: dict[ModuleCall | None, Scope] = {None: outer}
+    calls: dict[Call, Call] = {}
     for line in lines:
         if line.module and line.module not in scopes:
             scopes[line.module] = outer.within(*line.module)
@@ -145,7 +147,8 @@ def run_lines(lines: Sequence[Line], given: Iterator[Tensor], values: list[Any])
         node = result._current_node()
         node.name = line.name or node.name
         node.role = line.role or node.role
-        node.call = line.call or node.call
+        if line.call and node.call:
+            node.call = repeated(line.call, node.call, calls)
     return values
 
 

@@ -1,0 +1,187 @@
+"""The name that pictures show for each node. No two tensors of a step, and no two inputs of a column, share one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterable
+
+from minigrad.engine import Node
+from minigrad.timeline.source import Source
+from minigrad.timeline.steps import Row, Step, place_of
+from minigrad.timeline.wiring import Wiring, picks_one
+
+_SAY_LITTLE = {"x", "xs", "xb", "x_t", "xt", "input", "inp", "packed"}  # no more than the default, x
+_PRIMES = ("", "′", "″")
+
+
+def labels_of(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Node, str]:
+    """Each step must have its `named`. The earlier a kind of tensor comes here, the better its claim to a name."""
+    labeller = _Labeller(wiring, source, rows)
+    for row in rows:
+        labeller.label_states(row)
+    for row in rows:
+        labeller.label_initial_states(row)
+    for row in rows:
+        labeller.label_inputs(row)
+    for row in rows:
+        labeller.label_ops(row)
+    labeller.label_the_rest()
+    return labeller.labels
+
+
+class _Labeller:
+    def __init__(self, wiring: Wiring, source: Source, rows: list[Row]) -> None:
+        self.wiring = wiring
+        self.source = source
+        self.place = place_of(rows)
+        self.labels: dict[Node, str] = {}
+        self.in_step: defaultdict[Step, set[str]] = defaultdict(set)
+        self.in_column: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)  # each label's tensor, by identity
+        self.sequences: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)  # by sample: x, x′ and so on
+
+    def label_states(self, row: Row) -> None:
+        for step in row.steps:
+            for key, node in step.states.items():
+                self._give(step, node, _state_label(step, key))
+
+    def label_initial_states(self, row: Row) -> None:
+        for step in row.steps:
+            for key, node in step.incoming.items():
+                if node not in self.place:
+                    self.labels.setdefault(node, _state_label(step, key))
+
+    def label_inputs(self, row: Row) -> None:
+        inputs = self._inputs(row)
+        names = {node: self._names(node) for nodes in inputs.values() for node in nodes}
+        steps_with = Counter(name for nodes in inputs.values() for name in {x for node in nodes for x in names[node]})
+        for step, nodes in inputs.items():
+            usual = {}  # `x1`, `x2` of steps that are written out are not the names of a sequence
+            for node in nodes:
+                usual[node] = [name for name in names[node] if node.name or 2 * steps_with[name] > len(inputs)]
+            for position, node in enumerate(nodes):
+                if node not in self.labels:
+                    self._label_input(step, node, self._or_default(usual[node], node, (row, position), row.sample))
+                if node.role == "input" and picks_one(node) and node in self.labels:
+                    self.labels.setdefault(node.inputs[0], self.labels[node])  # the layer's whole input
+
+    def label_ops(self, row: Row) -> None:
+        for step in row.steps:
+            for key, node in step.named.items():
+                if node in self.labels or self.place.get(node) is not step:
+                    continue
+                is_only_a_role = node.role and not node.name  # a cell's "x" is no name for a computed tensor
+                names = self._names(node) if is_only_a_role else [key]
+                for label in (*map(_without_t, names), *names):
+                    if label not in self.in_step[step]:
+                        self._give(step, node, label)
+                        break
+
+    def label_the_rest(self) -> None:
+        """Of the nodes in no step that one variable held, an input has its name, or else the last."""
+        rest = [node for node in self.wiring.nodes if node not in self.labels and node not in self.place]
+        for node in rest:
+            if node.name:
+                self.labels[node] = node.name
+        owners = {self.labels[node]: self.wiring.identity[node] for node in rest if node.name}
+        inputs = [node for node in rest if node.op is None and not node.name]
+        computed = [node for node in reversed(rest) if node.op is not None and not node.name]
+        for node in inputs + computed:
+            identity = self.wiring.identity[node]
+            names = self._names(node) if node.op is None else self.source.names(node)
+            for name in self._or_default(names, node, node):
+                if owners.setdefault(name, identity) == identity:
+                    self.labels[node] = name
+                    break
+
+    def _give(self, step: Step, node: Node, label: str) -> None:
+        self.labels[node] = label
+        self.in_step[step].add(label)
+
+    def _inputs(self, row: Row) -> dict[Step, list[Node]]:
+        """The inputs that each step is the first to read, with `x[t]` before `x[t - 1]`."""
+        wiring = self.wiring
+        inputs = {}
+        seen: set[Node] = set()
+        for step in row.as_run():
+            read = [parent for node in step.nodes for parent in wiring.parents[node] if parent.op is None]
+            pieces = [node for node in step.nodes if picks_one(node) and node.inputs[0].op is None]
+            new = [node for node in dict.fromkeys(read + pieces) if node not in seen]
+            seen.update(new)
+            nodes = [node for node in new if self._is_data(node, row)]
+            nodes.sort(key=lambda node: all(binding.is_shifted for binding in self.source.bindings[node]))
+            if nodes:
+                inputs[step] = nodes
+        return inputs
+
+    def _is_data(self, node: Node, row: Row) -> bool:
+        """Not a weight, an initial state, or a constant or whole sequence that all steps share."""
+        if node.op is not None:
+            info = node.inputs[0].info
+            return not (info and info.is_parameter) or node.role == "input"
+        users = self.wiring.users[node]
+        if len(users) >= len(row.steps) > 1 and len(set(map(self.place.get, users))) >= len(row.steps):
+            return False
+        return node not in self.wiring.made_of or node.role == "input"
+
+    def _names(self, node: Node) -> list[str]:
+        """An input's names, the best first. The caller's comes before the parameter's, unless it says little."""
+        if node.name:
+            return [node.name]
+        names = self.source.names(node)
+        if picks_one(node):
+            names = names + self._names(node.inputs[0])
+        return sorted(names, key=lambda name: name in _SAY_LITTLE)
+
+    def _or_default(self, names: list[str], node: Node, series: Hashable, sample: int = 0) -> list[str]:
+        """An unnamed sequence is x, and further ones x′ and x″. A row's steps read one `series` in the same place."""
+        whole = node.inputs[0] if picks_one(node) else node
+        if getattr(self.wiring, "roles", {}).get(node) == "noise":
+            return names or ["noise"]
+        is_sequence = whole in getattr(self.wiring, "in_sequence", ()) or "input" in (whole.role, node.role)
+        if not is_sequence or whole.op is not None or whole.name or not _SAY_LITTLE.issuperset(names):
+            return names
+        base = whole.origin
+        while base is not None and base.source is not None:
+            base = base.source
+        known = self.sequences[sample]
+        label = known.get(base or whole) or known.get(series) or _primed("x", set(known.values()))
+        known[series] = label
+        known[base or whole] = label
+        return [label]
+
+    def _label_input(self, step: Step, node: Node, names: list[str]) -> None:
+        if not names:
+            return
+        identity = self.wiring.identity[node]
+        column = self.in_column[step.row.sample, step.column]
+        same = [label for label, owner in column.items() if owner == identity]
+        if same:
+            self._give(step, node, same[0])
+            return
+        taken = self.in_step[step].union(column)
+        free = _untaken(map(_without_t, names), taken)
+        label = free or _primed(_without_t(names[0]).rstrip("′″‴"), taken)
+        column[label] = identity
+        self._give(step, node, label)
+
+
+def _state_label(step: Step, key: str) -> str:
+    name = key.removeprefix(f"{step.row.name}.")
+    if name != key and name in step.states:
+        return key
+    return name if _without_t(name) in step.states else _without_t(name)
+
+
+def _without_t(name: str) -> str:
+    """The picture adds the step as a subscript, so `h_t` shows as h₁."""
+    return name.removesuffix("_t") or name
+
+
+def _untaken(names: Iterable[str], taken: Container[str]) -> str | None:
+    return next((name for name in names if name not in taken), None)
+
+
+def _primed(name: str, taken: set[str]) -> str:
+    """The first of x, x′, x″, x‴, x‴′ and so on that is free."""
+    count = 0
+    while name + "‴" * (count // 3) + _PRIMES[count % 3] in taken:
+        count += 1
+    return name + "‴" * (count // 3) + _PRIMES[count % 3]
