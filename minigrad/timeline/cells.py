@@ -4,14 +4,16 @@ A new state is multiplied out, so that `z*h + (1-z)*g` and `g + z*(h-g)` are one
 """
 
 import itertools
+import weakref
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minigrad.engine import Node, Op, ops, reachable
-from minigrad.timeline.steps import Step
+from minigrad.engine import Node, Op, history, ops, reachable
+from minigrad.timeline.source import Source
+from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import Wiring, in_order, size
 
 _Polynomial: TypeAlias = dict[tuple[Node, ...], float]  # each product's factors, oldest first, and its coefficient
@@ -20,6 +22,7 @@ _PARTS = {"RNN": set("h"), "LSTM": set("figoch"), "GRU": set("rzgh")}
 _VIEWS = (ops.reshape, ops.permute, ops.index, ops.cast, ops.expand)
 _LINEAR = (*_VIEWS, ops.add, ops.subtract, ops.concat, ops.stack)
 _ACTIVATIONS = (ops.sigmoid, ops.tanh, ops.relu)
+_MOST_LONE_NODES = 150  # a larger graph is not a figure of one cell
 _DEEPEST = 4  # levels of arithmetic between the gates and a state
 
 
@@ -39,7 +42,7 @@ class _Term(NamedTuple):
 
 def recognise(wiring: Wiring, step: Step) -> Cell | None:
     """The cell that a step is, or None if it is any other, however similar."""
-    own = _Equations(wiring, step)
+    own = _Equations(wiring, step, _is_first(step))
     cell = own.cell
     if cell is None:
         return None
@@ -54,7 +57,7 @@ def recognise(wiring: Wiring, step: Step) -> Cell | None:
     seen_parts: set[str] = set()
     is_recurrent = False
     for neighbour in steps[max(index - 1, 0) : index + 2]:
-        other = _Equations(wiring, neighbour)
+        other = _Equations(wiring, neighbour, _is_first(neighbour))
         if other.cell is None or other.cell.kind != cell.kind:
             return None
         seen_parts.update(other.cell.parts)
@@ -62,15 +65,70 @@ def recognise(wiring: Wiring, step: Step) -> Cell | None:
     return cell if is_recurrent and seen_parts == all_parts else None
 
 
+def _is_first(step: Step) -> bool:
+    return step is step.row.steps[-1 if step.row.reverse else 0]
+
+
+def lone_cell(wiring: Wiring) -> Row | None:
+    """In a graph with no loop: one hand-written step of an LSTM or a GRU, as a row of one step."""
+    if len(wiring.nodes) > _MOST_LONE_NODES:
+        return None
+    row = Row(is_declared=False)
+    matches = []
+    for states, incoming in _possible_states(wiring):
+        step = Step(weakref.ref(row), 0, _ops_behind(wiring, states, incoming), states=states, incoming=incoming)
+        cell = _Equations(wiring, step, is_first=False).cell
+        if cell and cell.kind != "RNN" and cell.parts.keys() == _PARTS[cell.kind]:
+            matches.append(step)
+    if len(matches) > 1:  # an LSTM treats x and h alike, so if they have one shape, only their names tell
+        source = Source(wiring)
+        matches = [step for step in matches if _is_called_h(source, step.incoming["h"])]
+    if len(matches) != 1:
+        return None
+    row.steps = matches
+    return row
+
+
+def _possible_states(wiring: Wiring) -> Iterator[tuple[dict[str, Node], dict[str, Node]]]:
+    """New states, each with old ones. A GRU's h and an LSTM's c are sums of products, and an LSTM's h is a product."""
+    for total in wiring.nodes:
+        if total.op is not ops.add or not any(parent.op is ops.multiply for parent in total.parents):
+            continue
+        olds = [node for node in history([total]) if node.op is None and size(node) == size(total)]
+        olds = [node for node in olds if not (node.info and node.info.is_parameter)]
+        for old_h in olds:
+            yield {"h": total}, {"h": old_h}
+        squashed = [user for user in wiring.users[total] if user.op is ops.tanh]
+        outputs = [user for node in squashed for user in wiring.users[node] if user.op is ops.multiply]
+        for h, old_h, old_c in itertools.product(outputs, olds, olds):
+            yield {"h": h, "c": total}, {"h": old_h, "c": old_c}
+
+
+def _ops_behind(wiring: Wiring, states: dict[str, Node], incoming: dict[str, Node]) -> list[Node]:
+    """The ops that lead to the states, but not those that only join or transpose weights."""
+    recurrent = reachable(incoming.values(), wiring.users.__getitem__)
+    nodes = []
+    for node in history(states.values()):
+        prepares_a_weight = node in wiring.made_of and node.op in (*_VIEWS, ops.concat) and node not in recurrent
+        if node.op is not None and not prepares_a_weight:
+            nodes.append(node)
+    return nodes
+
+
+def _is_called_h(source: Source, node: Node) -> bool:
+    names = [node.name or "", *source.names(node)]
+    return any(name.lower().removeprefix("prev_").startswith("h") for name in names)
+
+
 class _Equations:
     """Compares one step with each cell's equations. The result is `cell`."""
 
-    def __init__(self, wiring: Wiring, step: Step) -> None:
+    def __init__(self, wiring: Wiring, step: Step, is_first: bool) -> None:
         self.wiring = wiring
         self.step = step
         self.old = {node for node in step.incoming.values() if node.dtype.kind == "f"}
         self.inside = set(step.nodes) - self.old
-        self.is_first = step is step.row.steps[-1 if step.row.reverse else 0]
+        self.is_first = is_first
         self.is_recurrent = False  # whether the gates were seen to read h
         self.states = {self._bare(node): name for name, node in step.states.items() if node.dtype.kind == "f"}
         self.cell = self._only_cell()

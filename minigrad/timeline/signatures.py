@@ -65,7 +65,8 @@ def _function_arguments(call: ast.Call, nodes: list[Node]) -> list[tuple[ast.exp
         tensor = call.func.value
         if len(given) == 1:  # the method's other arguments were sizes or axes
             return [(tensor, given[0])]
-        parts = [tensor, *parts]
+        position = 1 if function == "where" else 0  # a.where(mask, b) is where(mask, a, b)
+        parts = [*parts[:position], tensor, *parts[position:]]
     if function in _JOINS:
         parts = _flattened(parts[:1])
     if function in _KEEP_ORDER or len(given) == 1:
