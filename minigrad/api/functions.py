@@ -175,12 +175,13 @@ def _function(name: str) -> Callable[..., Any]:
     method = getattr(Tensor, name)
     needs_a_tensor = name in _OF_A_TENSOR
 
-    @functools.wraps(method)
     def function(input: Any, *args: Any, **kwargs: Any) -> Any:
         if needs_a_tensor:
             require_tensor(input)
         return method(input, *args, **kwargs)
 
+    functools.update_wrapper(function, method)
+    function.__code__ = function.__code__.replace(co_name=name)  # for tracebacks and pictures
     signature = inspect.signature(method)
     first, *rest = signature.parameters.values()
     parameters = [first.replace(name="input"), *rest]
@@ -189,7 +190,6 @@ def _function(name: str) -> Callable[..., Any]:
     # Pickle finds a function by these two names.
     function.__module__ = __name__
     function.__qualname__ = name
-    function.__code__ = function.__code__.replace(co_name=name)  # for tracebacks and pictures
     return function
 
 

@@ -42,7 +42,6 @@ def axes_of(dims: Dims, ndim: int) -> Axes:
 def also_by_axis(method: Callable[P, R]) -> Callable[P, R]:
     """Let a function take NumPy's `axis` and `keepdims` for `dim` and `keepdim`, as PyTorch's do."""
 
-    @functools.wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if "axis" in kwargs and "dim" not in kwargs:
             kwargs["dim"] = kwargs.pop("axis")
@@ -51,7 +50,7 @@ def also_by_axis(method: Callable[P, R]) -> Callable[P, R]:
         return method(*args, **kwargs)
 
     call.__code__ = call.__code__.replace(co_name=method.__name__)  # for tracebacks and pictures
-    return call
+    return functools.wraps(method)(call)
 
 
 def shape_of(sizes: Sequence[Any], by_keyword: Sizes | None = None) -> Shape:

@@ -8,7 +8,7 @@ from minigrad import nn
 from minigrad.engine import Node, ops, reachable
 from minigrad.engine.support.calls import Call
 from minigrad.timeline.model import Timeline
-from minigrad.timeline.moves import MOVES
+from minigrad.timeline.moves import MOVES, is_selection
 from minigrad.timeline.source import callee
 from minigrad.timeline.wiring import gathered
 
@@ -37,7 +37,7 @@ def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     calls: dict[Node, NamedCall] = {}
     for (call, _), nodes in by_call.items():
         name = _library_name(call, nodes[-1]) if call else ""
-        if name and _hides_its_formula(nodes):
+        if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes))):
             calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
 

@@ -1,7 +1,7 @@
 """Where each value comes from, seen through the ops that only move elements about.
 
 Between two layers a sequence is stacked, transposed, packed and sliced again. A picture should show one arrow from
-h₃ to the cell above it. So every element gets a number, and those ops are run on the numbers.
+h₃ to the cell above it. A `Link` is such an arrow.
 """
 
 import functools
@@ -13,15 +13,17 @@ import numpy as np
 
 from minigrad.engine import Array, Node, ops, reachable
 from minigrad.timeline.calls import author_calls, library_calls
+from minigrad.timeline.elements import ALL as ALL
+from minigrad.timeline.elements import Elements, Held
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.moves import MOVES as MOVES
 from minigrad.timeline.moves import REDUCTIONS as REDUCTIONS
-from minigrad.timeline.moves import is_along_last_axis as is_along_last_axis
+from minigrad.timeline.moves import is_along_last_axis, is_selection
 from minigrad.timeline.moves import is_embedding as is_embedding
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered, name_of, size
 
-ALL = slice(None)
+_LONGEST_NAME = 40
 
 
 class Link(NamedTuple):
@@ -35,7 +37,9 @@ class Link(NamedTuple):
     only: int | None = None  # if given, the link counts just for the user's elements in this column
 
     def part(self, chosen: Array) -> "Link":
-        positions, slots = (chosen if whole is ALL else whole[chosen] for whole in (self.positions, self.slots))
+        """The link for some of its elements."""
+        positions = chosen if self.positions is ALL else self.positions[chosen]
+        slots = chosen if self.slots is ALL else self.slots[chosen]
         return self._replace(positions=positions, slots=slots)
 
 
@@ -56,13 +60,6 @@ def _is_fed_back(name: str, step: Step) -> bool:
     return read.isdisjoint(step.incoming.values()) and not read.isdisjoint(others)
 
 
-def runs(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct key, and where it occurs."""
-    order = np.argsort(keys, kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else ():
-        yield int(keys[places[0]]), places
-
-
 class Flow:
     """`nodes` are the ones that a picture may show, and `links` joins them.
 
@@ -80,38 +77,69 @@ class Flow:
         # A parameter, repeated over the batch, is not seen through: its own gradient is the sum over the batch.
         self.learned_starts = {x for x in self._initial if x.op in MOVES and self.weights.issuperset(x.parents)}
         self._in_cells = {node for step in self.carried for node in self._cell_of(step)}
-        self._last_state = max((state.serial for state in self.states), default=0)
-        self.behind_cut: set[Node] = set()
-        self._numbers: dict[Node, Array] = {}  # for each node that is seen through, which elements it holds
-        self._own_numbers: dict[Node, Array] = {}
-        self._origins: dict[Node, list[tuple[Node, Any, Any]]] = {}
+
+        self._elements = Elements(timeline)
+        self.behind_cut: set[Node] = set()  # seen through, with a `detach()` on the way
         self.links: dict[Node, list[Link]] = {}  # into each node
         self.uses: defaultdict[Node, list[Link]] = defaultdict(list)  # out of each node
         for node in timeline.nodes:
             if see_through and self._only_moves(node):
-                self._numbers[node] = self._moved(node)
-            else:
+                self._see_through(node)
+            elif node not in hidden:
                 self.links[node] = [link for link in self._links_into(node) if link.source not in hidden]
-        # A stack that is sliced again may hold something that nothing reads.
-        for node in reversed(list(self.links)):
-            if node not in hidden and (node in self.uses or node in timeline.place or node in timeline.roots):
-                for link in self.links[node]:
-                    self.uses[link.source].append(link)
-            else:
-                del self.links[node]
+        self._keep_what_is_read()
         self.nodes = list(self.links)
         # The links into one op come one after another, and a stack has as many as there are steps.
         self._sent = functools.lru_cache(1)(timeline.sent)
-
-    def _links_into(self, node: Node) -> list[Link]:
-        operands = [(operand, parent) for operand, parent in enumerate(node.inputs) if type(parent) is Node]
-        return [Link(source, at, node, i, slots) for i, x in operands for source, at, slots in self.origins(x)]
 
     def sources(self, node: Node) -> list[Node]:
         return [link.source for link in self.links.get(node, ())]
 
     def users(self, node: Node) -> set[Node]:
         return {link.user for link in self.uses[node]}
+
+    def origins(self, node: Node) -> list[Held]:
+        """The nodes whose elements this one holds: each with the positions there, and the slots here."""
+        return self._elements.held_by(node)
+
+    def past(self, link: Link) -> dict[Node, Link]:
+        """The links that would stand for this one if its source, which moves elements, were seen through."""
+        links = {}
+        for source, positions, slots in self._elements.held_at(link.source, link.positions):
+            links[source] = link.part(slots)._replace(source=source, positions=positions)
+        return links
+
+    def name(self, node: Node, or_role: bool = True) -> str:
+        """A node's name, which for a sequence of states is the state's. Empty if it has none."""
+        if node.op is ops.stack and not name_of(node) and node not in self.states:
+            node = node.inputs[1]
+        own_name = name_of(node) if or_role else node.name
+        name = self.states.get(node) or own_name or ""
+        if len(name) > _LONGEST_NAME:
+            return name[: _LONGEST_NAME - 1] + "…"
+        return name
+
+    # Making the links
+
+    def _see_through(self, node: Node) -> None:
+        self._elements.see_through(node)
+        if node.op is None or not self.behind_cut.isdisjoint(self.timeline.parents[node]):
+            self.behind_cut.add(node)
+
+    def _links_into(self, node: Node) -> Iterator[Link]:
+        for operand, parent in enumerate(node.inputs):
+            if type(parent) is Node:
+                for source, positions, slots in self.origins(parent):
+                    yield Link(source, positions, node, operand, slots)
+
+    def _keep_what_is_read(self) -> None:
+        """After `outputs[-1]`, nothing reads the other steps' outputs. Their cells did run, and so they stay."""
+        for node in reversed(list(self.links)):
+            if node in self.uses or node in self._in_cells or node in self.timeline.roots:
+                for link in self.links[node]:
+                    self.uses[link.source].append(link)
+            else:
+                del self.links[node]
 
     def _find_weights(self) -> set[Node]:
         """Parameters, tensors that steps share, and whatever is made from those alone."""
@@ -133,107 +161,79 @@ class Flow:
 
     def _only_moves(self, node: Node) -> bool:
         timeline = self.timeline
-        if node in timeline.roots or node in self.states or node in self.weights or node.shape is None:
+        always_shows = node in timeline.roots or node in self.states or node in self.weights
+        if always_shows or node in self.learned_starts or node.shape is None:
             return False
         if node.op is None:
             source = timeline.cuts.get(node)
             return source is not None and size(source) == size(node)
-        step = timeline.place.get(node)
-        if node.op is ops.where:  # the padding of a ragged batch is zeroed
-            return step is None and getattr(node.inputs[0], "role", None) == "mask" and type(node.inputs[2]) is not Node
-        joins_features = node.op is ops.concat and (step or (is_along_last_axis(node) and not self._joins_steps(node)))
-        computes = node.op not in MOVES or is_embedding(node)
-        if computes or joins_features or node in self.learned_starts or self._is_partly_read(node):
+        if node.op is ops.where:
+            return self._zeroes_padding(node)
+        if node.op not in MOVES or is_embedding(node) or is_selection(node):
             return False
-        computed = (x for x in timeline.parents[node] if x in self._in_cells and x not in self._numbers)
-        return node not in self._in_cells or not any(timeline.place[x] is step for x in computed)
+        return not self._joins_features(node) and not self._is_within_cell(node)
 
-    def _joins_steps(self, node: Node) -> bool:
-        steps = {self.timeline.place.get(part) for part in self.timeline.parents[node]}
-        return len(steps) > 1 and None not in steps and len({step.row for step in steps if step}) == 1
+    def _zeroes_padding(self, node: Node) -> bool:
+        """A layer with `lengths` ends with where(mask, outputs, 0)."""
+        condition, _, otherwise = node.inputs
+        is_layers_mask = type(condition) is Node and condition.role == "mask"
+        return is_layers_mask and type(otherwise) is not Node and node not in self.timeline.place
 
-    def _is_partly_read(self, node: Node) -> bool:
-        """In `output[-1]`, every step has an output and the loss reads one. The picture should show them all.
-
-        Not if what is read goes on to a decoder, which needs the room.
-        """
-        if node.op is not ops.stack or not self._joins_steps(node) or node.serial < self._last_state:
+    def _joins_features(self, node: Node) -> bool:
+        """`cat([x, h])` is part of the architecture. A concatenation of one row's steps is not."""
+        if node.op is not ops.concat:
             return False
-        while len(self.timeline.users[node]) == 1 and node.op is not ops.index:
-            node = self.timeline.users[node][0]
-            if node.op not in (ops.permute, ops.reshape, ops.index):
-                return False
-        return node.op is ops.index and size(node) < size(node.inputs[0])
+        place = self.timeline.place
+        if node in place:
+            return True
+        steps = {place.get(part) for part in self.timeline.parents[node]}
+        rows = {step and step.row for step in steps}
+        joins_steps = len(steps) > 1 and len(rows) == 1
+        return is_along_last_axis(node) and not joins_steps
 
-    def _numbers_of(self, node: Any) -> Any:
-        if type(node) is not Node:
-            return np.int64(-1)
-        if node in self._numbers:
-            return self._numbers[node]
-        if node not in self._own_numbers:
-            self._own_numbers[node] = self._numbered(node)
-        return self._own_numbers[node]
+    def _is_within_cell(self, node: Node) -> bool:
+        """Whether a cell rearranges what it has computed itself, as when it slices its gates."""
+        if node not in self._in_cells:
+            return False
+        place = self.timeline.place
+        for parent in self.timeline.parents[node]:
+            is_shown = parent in self._in_cells and not self._elements.is_seen_through(parent)
+            if is_shown and place[parent] is place[node]:
+                return True
+        return False
 
-    def _numbered(self, node: Node) -> Array:
-        """Element p of the timeline's k-th node has the number k · 2³² + p. NumPy's default is 32 bits in a browser."""
-        return np.arange(size(node), dtype=np.int64).reshape(node.shape) + (self.timeline.position[node] << 32)
-
-    def _moved(self, node: Node) -> Any:
-        if node.op is None or not self.behind_cut.isdisjoint(self.timeline.parents[node]):
-            self.behind_cut.add(node)
-        if node.op is None:
-            return self._numbers_of(self.timeline.cuts[node]).reshape(node.shape)
-        if node.op is ops.cast:
-            return self._numbers_of(node.inputs[0])
-        operands = self.timeline.operands(node)
-        moved = MOVES.get(node.op, slice(1, None))
-        operands[moved] = map(self._numbers_of, node.inputs[moved])
-        return np.asarray(node.op.forward(*operands))
-
-    def origins(self, node: Node) -> list[tuple[Node, Any, Any]]:
-        """The nodes whose elements this one holds: each with the positions there, and the slots here."""
-        if node not in self._numbers:
-            return [(node, ALL, ALL)]
-        if node not in self._origins:
-            self._origins[node] = self._decoded(self._numbers[node].reshape(-1))
-        return self._origins[node]
-
-    def _decoded(self, numbers: Array) -> list[tuple[Node, Any, Any]]:
-        return [(self.timeline.nodes[k], numbers[at] - (k << 32), at) for k, at in runs(numbers >> 32) if k >= 0]
-
-    def past(self, link: Link) -> dict[Node, Link]:
-        """The links that would stand for this one if its source, which moves elements, were seen through."""
-        origins = self._decoded(self._moved(link.source).reshape(-1)[link.positions])
-        return {x: link.part(slots)._replace(source=x, positions=positions) for x, positions, slots in origins}
-
-    def name(self, node: Node, or_role: bool = True) -> str:
-        """A node's name, which for a sequence of states is the state's. Empty if it has none."""
-        if node.op is ops.stack and not name_of(node) and node not in self.states:
-            node = node.inputs[1]
-        name = self.states.get(node) or (name_of(node) if or_role else node.name or "")
-        return name if len(name) <= 40 else name[:39] + "…"
+    # Gradients
 
     def gradient(self, links: list[Link], columns: dict[Node, Any]) -> float | None:
         """The gradient along these links: a scalar with its sign, or else the norm. None if there is no gradient."""
         by_source = defaultdict(list)
         for link, grad in self._sent_along(links, columns):
-            if not isinstance(grad, dict | None) and link.user.inputs[link.operand] not in self.behind_cut:
+            is_cut = link.user.inputs[link.operand] in self.behind_cut
+            if not is_cut and not isinstance(grad, dict | None):
                 by_source[link.source].append((link.positions, np.reshape(grad, -1)[link.slots]))
-        return magnitude(np.concatenate([_added(parts) for parts in by_source.values()])) if by_source else None
+        if not by_source:
+            return None
+        totals = [_added(parts) for parts in by_source.values()]
+        return magnitude(np.concatenate(totals))
 
     def _sent_along(self, links: list[Link], columns: dict[Node, Any]) -> Iterator[tuple[Link, Any]]:
-        """Links that differ `only` in their column count as one."""
-        yield from ((link, self._sent(link.user).get(link.operand)) for link in links if link.only is None)
+        """Each link, with the gradient of its whole operand. Links that differ `only` in their column count as one."""
+        for link in links:
+            if link.only is None:
+                yield link, self._sent(link.user).get(link.operand)
         partial = gathered(((link.user, link.operand, link.source), link) for link in links if link.only is not None)
-        for (user, operand, _), same in partial.items():
-            mask = np.isin(columns[user], np.array([link.only for link in same])).reshape(user.shape)
-            yield same[0], self.timeline.sent(user, mask).get(operand)
+        for (user, operand, _), alike in partial.items():
+            wanted = np.array([link.only for link in alike])
+            grads = self.timeline.sent(user, only=np.isin(columns[user], wanted))
+            yield alike[0], grads.get(operand)
 
 
 @np.errstate(all="ignore")
 def _added(parts: list[tuple[Any, Any]]) -> Any:
-    """Gradient accumulation: an element that was used several times gets the sum."""
+    """Gradient accumulation: an element that was used several times gets the sum. A part is (positions, gradient)."""
+    grads = [grad for _, grad in parts]
     if all(positions is ALL for positions, _ in parts):
-        return sum(grad for _, grad in parts)
-    positions = np.concatenate([np.arange(len(grad)) if places is ALL else places for places, grad in parts])
-    return np.bincount(np.unique(positions, return_inverse=True)[1], np.concatenate([grad for _, grad in parts]))
+        return sum(grads)
+    every_position = [np.arange(len(grad)) if positions is ALL else positions for positions, grad in parts]
+    _, elements = np.unique(np.concatenate(every_position), return_inverse=True)
+    return np.bincount(elements, np.concatenate(grads))

@@ -24,3 +24,19 @@ def is_embedding(node: Node) -> bool:
 
 def is_along_last_axis(node: Node) -> bool:
     return node.op is ops.concat and node.inputs[0] == len(node.shape) - 1
+
+
+def is_selection(node: Node) -> bool:
+    """`x.max(dim)` and the like take elements as indexing does, but they compare all of them first."""
+    return node.op is ops.take and node.call is not None and node.call.code.co_name in ("max", "min", "topk")
+
+
+def reduced_axes(node: Node) -> tuple[int, ...] | None:
+    """The axes of its first operand along which an op combines elements. None if it is no reduction."""
+    if node.op in REDUCTIONS:
+        axes = node.inputs[1]
+        return axes if isinstance(axes, tuple) else (axes,)
+    if is_selection(node):
+        before = node.inputs[0].shape
+        return tuple(axis for axis, length in enumerate(node.shape) if length != before[axis])
+    return None

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine import Array, Node, TensorInfo, confined_to, gradients_at, ops
+from minigrad.engine import Array, Node, TensorInfo, confined_to, gradients_at
+from minigrad.timeline.masks import running_rows, unmasked
 from minigrad.timeline.model import Timeline, norm, pulled_back
 from minigrad.timeline.steps import Row, Step
 
@@ -95,17 +96,6 @@ class Series:
         return np.array(True), node, node
 
 
-def unmasked(state: Node) -> Any:
-    """With `lengths`, a layer's state is where(mask, new, old). This returns `new`, and any other node unchanged."""
-    if state.op is not ops.where or state.scope.loop is None:
-        return state
-    condition = state.inputs[0]
-    if type(condition) is not Node:
-        return state
-    is_mask = any(node.role == "mask" for node in (condition, *condition.parents))
-    return state.inputs[1] if is_mask else state
-
-
 def state_grad(state: Node, grad_of: Callable[[Node], Any]) -> Any:
     """The gradient of a state, taken before the mask for the sequences that still run.
 
@@ -117,15 +107,6 @@ def state_grad(state: Node, grad_of: Callable[[Node], Any]) -> Any:
         return grad
     mask = state.saved[0]
     return np.where(mask, grad_of(new), 0 if grad is None else grad)
-
-
-def running_rows(timeline: Timeline, step: Step) -> Array:
-    """The mask of the sequences that still run at a step, or True if there is none."""
-    for state in step.states.values():  # the last step's c has no mask in the graph if nothing used it
-        if unmasked(state) is not state:
-            mask: Array = timeline.values[state.inputs[0]]
-            return mask
-    return np.array(True)
 
 
 class Shares:

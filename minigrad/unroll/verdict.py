@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine import Node, Shares, chain_rule, gradients_at
+from minigrad.timeline.masks import running_rows, unmasked
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
-from minigrad.unroll.series import running_rows, state_grad, unmasked
+from minigrad.unroll.series import state_grad
 
 VANISHED = 0.01  # of the size at which it entered
 EXPLODED = 5.0

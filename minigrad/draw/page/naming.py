@@ -4,10 +4,10 @@ from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
 from minigrad.timeline.flow import Flow
+from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered
-from minigrad.unroll.series import unmasked
 
 
 def names_of(timeline: Timeline, flow: Flow) -> dict[Node, str]:

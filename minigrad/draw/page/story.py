@@ -13,9 +13,10 @@ from minigrad.draw.options import Options
 from minigrad.draw.page.naming import is_read_before_mask, names_of, state_name
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
+from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude, norm
 from minigrad.timeline.steps import Step
-from minigrad.unroll.series import state_grad, unmasked
+from minigrad.unroll.series import state_grad
 
 Json: TypeAlias = dict[str, Any]
 

@@ -1,0 +1,62 @@
+"""Arrays that give the column of each element of a tensor.
+
+They broadcast to the tensor's shape: the columns of scores of shape (time, batch, words) have the shape (time, 1, 1).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from minigrad.engine import Array, Shape
+
+NONE = -1  # in place of a column: the element belongs to no step
+MIXED = 2**30  # it belongs to several
+
+
+def merged(a: Any, b: Any) -> Array:
+    """The column of a result that is made from one element in column a and one in column b."""
+    agree = (a == b) | (a == NONE) | (b == NONE)
+    return np.where(agree, np.maximum(a, b), MIXED)
+
+
+def merged_along(columns: Array, axes: int | tuple[int, ...] | None) -> Array:
+    """The same, for a result that is made from all the elements along some axes."""
+    highest = columns.max(axes, keepdims=True, initial=NONE)
+    agree = (columns == highest) | (columns == NONE)
+    return np.where(np.all(agree, axes, keepdims=True), highest, MIXED)
+
+
+def collapsed(columns: Array) -> Array:
+    """With length 1 on each axis along which nothing changes."""
+    for axis in reversed(range(columns.ndim)):
+        if columns.shape[axis] > 1:
+            first = columns.take([0], axis)
+            if (columns == first).all():
+                columns = first
+    return columns
+
+
+def reshaped(columns: Any, old: Shape, new: Shape) -> Array:
+    """The columns of a tensor after it was reshaped."""
+    if np.size(columns) == 1:
+        return np.reshape(columns, (1,) * len(new))
+    keeps_last_axis = old[-1] == new[-1] and columns.shape[-1] == 1
+    if keeps_last_axis:
+        old = (*old[:-1], 1)
+        new = (*new[:-1], 1)
+    return collapsed(np.broadcast_to(columns, old).reshape(new))
+
+
+def at(columns: Any, shape: Shape, positions: Any) -> Any:
+    """The columns of some elements, counted flat. One column for the whole tensor stays one number."""
+    if np.ndim(columns) == 0:
+        return columns
+    every = np.broadcast_to(columns, shape)
+    if isinstance(positions, slice):
+        return every.reshape(-1)[positions]
+    return every.flat[positions]
+
+
+def distinct(columns: Any) -> tuple[int, ...]:
+    """The columns that occur, from left to right."""
+    return tuple(column for column in np.unique(columns).tolist() if column != NONE)
