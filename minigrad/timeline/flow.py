@@ -15,6 +15,7 @@ from minigrad.engine import Array, Node, ops, reachable
 from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.elements import ALL as ALL
 from minigrad.timeline.elements import Elements, Held
+from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.moves import MOVES as MOVES
 from minigrad.timeline.moves import REDUCTIONS as REDUCTIONS
@@ -210,11 +211,21 @@ class Flow:
         for link, grad in self._sent_along(links, columns):
             is_cut = link.user.inputs[link.operand] in self.behind_cut
             if not is_cut and not isinstance(grad, dict | None):
-                by_source[link.source].append((link.positions, np.reshape(grad, -1)[link.slots]))
+                along = np.reshape(grad, -1)[link.slots]
+                by_source[link.source].append((link.positions, self._without_waiting(link, along)))
         if not by_source:
             return None
         totals = [_added(parts) for parts in by_source.values()]
         return magnitude(np.concatenate(totals))
+
+    def _without_waiting(self, link: Link, grad: Any) -> Any:
+        """In a reverse row, a short sequence keeps its initial state through the padding. That is no recurrence."""
+        source = link.source
+        step = self.timeline.place.get(source)
+        if step is None or not step.row.reverse or unmasked(source) is source:
+            return grad
+        has_begun = np.broadcast_to(self.timeline.values[source.inputs[0]], source.shape)
+        return np.where(has_begun.reshape(-1)[link.positions], grad, 0)
 
     def _sent_along(self, links: list[Link], columns: dict[Node, Any]) -> Iterator[tuple[Link, Any]]:
         """Each link, with the gradient of its whole operand. Links that differ `only` in their column count as one."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine import Node, Shares, chain_rule, gradients_at
+from minigrad.engine import Array, Node, Shares, chain_rule, gradients_at
 from minigrad.timeline.masks import running_rows, unmasked
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
@@ -50,9 +50,11 @@ def judge(timeline: Timeline, row: Row) -> Verdict | None:
             return Verdict("exploding", reach, sentence, absolute_sizes)
 
     word, sentence = _describe(row, run, sizes, reach)
+    followed = _followed(timeline, run[-1])
+    passable = [step for step in run if (followed & running_rows(timeline, step)).any()]
     end = list(sizes)[-1]
     starts_detached = any(node in timeline.cuts for node in end.incoming.values())
-    if len(sizes) < len(run) or starts_detached:
+    if len(sizes) < len(passable) or starts_detached:
         sentence += f" It is cut off at step {end.t + 1}, as by detach()."
     return Verdict(word, reach, sentence, absolute_sizes)
 
@@ -88,10 +90,12 @@ def _describe(row: Row, run: list[Step], sizes: dict[Step, float], reach: int) -
         return "exploding", f"{origin} grows to {_change(sizes, peak)}. It {reaches}."
     if reach < len(passed):
         return "vanishing", f"{origin} {reaches}: it falls to {_change(sizes, passed[reach])}."
-    if len(run) <= count / 2:
+    unused = count - len(run)
+    is_short = len(run) <= count / 2 or (row.reverse and unused > 0 and len(sizes) == 1)
+    if is_short:
         direction = "down" if row.reverse else "up"
         sentence = f"the loss reads this row only {direction} to step {last_number}, so its gradient {reaches}. "
-        sentence += f"Nothing uses the {count - len(run)} that ran after that."
+        sentence += f"Nothing uses the {unused} that ran after that."
         if row.reverse:
             sentence += " A reverse row ends at step 1: use its last state, h_n, and not the last output."
         return "partial", sentence
@@ -104,18 +108,33 @@ def _relative_sizes(timeline: Timeline, run: list[Step]) -> dict[Step, float]:
     """The size of the last step's gradient at each step that it reaches, going back. It starts at 1."""
     last = run[-1]
     grads = _grads_from_last_step(timeline, run)
-    # A sequence that has ended hands its gradient on unchanged. Only those that run at the last step are followed.
-    followed = running_rows(timeline, last)
+    followed = _followed(timeline, last)
     entering = size_of(last, grads.get, followed)
     sizes = {}
     for step in reversed(run):
         if not any(state in grads for state in step.states.values()):
             continue
-        running = running_rows(timeline, step)
-        size = size_of(step, grads.get, followed & running)
-        if size or running.any():
-            sizes[step] = size / entering
+        running = followed & running_rows(timeline, step)
+        if running.any():
+            sizes[step] = size_of(step, grads.get, running) / entering
     return sizes
+
+
+def _followed(timeline: Timeline, last: Step) -> Array:
+    """The mask of the sequences that run at the last step and get a gradient there.
+
+    A state that waits through padding hands its gradient on unchanged, which is no recurrence.
+    """
+    running = running_rows(timeline, last)
+    if not running.shape:
+        return running
+    has_gradient = np.zeros_like(running)
+    for state in last.states.values():
+        grad = state_grad(state, timeline.grad)
+        if grad is not None:
+            has_gradient |= (grad != 0).reshape(len(running), -1).any(1).reshape(running.shape)
+    followed: Array = running & has_gradient
+    return followed
 
 
 def _grads_from_last_step(timeline: Timeline, run: list[Step]) -> dict[Node, Any]:
