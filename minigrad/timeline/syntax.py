@@ -144,6 +144,10 @@ def item_index(part: ast.AST | None) -> ast.expr | None:
     return None
 
 
+def has_star(parts: list[ast.expr]) -> bool:
+    return any(isinstance(part, ast.Starred) for part in parts)
+
+
 def _takes_all(index: ast.expr) -> bool:
     if isinstance(index, ast.Slice):
         return not (index.lower or index.upper or index.step)

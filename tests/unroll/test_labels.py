@@ -6,6 +6,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.timeline.call_tree import CallTree
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.source import callee
 from tests import processes
@@ -176,3 +177,18 @@ def test_a_timed_notebook_cell_gives_names(tmp_path):
     code = f"import IPython\nfor cell in {cells!r}: IPython.InteractiveShell.instance().run_cell(cell, True)"
     printed = processes.output([sys.executable, "-c", code], env=os.environ | {"IPYTHONDIR": str(tmp_path)})
     assert printed.splitlines()[-1] == "['memory']"
+
+
+@pytest.mark.parametrize("spelling", ["loop", "item", "helper", "outer loop", "constant"])
+def test_a_number_is_known_to_be_the_variable_of_its_own_loop(spelling):
+    w, xs, rate = weight(1), [1, 1], 1
+
+    def times(number):
+        return number * w
+
+    for k in xs:
+        for t, x in enumerate(xs):
+            products = {"loop": x * w, "item": xs[t] * w, "helper": times(x), "outer loop": k * w, "constant": rate * w}
+    node = products[spelling]._node
+    position = [item is w._node for item in node.inputs].index(False)
+    assert CallTree([node]).is_loop_variable(node, position) == (spelling in ("loop", "item", "helper"))
