@@ -60,6 +60,9 @@ def pickled(value: Any) -> tuple[Records, Content]:
         survey = _Survey()
         survey.dump(value)
         return _Writer(survey).records_of(value), survey.content
+    except RecursionError:
+        problem = "the value is nested too deeply for Python's recursion limit"
+        raise ValueError(f"cannot save: {problem}. Use flat lists or dicts, such as a .state_dict()") from None
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"cannot save: {error}. Define it at the top of a file, or save a .state_dict()") from None
 

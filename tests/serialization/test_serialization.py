@@ -283,3 +283,14 @@ def test_damaged_objects_are_never_unpickled():
         flipped[position] ^= 0x80
         with pytest.raises(ValueError, match="damaged"):
             mg.load(io.BytesIO(flipped), trusted=True)
+
+
+@pytest.mark.parametrize("name", ["deep.pt", "deep.safetensors"])
+def test_a_value_nested_too_deeply_is_refused_and_the_old_file_stays(tmp_path, name):
+    mg.save({"step": 1}, tmp_path / name)
+    nested = [mg.ones(1)]
+    for _ in range(sys.getrecursionlimit()):
+        nested = [nested]
+    with pytest.raises(ValueError, match="nested too deeply"):
+        mg.save(nested, tmp_path / name)
+    assert mg.load(tmp_path / name) == {"step": 1}
