@@ -1,7 +1,9 @@
 """Small inputs on which other engines went wrong, with the right values."""
 
 import math
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
+from tests import processes
 
 INF, NAN = math.inf, math.nan
 
@@ -324,3 +327,11 @@ def test_initial_seed_is_the_last_seed_whatever_was_drawn():
     mg.rand(2)
     assert mg.initial_seed() == 2**64 - 1
     assert mg.Generator().manual_seed(5).initial_seed() == 5
+
+
+def test_initial_seed_of_an_unseeded_process_reproduces_its_stream():
+    program = "import minigrad as mg; print(*mg.randint(10**9, (4,)).tolist(), mg.initial_seed())"
+    printed = processes.output([sys.executable, "-c", program], cwd=Path(mg.__file__).parents[1])
+    *drawn, seed = map(int, printed.split())
+    mg.manual_seed(seed)
+    assert mg.randint(10**9, (4,)).tolist() == drawn
