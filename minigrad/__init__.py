@@ -26,7 +26,8 @@ from minigrad.api.functions import cat, concat, hstack, is_tensor, meshgrid, sig
 from minigrad.api.random import Generator, initial_seed, manual_seed
 from minigrad.api.settings import get_default_device, get_num_threads, set_default_device, set_num_threads
 from minigrad.api.settings import set_printoptions, use_deterministic_algorithms
-from minigrad.engine.scope import enable_grad, is_grad_enabled, no_grad, record, set_grad_enabled
+from minigrad.engine.scope import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from minigrad.engine.support.tools import record
 from minigrad.api.tensor import Tensor, where
 from minigrad.scan import last_scan, scan, scan_backend, step
 from minigrad.serialization import get_rng_state, load, save, set_rng_state

@@ -10,6 +10,7 @@ from minigrad.engine.graph import Node, TensorInfo
 from minigrad.engine.op import Op
 from minigrad.engine.scope import OUTERMOST, current_scope
 from minigrad.engine.support import tools
+from minigrad.engine.support.calls import current_call
 from minigrad.engine.support.memory import TensorMemory
 from minigrad.engine.support.origins import follows_graph, origin_of, origin_of_result
 
@@ -38,7 +39,9 @@ class TensorBase(TensorMemory):
         requires_grad = False
         for operand in operands:
             if isinstance(operand, TensorBase):
-                arrays.append(operand._latest())
+                if operand._view is not None:  # its memory may have been written to
+                    operand._latest()
+                arrays.append(operand._array)
                 if operand._requires_grad:
                     requires_grad = scope.grad_enabled  # false inside `no_grad`
             else:
@@ -69,7 +72,9 @@ class TensorBase(TensorMemory):
         node = Node(op, tuple(inputs), value, requires_grad and op.differentiable, scope)
         if op.keeps_inputs:
             node.saved = tuple(arrays)
-        tools.report(node, arrays, value)
+        node.call = current_call()  # for pictures and error messages
+        if scope.observer is not None:
+            scope.observer.computed(node, arrays, value)
         return wrap(value, node)
 
     def _current_node(self) -> Node:
@@ -78,8 +83,10 @@ class TensorBase(TensorMemory):
             self._latest()
         node = self._node
         if node is None:
-            node = Node(None, (), self._freeze(), self._requires_grad, OUTERMOST)
-            node.origin = origin_of(self)
+            if self._view is not None:
+                self._view.storage.frozen = True  # the node keeps the array, so the next write must go to a copy
+            node = Node(None, (), self._array, self._requires_grad, OUTERMOST)
+            node.origin = self._origin or origin_of(self)
             node.info = self._info
             if node.info is None and self._view is not None:  # a slice of the data has the data's name
                 node.info = self._view.inherited_info(self)

@@ -102,22 +102,6 @@ class set_grad_enabled(Switch):
         super().__init__(SCOPE, lambda scope: scope.but(grad_enabled=bool(mode)))
 
 
-class record(Block):
-    """Record every op in this block or function, even inside `no_grad` or if no tensor requires grad.
-
-    The results can then be drawn and unrolled. They require grad only if they would without it.
-
-    >>> frozen = nn.RNN(3, 4).requires_grad_(False)
-    >>> with mg.record():
-    ...     output, h_n = frozen(mg.randn(5, 1, 3))
-    >>> len(mg.unroll(output).values("h")), output.requires_grad
-    (5, False)
-    """
-
-    def __init__(self) -> None:
-        super().__init__(SCOPE, lambda scope: scope.but(records_all=True))
-
-
 def is_grad_enabled() -> bool:
     """Whether ops are being recorded in this thread."""
     return current_scope().grad_enabled

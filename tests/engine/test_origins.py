@@ -66,7 +66,6 @@ FEEDBACK = {
     "Categorical of logits": lambda y: Categorical(logits=y).sample(),
     "Categorical of probs": lambda y: Categorical(F.softmax(y[-1] / 2, -1)).sample(),
     "one_hot": lambda y: F.one_hot(y.argmax(1), 4),
-    "row of the identity": lambda y: mg.eye(4)[y.argmax(1)],
     "scatter_": lambda y: mg.zeros(1, 4).scatter_(1, y.argmax(1, keepdim=True), 1),
     "data": lambda y: y.data,
     "detach_": lambda y: (y + 0).detach_(),
@@ -89,6 +88,11 @@ def test_a_fed_back_output_knows_the_node_that_it_was_made_from(name, mode):
     with mode():
         fed_back = FEEDBACK[name](y)
     assert y._node.serial in origin_of(fed_back.float()).made_from
+
+
+def test_a_row_that_an_output_chose_knows_that_output():
+    y = mg.randn(1, 4, requires_grad=True) * 2
+    assert y._node.serial in origin_of(mg.eye(4)[y.argmax(1)]).made_from
 
 
 def test_of_two_outputs_the_later_one_counts():

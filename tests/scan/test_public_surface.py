@@ -55,6 +55,7 @@ CALLS = {
     "mg.unroll": "f(nn.RNN(2, 2)(x)[0].sum())",
     "rnn.pad_packed_sequence": "f(nn.utils.rnn.pack_sequence([x]))",
     "autograd.detect_anomaly": "f()(mg.tanh)(x)",
+    "mg.record": "f()(mg.tanh)(x)",
     "autograd.Function": "type('Same', (f,), {'forward': staticmethod(lambda ctx, x: x)}).apply(x)",
     "Tensor.__setstate__": "f(x, state)",
     "Tensor.__iter__": "list(f(x))",

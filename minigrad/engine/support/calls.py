@@ -4,13 +4,20 @@ import functools
 import os
 import sys
 from types import CodeType, FrameType
+from typing import Any
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
-@functools.cache
-def _is_ours(filename: str) -> bool:
-    return filename.startswith(_PACKAGE)
+class _Files(dict[str, bool]):
+    """Whether each file is minigrad's."""
+
+    def __missing__(self, filename: str) -> bool:
+        self[filename] = filename.startswith(_PACKAGE)
+        return self[filename]
+
+
+_is_ours = _Files().__getitem__  # quicker than `startswith` or `functools.cache`, and each op asks twice
 
 
 class Call:
@@ -36,19 +43,44 @@ class Call:
         return f"<Call of {self.code.co_qualname}>"
 
 
-def call_of(frame: FrameType) -> Call:
-    """The call that a running frame belongs to.
+def current_call() -> Call:
+    """The call into minigrad that is recording an op. `_record` asks, once for each op, so this must be quick.
 
     A frame has one field that may hold an object of ours and ends with it, `f_trace`. So each call is worked out once.
     """
-    frame, outer = _entry_and_caller(frame)
+    frame = sys._getframe(3)  # past this function, `_record` and the op
+    if not _is_ours(frame.f_code.co_filename):  # the op was called directly
+        frame = sys._getframe(1)
+    outer = frame.f_back
+    while outer is not None and _is_ours(outer.f_code.co_filename):
+        frame = outer
+        outer = frame.f_back
+
     call = frame.f_trace
     if type(call) is Call:
         return call
-    caller = outer and outer.f_trace
-    if type(caller) is not Call:
-        caller = _call_and_callers(outer)
-    return _new_call(frame, caller, outer)
+    if sys.gettrace() is not None:
+        return _call_while_tracing(frame)
+
+    # Make a Call for this frame, and for each of its callers until one has a Call already.
+    innermost = call = Call()
+    while True:
+        call.code = frame.f_code
+        call.offset = 0 if outer is None else outer.f_lasti
+        frame.f_trace = call
+        if outer is None:
+            call.caller = None
+            return innermost
+
+        caller = outer.f_trace
+        if type(caller) is not Call:
+            frame, outer = _entry_and_caller(outer)
+            caller = frame.f_trace
+        if type(caller) is Call:
+            call.caller = caller
+            return innermost
+        call.caller = Call()
+        call = call.caller
 
 
 def repeated(call: Call, loop: Call, copies: dict[Call, Call]) -> Call:
@@ -76,37 +108,27 @@ def _entry_and_caller(frame: FrameType) -> tuple[FrameType, FrameType | None]:
     return frame, outer
 
 
-def _call_and_callers(frame: FrameType | None) -> Call | None:
-    """Go out to the first frame whose call is known, and then back in. A user's recursion may be too deep for ours."""
-    unknown = []
-    call = None
-    while frame is not None:
-        frame, outer = _entry_and_caller(frame)
-        if type(frame.f_trace) is Call:
-            call = frame.f_trace
-            break
-        unknown.append((frame, outer))
-        frame = outer
-    for frame, outer in reversed(unknown):
-        call = _new_call(frame, call, outer)
+def _call_while_tracing(innermost: FrameType) -> Call:
+    """A debugger or a coverage tool needs `f_trace` for itself. Only then do we hold on to recent frames."""
+    path = []
+    outer: FrameType | None = innermost
+    while outer is not None:
+        frame, outer = _entry_and_caller(outer)
+        path.append((frame, outer))
+
+    caller: Any = None
+    for frame, outer in reversed(path):
+        call = frame.f_trace  # a Call, if the frame began before the tracing did
+        if type(call) is not Call:
+            call = _recent_call(frame)
+        if not hasattr(call, "code"):
+            call.code = frame.f_code
+            call.offset = 0 if outer is None else outer.f_lasti
+            call.caller = caller
+        caller = call
     return call
 
 
-def _new_call(frame: FrameType, caller: Call | None, outer: FrameType | None) -> Call:
-    call = Call()
-    call.code = frame.f_code
-    call.caller = caller
-    call.offset = 0 if outer is None else outer.f_lasti
-    if sys.gettrace() is None:
-        frame.f_trace = call
-        return call
-    # A debugger or a coverage tool needs `f_trace` for itself. Only then do we hold on to recent frames.
-    kept = _calls_while_tracing(frame)
-    if not kept:
-        kept.append(call)
-    return kept[0]
-
-
-@functools.lru_cache(256)
-def _calls_while_tracing(frame: FrameType) -> list[Call]:
-    return []
+@functools.lru_cache(2048)  # more than the frames of one stack, at Python's default recursion limit
+def _recent_call(frame: FrameType) -> Call:
+    return Call()

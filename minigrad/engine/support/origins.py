@@ -11,7 +11,7 @@ from minigrad.engine.graph import Node
 from minigrad.engine.op import Op, Shape
 from minigrad.engine.support.memory import TensorMemory
 
-_REARRANGING = (ops.index, ops.permute, ops.reshape, ops.expand, ops.cast)
+_REARRANGING = {ops.index, ops.permute, ops.reshape, ops.expand, ops.cast}
 _MOST_STEPS = 12  # back to a base. Without a limit, `x = x + 1` in a loop would grow a chain for ever.
 _MOST_ANCESTORS = 10
 
@@ -40,53 +40,44 @@ def origin_of(tensor: Any) -> Origin:
     return origin
 
 
-def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin | None:
-    """For an op that was not recorded."""
+def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin:
+    """For an op that was not recorded. Of several operands' `made_from`, it takes the one that was computed last."""
+    shape = value.shape
     if op in _REARRANGING:
-        source = origin_of(operands[0])
-        return _step_from(source, value.shape, op, operands[1])
+        tensor, argument = operands
+        return _step_from(tensor._origin or origin_of(tensor), shape, op, argument)
 
-    made_from = _ancestors_of(operands)
-    if op.elementwise:
-        for operand in operands:
-            if isinstance(operand, TensorMemory) and operand._array.shape == value.shape:
-                origin = _step_from(origin_of(operand), value.shape, None, None)
-                origin.made_from = made_from
-                return origin
-    return Origin(value.shape, made_from) if made_from else None
+    source = None
+    made_from: tuple[int, ...] = ()
+    for operand in operands:
+        if isinstance(operand, TensorMemory):
+            origin = operand._origin or origin_of(operand)
+            if origin.made_from > made_from:
+                made_from = origin.made_from
+            if source is None and op.elementwise and origin.shape == shape:
+                source = origin
+    if source is None:
+        return Origin(shape, made_from)
+    result = _step_from(source, shape, None, None)
+    result.made_from = made_from
+    return result
 
 
 def follows_graph(operands: Sequence[Any]) -> bool:
-    """Whether an operand came from a computed node. Only then is an origin worth its time under `no_grad`."""
-    for operand in operands:
-        if isinstance(operand, TensorMemory):
-            tensor: Any = operand
-            if tensor._origin is not None and tensor._origin.made_from:
-                return True
-            if tensor._node is not None and tensor._node.op is not None:
-                return True
-    return False
-
-
-def _ancestors_of(operands: Sequence[Any]) -> tuple[int, ...]:
-    """The `made_from` of a result of these operands: that of the operand which was computed last."""
-    latest: tuple[int, ...] = ()
-    for operand in operands:
-        if isinstance(operand, TensorMemory):
-            latest = max(latest, _made_from(operand))
-    return latest
-
-
-def _made_from(tensor: Any) -> tuple[int, ...]:
-    origin: Origin | None = tensor._origin
-    return _computed_ancestors(tensor._node) if origin is None else origin.made_from
+    """Whether the first tensor came from a computed node, as in `y.argmax()`. `no_grad` keeps no other origin."""
+    tensor: Any = operands[0]
+    if not isinstance(tensor, TensorMemory):  # as in `1 - p`
+        return len(operands) > 1 and follows_graph(operands[1:])
+    if tensor._origin is not None:
+        return len(tensor._origin.made_from) > 0
+    return tensor._node is not None and tensor._node.op is not None
 
 
 def note_made_from(tensor: Any, *sources: Any, is_random: bool = False) -> None:
     """The tensor's values were just worked out, or drawn, from the sources' values, with no op."""
-    made_from = _ancestors_of(sources)
+    ancestors = [origin_of(source).made_from for source in sources if isinstance(source, TensorMemory)]
     tensor._catch_up()  # or the write that filled it would drop this origin later
-    tensor._origin = Origin(tensor._array.shape, made_from, is_random)
+    tensor._origin = Origin(tensor._array.shape, max(ancestors, default=()), is_random)
 
 
 def note_copy(tensor: Any, data: Any) -> None:
@@ -103,12 +94,16 @@ def note_copy(tensor: Any, data: Any) -> None:
 
 
 def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Origin:
-    origin = Origin(shape, source.made_from, source.is_random)
-    if source.depth < _MOST_STEPS:
-        origin.source = source
-        origin.op = op
-        origin.argument = argument
-        origin.depth = source.depth + 1
+    if source.depth == _MOST_STEPS:
+        return Origin(shape, source.made_from, source.is_random)
+    origin = object.__new__(Origin)  # every `xs[t]` comes here, and `__init__` would set four fields twice
+    origin.shape = shape
+    origin.made_from = source.made_from
+    origin.is_random = source.is_random
+    origin.source = source
+    origin.op = op
+    origin.argument = argument
+    origin.depth = source.depth + 1
     return origin
 
 

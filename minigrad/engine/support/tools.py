@@ -1,6 +1,5 @@
 """All that the engine does for tools: pictures, `unroll`, `gradcheck`, `detect_anomaly` and the compiler of `scan`."""
 
-import sys
 from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
@@ -9,8 +8,8 @@ import numpy as np
 from minigrad.engine import ops
 from minigrad.engine.graph import Node, Shares, backpropagate, chain_rule
 from minigrad.engine.op import Op
-from minigrad.engine.scope import Scope, current_scope
-from minigrad.engine.support.calls import call_of
+from minigrad.engine.scope import SCOPE, Scope, current_scope
+from minigrad.engine.support.blocks import Block
 
 ChainRule: TypeAlias = Callable[[Node, Any, Container[Node] | None], list[tuple[Node, Any]]]
 
@@ -45,18 +44,31 @@ def escape(how: str) -> None:
         observer.escaped(how)
 
 
+class record(Block):
+    """Record every op in this block or function, even inside `no_grad` or if no tensor requires grad.
+
+    The results can then be drawn and unrolled. They require grad only if they would without it.
+
+    >>> frozen = nn.RNN(3, 4).requires_grad_(False)
+    >>> with mg.record():
+    ...     output, h_n = frozen(mg.randn(5, 1, 3))
+    >>> len(mg.unroll(output).values("h")), output.requires_grad
+    (5, False)
+    """
+
+    def __init__(self) -> None:
+        super().__init__(SCOPE, _recording_all)
+
+
+def _recording_all(scope: Scope) -> Scope:
+    escape("enters mg.record()")
+    return scope.but(records_all=True)
+
+
 def wants_every_op(scope: Scope) -> bool:
     """Inside a time step ops on constants are recorded too, or a picture's first step would lack some."""
     is_in_step = scope.step is not None and scope.grad_enabled
     return is_in_step or scope.records_all or scope.observer is not None
-
-
-def report(node: Node, operands: Sequence[Any], value: Any) -> None:
-    """A node was made. Note in which call, and tell the observer."""
-    node.call = call_of(sys._getframe(2))  # past this function and `_record`
-    observer = node.scope.observer
-    if observer is not None:
-        observer.computed(node, operands, value)
 
 
 def watched(rule: ChainRule) -> ChainRule:

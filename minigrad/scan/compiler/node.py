@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array, Fused, Loop, Node, Shares, chain_rule, current_scope, ops, scoped, tools, wrap
+from minigrad.engine.support.calls import current_call
 from minigrad.engine.backward import recorded_chain_rule
 from minigrad.scan.compiler.plan import plan_for
 from minigrad.scan.compiler.trace import Trace
@@ -62,7 +63,7 @@ class Scan:
         if tracked:
             op = Fused("scan", "scan", self._run_as_loop, joint_rule=self._rule, keeps="both")
             node = Node(op, parents, ops.Bundle({SAVED: saved}), True, scope)
-            tools.report(node, arrays, node.value)
+            node.call = current_call()
             node.saved = arrays
             for i in tracked:
                 picks[i] = Node(ops.pick, (node, i), outputs[i], True, scope)

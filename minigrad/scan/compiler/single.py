@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.engine import Array, Fused, Loop, Node, Scope, current_scope, ops, tools, wrap
+from minigrad.engine import Array, Fused, Loop, Node, Scope, current_scope, ops, wrap
+from minigrad.engine.support.calls import current_call
 from minigrad.engine.backward import recorded_chain_rule
 from minigrad.scan.compiler.node import SAVED, rule_of
 from minigrad.scan.compiler.plan import plan_for
@@ -73,7 +74,7 @@ class SingleStep:
         parents = tuple(map(Tensor._current_node, inputs))
         node = Node(op, parents, saved, True, scope)
         node.saved = arrays
-        tools.report(node, arrays, saved)
+        node.call = current_call()
         return node
 
     def _run_as_ops(self, *inputs: Tensor) -> list[Tensor]:
