@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, cast
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
@@ -116,8 +116,9 @@ def _call_while_tracing(innermost: FrameType) -> Call:
         frame, outer = _entry_and_caller(outer)
         path.append((frame, outer))
 
-    caller: Any = None
+    call: Any = None
     for frame, outer in reversed(path):
+        caller = call
         call = frame.f_trace  # a Call, if the frame began before the tracing did
         if type(call) is not Call:
             call = _recent_call(frame)
@@ -125,8 +126,7 @@ def _call_while_tracing(innermost: FrameType) -> Call:
             call.code = frame.f_code
             call.offset = 0 if outer is None else outer.f_lasti
             call.caller = caller
-        caller = call
-    return call
+    return cast(Call, call)
 
 
 @functools.lru_cache(2048)  # more than the frames of one stack, at Python's default recursion limit

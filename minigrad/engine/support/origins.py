@@ -65,8 +65,8 @@ def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin:
 
 def follows_graph(operands: Sequence[Any]) -> bool:
     """Whether the first tensor came from a computed node, as in `y.argmax()`. `no_grad` keeps no other origin."""
-    tensor: Any = operands[0]
-    if not isinstance(tensor, TensorMemory):  # as in `1 - p`
+    tensor = operands[0]
+    if not isinstance(operands[0], TensorMemory):  # as in `1 - p`
         return len(operands) > 1 and follows_graph(operands[1:])
     if tensor._origin is not None:
         return len(tensor._origin.made_from) > 0

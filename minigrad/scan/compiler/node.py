@@ -8,8 +8,8 @@ import numpy as np
 
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array, Fused, Loop, Node, Shares, chain_rule, current_scope, ops, scoped, tools, wrap
-from minigrad.engine.support.calls import current_call
 from minigrad.engine.backward import recorded_chain_rule
+from minigrad.engine.support.calls import current_call
 from minigrad.scan.compiler.plan import plan_for
 from minigrad.scan.compiler.trace import Trace
 from minigrad.scan.loop import refill

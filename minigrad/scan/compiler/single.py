@@ -7,8 +7,8 @@ from typing import Any
 
 from minigrad.api import Tensor
 from minigrad.engine import Array, Fused, Loop, Node, Scope, current_scope, ops, wrap
-from minigrad.engine.support.calls import current_call
 from minigrad.engine.backward import recorded_chain_rule
+from minigrad.engine.support.calls import current_call
 from minigrad.scan.compiler.node import SAVED, rule_of
 from minigrad.scan.compiler.plan import plan_for
 from minigrad.scan.compiler.trace import Trace, run_lines
