@@ -30,7 +30,7 @@ def assign_levels(
 ) -> dict[Shape, int]:
     """The levels count from 0, and none is empty."""
     members = gathered((box.series, box) for box in boxes if box not in slots.on_top)
-    layering = _Layering(members, _constraints(boxes, wires, times), slots)
+    layering = _Layering(members, _constraints(boxes, wires, times), slots, _sole_starts(wires))
     layering.stack(floors={})
     layering.stack(floors=layering.encoder_floors())
     layering.raise_inputs()
@@ -86,11 +86,26 @@ def _is_horizontal(wire: Arrow, arriving_at_target: list[Arrow]) -> bool:
     return len(feeders) == 1
 
 
+def _sole_starts(wires: Sequence[Arrow]) -> set[tuple[Series, Series]]:
+    """Each initial state with its cell, if that gets no state from a cell, as in a dilated layer's second step."""
+    states = [wire for wire in wires if wire.state]
+    continuing = {wire.target for wire in states if wire.source.step}
+    starts = [wire for wire in states if wire.source.role == "state" and wire.target not in continuing]
+    return {(wire.source.series, wire.target.series) for wire in starts}
+
+
 class _Layering:
     """The level of each series. `below[a][b]` is the least number of levels by which a stands above b."""
 
-    def __init__(self, members: dict[Series, list[Shape]], constraints: list[_Constraint], slots: Slots) -> None:
+    def __init__(
+        self,
+        members: dict[Series, list[Shape]],
+        constraints: list[_Constraint],
+        slots: Slots,
+        sole_starts: set[tuple[Series, Series]],
+    ) -> None:
         self.members = members
+        self.sole_starts = sole_starts
         self.below = _without_cycles(constraints, list(members))
         self.order = list(TopologicalSorter(self.below).static_order())
         self.levels: dict[Series, int] = {}
@@ -141,11 +156,15 @@ class _Layering:
                 ceilings[lower] = min(ceilings.get(lower, ceiling), ceiling)
 
     def _is_taken(self, series: Series, level: int) -> bool:
-        """Cells and attention have wires along their level, so no other series may stand among their boxes."""
+        """Cells and attention have wires along their level, so no other series may stand among their boxes.
+
+        No such wire passes a cell's sole initial state.
+        """
         exclusive = self.cells | self.attention
         for other, its_level in self.levels.items():
             is_rival = its_level == level and (series in exclusive or other in exclusive)
-            if is_rival and _overlap(self.extents[series], self.extents[other]):
+            is_exempt = (series, other) in self.sole_starts or (other, series) in self.sole_starts
+            if is_rival and not is_exempt and _overlap(self.extents[series], self.extents[other]):
                 return True
         return False
 

@@ -99,8 +99,11 @@ class _Planner:
         return all(slot.is_clear([self.from_level]) for slot in between)
 
     def _entry_side(self) -> int:
-        """A state enters from the side of the earlier step. All else enters from below."""
+        """A state enters from the side of the earlier step, as does a fed-back output. All else enters from below."""
         wire = self.wire
+        if wire.is_feedback and not wire.target.step and not self.stays_in_slot:
+            is_alone = len(self.to_slot.levels[self.to_level]) == 1
+            return -self.onward if is_alone else 0
         if not wire.state:
             return 0
         cell = wire.target if wire.target.step else wire.source
@@ -113,7 +116,7 @@ class _Planner:
             return wire.source.direction if is_state_port else 0
         goes_up = self.to_level > self.from_level
         is_alone = len(self.from_slot.levels[self.from_level]) == 1
-        is_fed_back = not goes_up and not wire.source.step and not entry_side
+        is_fed_back = not goes_up and not wire.source.step and not wire.state
         return self.onward if (is_fed_back and is_alone) or can_run_straight else 0
 
     def _legs(self, exit_side: int, entry_side: int) -> list[Lane | Track]:
