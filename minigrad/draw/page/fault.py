@@ -75,8 +75,8 @@ def _faulty_step(story: Story, node: Node, array: Any) -> Step | None:
     columns: set[int] = set()
     for source, positions, slots in story.flow.origins(node):
         if source in story.columns_of.of:
-            of_elements = story.columns_of.of[source]
-            of_slots = of_elements[positions] if np.ndim(of_elements) else np.full(is_faulty[slots].size, of_elements)
-            columns.update(np.unique(of_slots[is_faulty[slots]]).tolist())
+            of_elements = np.broadcast_to(story.columns_of.of[source], source.shape).reshape(-1)
+            of_faulty = of_elements[positions][is_faulty[slots]]
+            columns.update(np.unique(of_faulty).tolist())
     faulty = [step for step in story.steps if step.column in columns]
     return min(faulty, key=lambda step: step.column, default=None)
