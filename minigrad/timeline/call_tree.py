@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from minigrad.engine import Call, Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.syntax import Syntax, has_star, item_index
-from minigrad.timeline.wiring import gathered
 
 _CALL_MANY_TIMES = {*vars(builtins), "reduce", "accumulate"}  # `sum(losses)` runs ops, but not on its argument
 _MOST_CALLERS = 8  # through which an argument is followed. A recursion may hand a weight down for ever.

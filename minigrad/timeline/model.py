@@ -1,9 +1,9 @@
-"""A replayed graph with its steps, its values and its gradients: all that `unroll` and `draw` read."""
+"""A replayed graph with its steps, its roles, its names and its gradients: all that `unroll` and `draw` read."""
 
 import copy
 import math
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
@@ -14,23 +14,31 @@ from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Node, TensorInfo, backpropagate, chain_rule, confined_to, gradients_at, reachable
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.timeline.cells import recognise
-from minigrad.timeline.finding import find_rows
+from minigrad.timeline.cells import Cell, recognise
 from minigrad.timeline.names import Names
+from minigrad.timeline.positions import Piece, piece_of
 from minigrad.timeline.replay import Replay
-from minigrad.timeline.steps import Row, Step, place_of
+from minigrad.timeline.roles import Roles
+from minigrad.timeline.rows import Rows
+from minigrad.timeline.rows.incoming import remnants_of
+from minigrad.timeline.steps import Row, Step, Use, place_of
 from minigrad.timeline.wiring import Wiring, gathered, picks_one, size
 
 Roots: TypeAlias = "Tensor | PackedSequence | Sequence[Roots | None]"
+_CALLER_OF_DRAW = 4  # as a warning's stack level
 
 
 def _tensors_in(roots: Roots) -> list[Tensor]:
     """From left to right, through tuples and lists at any depth. A state that is still None counts as nothing."""
     if isinstance(roots, PackedSequence):
         return [roots.data]
-    if isinstance(roots, list | tuple):
-        return [tensor for part in roots if part is not None for tensor in _tensors_in(part)]
-    return [require_tensor(roots)]
+    if not isinstance(roots, list | tuple):
+        return [require_tensor(roots)]
+    tensors = []
+    for part in roots:
+        if part is not None:
+            tensors += _tensors_in(part)
+    return tensors
 
 
 class Timeline(Wiring):
@@ -38,7 +46,8 @@ class Timeline(Wiring):
 
     def __init__(self, roots: Roots, verb: str = "unroll") -> None:
         """`verb` is what the user called, for errors."""
-        if not (tensors := _tensors_in(roots)):
+        tensors = _tensors_in(roots)
+        if not tensors:
             raise ValueError(f"there is nothing to {verb}: pass a tensor, such as the loss, or a list of tensors")
         super().__init__(Replay(tensors))
         if all(root.op is None for root in self.roots):
@@ -48,24 +57,80 @@ class Timeline(Wiring):
         self.inputs_of = dict(gathered((node.info, node) for node in self.nodes if node.op is None and node.info))
         self.has_grads = self.roots[0].requires_grad and size(self.roots[0]) == 1
 
-        self.rows, self.doubt = find_rows(self)
-        if self.doubt:
-            warnings.warn(self.doubt, stacklevel=4)
+        # 1. The rounds of each loop, and from those the rows and their steps.
+        found = Rows(self)
+        self.rows = found.rows
+        self.site = found.site  # equal for the same op in another step
+        self.totals = found.totals  # ops that only gather, as `loss += ...` does
         self.place = place_of(self.rows)
-        self.cells = {step: cell for row in self.rows for step in row.steps if (cell := recognise(self, step))}
+        self.doubt = ""
+        if found.doubt:
+            self.doubt = f"The time steps found may be wrong: {found.doubt}. Mark each with `with mg.step(t):`."
+            warnings.warn(self.doubt, stacklevel=_CALLER_OF_DRAW)
+
+        # 2. What each input is to the model.
+        self.roles = Roles(self, self.rows, found.in_sequence, self.totals).of
+        self.remnants = remnants_of(self, self.site, self.rows)
+        self.in_sequence = self._inputs_of_steps(found.in_sequence)
+        self.made_of = {node: parts for node, parts in self.made_of.items() if self._is_weight_or_input(node)}
+
+        # 3. What all that is called.
+        self.cells: dict[Step, Cell] = {}
+        for step in self._steps():
+            cell = recognise(self, step)
+            if cell is not None:
+                self.cells[step] = cell
         self.names = Names(self, self.rows, self.cells)
-        # `w.T` at every step has a gradient as large as w. Those are worked out when asked for, and not kept.
-        self._unkept = {node for node in self.made_of if node.op is not None and self.copies[self.identity[node]] > 1}
+
+    def _steps(self) -> list[Step]:
+        return [step for row in self.rows for step in row.steps]
+
+    def _is_weight_or_input(self, node: Node) -> bool:
+        """With trained inputs or initial states, the first steps too are made of trainable tensors alone."""
+        return node.op is None or self.roles.get(node) == "weight" or node not in self._after_steps
+
+    @cached_property
+    def _after_steps(self) -> set[Node]:
+        in_steps = [node for node in self.made_of if node in self.place and self.roles.get(node) != "weight"]
+        return reachable(in_steps, lambda node: [user for user in self.users[node] if user in self.made_of])
+
+    def _inputs_of_steps(self, read_in_order: set[Node]) -> set[Node]:
+        """The inputs that are a sequence or a piece of one: by their positions, or since each step has its own."""
+        inputs = {node for node, role in self.roles.items() if role == "input"}
+        found = inputs & (read_in_order | self.fed_by.keys())
+        by_place: defaultdict[tuple[Row, int, int], set[Node]] = defaultdict(set)
+        for user, step in self.place.items():
+            for position, operand in enumerate(user.inputs):
+                if type(operand) is Node and operand in inputs:
+                    by_place[step.row, self.site[user], position].add(operand)
+                    if "input" in (operand.role, user.role):  # a built-in cell says so
+                        found.add(operand)
+        for operands in by_place.values():
+            if len({self.identity[operand] for operand in operands}) > 1 or not found.isdisjoint(operands):
+                found |= operands
+        return found
+
+    @property
+    def states(self) -> dict[Node, str]:
+        """Every step's states, with their names."""
+        return {node: name for step in self._steps() for name, node in step.states.items()}
+
+    @property
+    def state_reads(self) -> dict[Use, str]:
+        """Every place where a step reads an earlier or an initial state."""
+        return {use: name for step in self._steps() for use, name in step.reads.items()}
+
+    def piece(self, node: Node) -> Piece:
+        """The tensor that an input was sliced from, and where in it the input starts."""
+        return piece_of(node)
 
     def of_rows(self, rows: list[Row]) -> "Timeline":
         """The same graph, with the ops of any other row in no step. While there are rows, the weights stay shared."""
         other = copy.copy(self)
-        other.rows, other.place, other.weights = rows, place_of(rows), self.weights if rows else {}
+        other.rows = rows
+        other.place = place_of(rows)
+        other.weights = self.weights if rows else {}
         return other
-
-    def operands(self, node: Node) -> list[Any]:
-        """What the node's op was given."""
-        return [self.values[item] if type(item) is Node else item for item in node.inputs]
 
     # Gradients
 
@@ -79,8 +144,15 @@ class Timeline(Wiring):
         return [(root, np.ones(root.shape, root.dtype))] if self.has_grads else []
 
     @cached_property
+    def _unkept(self) -> set[Node]:
+        """`w.T` at every step has a gradient as large as w. Those are worked out when asked for, and not kept."""
+        weights = [node for node in self.made_of if node.op is not None]
+        copies = Counter(self.identity[node] for node in weights)
+        return {node for node in weights if copies[self.identity[node]] > 1} - {self.roots[0]}
+
+    @cached_property
     def _grads(self) -> dict[Node, Any]:
-        return gradients_at(self.values.keys() - self._unkept | {self.roots[0]}, self.seeds())
+        return gradients_at(self.values.keys() - self._unkept, self.seeds())
 
     def walked_by(self, step_back: Callable[[Node, Any], Any]) -> "Timeline":
         """The same graph, with the gradients of another backward pass."""
@@ -90,10 +162,12 @@ class Timeline(Wiring):
 
     def grad(self, node: Node) -> Any:
         """∂root/∂node, or None if no gradient reaches it."""
-        if node in self._grads or node not in self._unkept:
+        if node not in self._unkept:
             return self._grads.get(node)
-        sent = [g for user in set(self.users[node]) for i, g in self.sent(user).items() if user.inputs[i] is node]
-        return sum(sent) if sent else None
+        shares = []
+        for user in dict.fromkeys(self.users[node]):
+            shares += [share for position, share in self.sent(user).items() if user.inputs[position] is node]
+        return sum(shares) if shares else None
 
     @np.errstate(all="ignore")
     def sent(self, node: Node, only: Array | None = None) -> dict[int, Any]:
@@ -101,11 +175,18 @@ class Timeline(Wiring):
 
         With the mask `only`, it is the gradient that comes through just those elements of the node.
         """
-        grad, edges, position = self.grad(node), {}, -1
-        if grad is not None and node.op is not None:
-            for parent, share in chain_rule(node, grad if only is None else np.where(only, grad, 0)):
-                position = next(i for i in range(position + 1, len(node.inputs)) if node.inputs[i] is parent)
-                edges[position] = dense(share)
+        grad = self.grad(node)
+        if grad is None or node.op is None:
+            return {}
+        if only is not None:
+            grad = np.where(only, grad, 0)
+        edges = {}
+        position = 0
+        for parent, share in chain_rule(node, grad):
+            while node.inputs[position] is not parent:
+                position += 1
+            edges[position] = dense(share)
+            position += 1
         return edges
 
     @cached_property
@@ -113,14 +194,19 @@ class Timeline(Wiring):
         """The trainable tensors that steps share, each with the rows that use it."""
         steps: defaultdict[TensorInfo, dict[Step, None]] = defaultdict(dict)
         for node, variables in self.made_of.items():
-            # A piece of an input that requires grad is no weight, and nor is a trained initial state.
-            users = [user for user in self.users[node] if variables[0].is_parameter or not picks_one(user)]
-            using = [step for step in map(self.place.get, users) if step and node not in step.incoming.values()]
-            if using and node not in self.place:
-                for variable in variables:
-                    steps[variable] |= dict.fromkeys(using)
-        shared = [x for x, users in steps.items() if x.keeps_grad and (len(users) > 1 or x.is_parameter)]
-        return {variable: list(dict.fromkeys(step.row for step in steps[variable])) for variable in shared}
+            if self.roles.get(node) != "weight" or node in self.place:
+                continue
+            for user in self.users[node]:
+                step = self.place.get(user)
+                is_piece_of_a_sequence = picks_one(user) and not variables[0].is_parameter
+                if step is not None and not is_piece_of_a_sequence and node not in step.incoming.values():
+                    for variable in variables:
+                        steps[variable][step] = None
+        weights = {}
+        for variable, using in steps.items():
+            if variable.keeps_grad and (len(using) > 1 or variable.is_parameter):
+                weights[variable] = list(dict.fromkeys(step.row for step in using))
+        return weights
 
     def route(self, variables: Iterable[TensorInfo]) -> set[Node]:
         """The variables' inputs, and the nodes in no step through which a gradient gets back to them."""
@@ -128,11 +214,12 @@ class Timeline(Wiring):
         return reachable(inputs, lambda node: [user for user in self.users[node] if user not in self.place])
 
     def senders(self, step: Step, route: set[Node]) -> list[Node]:
+        """The ops of a step that send a gradient along the route."""
         return [node for node in step.nodes if not route.isdisjoint(self.parents[node])]
 
     def shares(self, step: Step, route: set[Node]) -> dict[TensorInfo, Array]:
         """A step's share of each weight's gradient: what it sends to nodes in no step, pulled back through those."""
-        return pulled_back([(x, self.grad(x)) for x in self.senders(step, route)], route)
+        return pulled_back([(node, self.grad(node)) for node in self.senders(step, route)], route)
 
     def name_of(self, info: TensorInfo) -> str | None:
         """What to call a weight."""

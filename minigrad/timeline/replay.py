@@ -9,63 +9,113 @@ from typing import Any
 import numpy as np
 
 from minigrad.api import Tensor
-from minigrad.engine import PRIMITIVES, SCOPE, Fused, Node, Observer, Op, escape, history, ops, scoped, wrap
+from minigrad.engine import (
+    PRIMITIVES,
+    SCOPE,
+    Array,
+    Call,
+    Fused,
+    Node,
+    Observer,
+    Op,
+    Scope,
+    TensorInfo,
+    escape,
+    history,
+    ops,
+    scoped,
+    wrap,
+)
 from minigrad.engine.support.rehearsal import rehearsal
+from minigrad.timeline.numbers import changing_numbers
 
 
 class Replay(Observer):
     """A private copy of the graph behind some tensors, as it was recorded, whatever has happened to them since.
 
-    In the copy every floating input requires grad, and an op that stands for many is replaced by those. Run
-    `backpropagate` on it as often as you like: no `.grad` changes, and no hook fires.
+    In the copy every floating input requires grad, an op that stands for many is replaced by those, and a Python number
+    that changes from step to step is an input. Run `backpropagate` on it as often as you like: no `.grad` changes, and
+    no hook fires.
     """
 
     def __init__(self, roots: Sequence[Tensor]) -> None:
         escape("draws or unrolls a graph")  # first, so that a traced step gets its real history back
         self.values: dict[Node, Any] = {}
         self.copies: dict[int, Node] = {}  # by the original's serial
+        self.numbers: set[Node] = set()  # the inputs that were Python numbers
+        self._call: Call | None = None  # of the op that is being copied
+
         originals = [root._current_node() for root in roots]
         recorded = history(originals)
-        results: dict[Node, Any] = {}
-        observer = weakref.proxy(self)  # nodes keep their scopes, and a cycle would keep every value alive
-        observed = functools.cache(lambda scope: scope.but(observer=observer))
-        with scoped(), np.errstate(all="ignore"):
-            for node in recorded:
-                SCOPE.set(observed(node.scope))
-                results[node] = self._run(node, [results[x] if type(x) is Node else x for x in node.inputs])
+        self._copy_all(recorded)
         self.roots = [self.copies[node.serial] for node in originals]
         self.nodes = history(self.roots)
-        # Read from the recording, since the replay of a compiled loop makes its outputs anew.
-        self.variables = [(self.copies[x.serial], x.info) for x in recorded if x.info and x.serial in self.copies]
         self.values = {node: node.value if node.op is None else self.values[node] for node in self.nodes}
+
+        # Read from the recording, since the replay of a compiled loop makes its outputs anew.
+        self.variables: list[tuple[Node, TensorInfo]] = []
+        for node in recorded:
+            if node.info is not None and node.serial in self.copies:
+                self.variables.append((self.copies[node.serial], node.info))
 
     def computed(self, node: Node, operands: Any, value: Any) -> None:
         self.values[node] = value
-        node.call = self._call  # and not the line that draws
+        node.call = self._call  # and not the call that draws
 
     def cut(self, result: Tensor, source: Tensor) -> None:
         """An expanded op made an input of its own."""
-        node, origin = result._current_node(), source._current_node()
-        node.requires_grad, self.copies[origin.serial] = node.dtype.kind == "f", origin
+        node = result._current_node()
+        node.requires_grad = node.dtype.kind == "f"
+        original = source._current_node()
+        self.copies[original.serial] = original
         result._swap(wrap(node.value, node))
 
-    def _run(self, node: Node, operands: list[Any]) -> Any:
+    def _copy_all(self, recorded: list[Node]) -> None:
+        observer = weakref.proxy(self)  # nodes keep their scopes, and a cycle would keep every value alive
+        observed = functools.cache(lambda scope: scope.but(observer=observer))
+        numbers = changing_numbers(recorded)
+        results: dict[Node, Any] = {}
+        with scoped(), np.errstate(all="ignore"):
+            for node in recorded:
+                SCOPE.set(observed(node.scope))
+                operands = []
+                for position, item in enumerate(node.inputs):
+                    if type(item) is Node:
+                        item = results[item]
+                    elif (node, position) in numbers:
+                        item = _input(np.array(item, node.dtype), node.scope)
+                        self.numbers.add(item._current_node())
+                    operands.append(item)
+                results[node] = self._copy(node, operands)
+
+    def _copy(self, node: Node, operands: list[Any]) -> Any:
         self._call = node.call
         if isinstance(node.op, Fused):
             return node.op.forward(*operands)
-        if node.op is ops.pick and not isinstance(operands[0], Tensor):  # an output of an expanded op
-            result = operands[0][operands[1]]
-            copy = result._current_node()
+
+        is_output_of_fused = node.op is ops.pick and not isinstance(operands[0], Tensor)
+        if is_output_of_fused:
+            outputs, position = operands
+            result = outputs[position]
+        elif node.op is None:
+            result = _input(node.value, node.scope)
         else:
-            if node.op is None:
-                result = wrap(node.value, Node(None, (), node.value, node.dtype.kind == "f", node.scope))
-            else:
-                result = Tensor._record(_harmless(node.op), operands)
-            copy = result._current_node()
-            copy.scope, copy.info, copy.origin = node.scope, node.info, node.origin
-        copy.name, copy.role = node.name or copy.name, node.role or copy.role
+            result = Tensor._record(_harmless(node.op), operands)
+
+        copy = result._current_node()
+        if not is_output_of_fused:
+            copy.scope = node.scope
+            copy.info = node.info
+            copy.origin = node.origin
+        copy.name = node.name or copy.name
+        copy.role = node.role or copy.role
         self.copies[node.serial] = copy
         return result
+
+
+def _input(value: Array, scope: Scope) -> Any:
+    requires_grad = value.dtype.kind == "f"
+    return wrap(value, Node(None, (), value, requires_grad, scope))
 
 
 def _harmless(op: Op) -> Op:

@@ -131,7 +131,7 @@ class Shares:
                     rows_using.add(row)
 
         self.columns = columns_of(rows_using or timeline.rows)
-        only_reverse_loops = all(row.reverse and not row.is_declared for row in rows_using)
+        only_reverse_loops = all(row.is_mirrored and row.reverse for row in rows_using)
         if rows_using and only_reverse_loops:
             self.columns.reverse()  # a plain loop's steps are listed as they ran
 

@@ -32,7 +32,7 @@ MOST_BYTES = 2**30
 _MOST_SAMPLES = 2  # sequences to print, if a batch ran one sequence at a time
 
 _NO_STEPS = (
-    "this graph has no time steps. A plain loop has them if it reuses a weight and each use feeds the next; "
+    "this graph has no time steps. A loop has them if each round hands a state to a later one; "
     "mark any other loop with `with mg.step(t):`"
 )
 
