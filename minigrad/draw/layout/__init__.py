@@ -142,7 +142,7 @@ def _size_series(boxes: list[Shape]) -> None:
 def _size_source_of_states(box: Shape, leaving: list[Arrow]) -> None:
     """A box that gives a cell several states is tall enough for their wires to run straight."""
     states = [wire for wire in leaving if wire.state]
-    if len(states) < 2:
+    if len({wire.state for wire in states}) < 2:
         return
     cell = states[0].target
     box.round = False

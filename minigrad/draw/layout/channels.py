@@ -132,11 +132,13 @@ def _spread_ends(routes: list[Route]) -> None:
     for route, towards, coming_from in _bends(routes):
         wire = route.wire
         leaves_by_top = not route.exit_side and not wire.outlet
-        if leaves_by_top and len(leaving[wire.source]) > 1:
+        columns = {wire.source.column, wire.target.column}
+        joins_two_steps = len(columns - {None}) == 2  # the next such wire starts under this one's end
+        if leaves_by_top and (joins_two_steps or len(leaving[wire.source]) > 1):
             route.start_x += _offset_towards(wire.source, towards)
 
         enters_by_bottom = not route.entry_side and not wire.inlet
-        if enters_by_bottom and len(arriving[wire.target]) > 1:
+        if enters_by_bottom and (joins_two_steps or len(arriving[wire.target]) > 1):
             offset = _offset_towards(wire.target, coming_from)
             nearest_bus = nearest.setdefault((wire.target, offset), route.bus)
             keeps_side = nearest_bus == route.bus or _STRAIGHT in arriving[wire.target]

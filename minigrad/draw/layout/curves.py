@@ -5,6 +5,7 @@ from minigrad.draw.layout.routes import Lane, Route
 from minigrad.draw.layout.shapes import Arrow, Point, Shape, rounded
 
 _BETWEEN_STATES = 24
+_ABOVE_NEARER_STATE = 13j
 
 
 def trace(grid: Grid, route: Route) -> None:
@@ -67,8 +68,18 @@ def _end(grid: Grid, route: Route) -> Point:
     if wire.inlet is not None:
         return wire.target.at + wire.inlet.at
     if route.entry_side:
-        return _on_side(grid, wire, wire.target, route.entry_side)
+        end = _on_side(grid, wire, wire.target, route.entry_side)
+        return end + _ABOVE_NEARER_STATE if route.legs and wire.state and _passes_nearer_state(grid, wire) else end
     return _on_top_or_bottom(wire.target, route.end_x, is_top=route.descends)
+
+
+def _passes_nearer_state(grid: Grid, wire: Arrow) -> bool:
+    """Whether the cell also gets this state from its neighbour in the row, as when it reads hₜ₋₁ and hₜ₋₂."""
+    cell = wire.target
+    sources = [other.source for other in grid.arriving[cell] if other.state == wire.state and other is not wire]
+    neighbour = grid.slot[cell].index - cell.direction
+    is_beside = [grid.level[box] == grid.level[cell] and grid.slot[box].index == neighbour for box in sources]
+    return cell.step is not None and any(is_beside)
 
 
 def _on_top_or_bottom(box: Shape, x: float, is_top: bool) -> Point:

@@ -60,6 +60,12 @@ def _constraints(boxes: Sequence[Shape], wires: Sequence[Arrow], times: dict[int
         for other in arriving[cell]:
             if other.source.column == attention.column:
                 constraints.append(_Constraint(other.source.series, attention.series, 1))
+
+    # What reads the step before stands above its cell too. These come last, so they give way if it feeds that cell.
+    for wire in wires:
+        is_in_steps = wire.source.step and wire.target.column is not None
+        if is_in_steps and not wire.target.step and not wire.is_feedback and not _joins_two_sequences(wire, times):
+            constraints.append(_Constraint(wire.source.series, wire.target.series, 1))
     return constraints
 
 
@@ -72,8 +78,12 @@ def _leads_up(wire: Arrow, times: dict[int, int], is_source_computed: bool) -> b
         return True
     if start is None:
         return bool(wire.state) or not is_source_computed
-    joins_two_sequences = start - times[start] != end - times[end]
-    return bool(wire.state) and joins_two_sequences
+    return bool(wire.state) and _joins_two_sequences(wire, times)
+
+
+def _joins_two_sequences(wire: Arrow, times: dict[int, int]) -> bool:
+    columns = [box.column for box in (wire.source, wire.target) if box.column is not None]
+    return len({column - times[column] for column in columns}) > 1
 
 
 def _is_horizontal(wire: Arrow, arriving_at_target: list[Arrow]) -> bool:

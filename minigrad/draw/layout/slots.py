@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from minigrad.draw.boxes.parts import by_ends
+from minigrad.draw.boxes.parts import Box, by_ends
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Shape
+from minigrad.timeline.wiring import gathered
 
 LANE = 9  # the room for one vertical wire beside a slot
 MARGIN = 8  # between a slot's boxes and the edge of its panel
@@ -56,7 +57,7 @@ class _Key(NamedTuple):
     """Keys sort as their slots stand, from left to right."""
 
     span: int  # its number
-    side: int = 0  # LEFT or RIGHT for a gutter beside the span
+    side: int = 0  # LEFT or RIGHT for a gutter beside the span, and a multiple of that for one further out
 
 
 def assign_slots(boxes: Sequence[Shape], wires: Sequence[Arrow], spans: list[tuple[range, bool]]) -> Slots:
@@ -76,6 +77,10 @@ def assign_slots(boxes: Sequence[Shape], wires: Sequence[Arrow], spans: list[tup
         key = _key_near_steps(box, arriving[box], leaving[box], keys)
         if key is not None:
             keys[box] = key
+
+    for box in boxes:
+        if box.step:
+            _line_up_initial_states(arriving[box], leaving, keys)
 
     on_top = [box for box in timeless if box not in keys]
     for box in on_top:
@@ -105,6 +110,17 @@ def _key_near_steps(box: Shape, arriving: list[Arrow], leaving: list[Arrow], key
     if is_bridge:  # a layer between an encoder and a decoder shares the gutter after the encoder
         return _Key(span - 1, RIGHT)
     return _Key(span, side)
+
+
+def _line_up_initial_states(arriving: list[Arrow], leaving: dict[Box, list[Arrow]], keys: dict[Shape, _Key]) -> None:
+    """If a cell reads both h₀ and h₋₁, the older stands further out. Fewer steps read that one."""
+    starts = gathered((wire.state, wire.source) for wire in arriving if wire.state and wire.source.role == "state")
+    for boxes in starts.values():
+        newest, *older = sorted(dict.fromkeys(boxes), key=lambda box: -len(leaving[box]))
+        key = keys[newest]
+        rivals = [box for box in older if keys[box] == key]
+        for distance, box in enumerate(rivals, 2):
+            keys[box] = _Key(key.span, key.side * distance)
 
 
 def _median_key(arriving: list[Arrow], keys: dict[Shape, _Key], default: _Key) -> _Key:
