@@ -71,8 +71,8 @@ def author_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     """
     if not timeline.rows:
         return {}
-    states = {state for row in timeline.rows for step in row.steps for state in step.states.values()}
-    computed = [node for node in timeline.nodes if node.op is not None and node not in timeline.made_of]
+    states = timeline.states.keys()
+    computed = [node for node in timeline.nodes if node.op is not None and node not in timeline.roles]
     by_call = gathered((call, node) for node in computed for call in _outermost_first(node.call))
 
     calls: dict[Node, NamedCall] = {}
@@ -118,7 +118,7 @@ def _is_one_stage(nodes: list[Node], timeline: Timeline) -> bool:
 def _loops_over_items(nodes: list[Node], timeline: Timeline) -> bool:
     """Whether a line runs again on something else, as on the next step's output. A loop over layers is a chain."""
     inside = set(nodes)
-    lines = gathered((_path_of(node), node) for node in nodes if node.op not in MOVES)
+    lines = gathered((timeline.site[node], node) for node in nodes if node.op not in MOVES)
     for repeats in lines.values():
         first = repeats[0]
         again = next((node for node in repeats if node.call is not first.call), None)
@@ -127,7 +127,3 @@ def _loops_over_items(nodes: list[Node], timeline: Timeline) -> bool:
             if again not in following:
                 return True
     return False
-
-
-def _path_of(node: Node) -> tuple[tuple[int, int], ...]:
-    return tuple((id(call.code), call.offset) for call in _outermost_first(node.call))

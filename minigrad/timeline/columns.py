@@ -17,15 +17,7 @@ from minigrad.timeline.elements import ALL, runs
 from minigrad.timeline.flow import Flow, Link
 from minigrad.timeline.masks import masking
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, reduced_axes
-from minigrad.timeline.steps import Row, Step
-from minigrad.timeline.wiring import SUMS, is_trainable, line_of, name_of, size
-
-
-def _reading_states(step: Step) -> dict[tuple[Node, int], str]:
-    """Each op and operand by which a step reads a state, with the state's name."""
-    names = {node: name for name, node in reversed(step.incoming.items())}
-    operands = ((node, i, x) for node in step.nodes for i, x in enumerate(node.inputs) if type(x) is Node)
-    return {(node, i): names[x] for node, i, x in operands if x in names}
+from minigrad.timeline.wiring import is_trainable, size
 
 
 class Columns:
@@ -38,7 +30,7 @@ class Columns:
         self.read_whole: defaultdict[Node, set[int]] = defaultdict(set)  # operands of which each step reads all steps
         self.unread: dict[Node, set[int]] = {}  # columns that an op computed, and that nothing reads
         self._as_read: dict[tuple[Node, int], Array] = {}  # the columns of an operand's elements, as its user has them
-        self._states = {use: name for row in flow.timeline.rows for use, name in self._uses_of_states(row)}
+        self._state_reads = flow.timeline.state_reads
 
         in_steps = (place.keys() & flow.links.keys()) - flow.weights
         ends = [node for step in flow.carried for node in step.states.values() or step.nodes]
@@ -47,7 +39,7 @@ class Columns:
         self._read_out = self._find_read_out()
         self.earlier |= reachable(self._read_out, flow.sources)
         # What reads only an initial state is drawn too, such as the loss of a first prediction.
-        incoming = {user.inputs[operand] for user, operand in self._states}
+        incoming = {user.inputs[operand] for user, operand in self._state_reads}
         self.drawn = self.later | reachable(incoming & flow.links.keys(), flow.users)
 
         self._spread([node for node in flow.nodes if node not in place])
@@ -76,22 +68,11 @@ class Columns:
             for reader in readers:
                 self._note_sequences(reader)
 
-    def _uses_of_states(self, row: Row) -> Iterator[tuple[tuple[Node, int], str]]:
-        """With `h = c = zeros`, the first step does not say which is which. It reads them as the last step does."""
-        run = row.as_run()
-        usual = _reading_states(run[-1])
-        for step in run:
-            uses = _reading_states(step)
-            is_ambiguous = len(set(step.incoming.values())) < len(step.incoming) and len(uses) == len(usual)
-            for use, name in zip(uses, (usual if is_ambiguous else uses).values(), strict=True):
-                if step.states.get(name) in self.flow.states:
-                    yield use, self.flow.states[step.states[name]]
-
     # What others ask
 
     def state_of(self, link: Link) -> str | None:
         """The name of the state that a link brings into a step, if it brings one."""
-        return self._states.get((link.user, link.operand))
+        return self._state_reads.get((link.user, link.operand))
 
     def spanned(self, node: Node) -> tuple[int | None, ...]:
         """The columns in which a node has a box."""
@@ -197,19 +178,13 @@ class Columns:
         links = [link for link in self.flow.links[node] if link.source in self.drawn]
         links = self._without_context(node, links)
         has_steps = node.shape is not None and all(link.source in self.of for link in links)
-        if not has_steps or (node.op in SUMS and self._starts_total(node)):
+        if not has_steps or node in self.flow.timeline.totals:
             return
         operands = {}
         for operand in {link.operand for link in links}:
             operands[operand] = self.of_operand(node, operand)
             self._as_read[node, operand] = operands[operand]
         self._settle(node, self._result(node, operands))
-
-    def _starts_total(self, node: Node) -> bool:
-        """A running total belongs to no step: it is `0 ± loss`, or a number that the same line changes again."""
-        sums = reachable([node], lambda x: [y for y in self.flow.users(x) if y.op in SUMS and size(y) == 1])
-        from_zero = any(type(x) is not Node and not np.any(x) for x in node.inputs)
-        return from_zero or any(line_of(x) == line_of(node) for x in sums - {node})
 
     def _without_context(self, node: Node, links: list[Link]) -> list[Link]:
         """The links less any context vector, which is broadcast over a sequence and so sets no element's step."""
@@ -305,7 +280,7 @@ class Columns:
             uses = [link for link in uses if link.user in self.earlier]
         if any(self.state_of(link) for link in uses):
             self.drawn.add(node)
-        elif uses and not self._is_operand(node, uses):
+        elif uses and not self._is_operand(node):
             self._settle(node, self._as_used(node, uses))
             for link in self.flow.links[node]:
                 self._read_by(link)
@@ -313,18 +288,9 @@ class Columns:
             if node in self.of or not is_shared_setting:
                 self.drawn.add(node)
 
-    def _is_operand(self, node: Node, uses: list[Link]) -> bool:
-        """Weights, masks, lengths and what a mask fills in are not what flows through the network.
-
-        Nor are zeros that are added, which is all that is left of `0.9 * h₀` if h₀ needs no gradient.
-        """
-        is_blank = node.op is None and not name_of(node) and not self.flow.timeline.values[node].any()
-        fills = (ops.where, ops.put, ops.add) if is_blank else (ops.where, ops.put)
-        users = self.flow.timeline.users[node] if size(node) == 1 else [link.user for link in uses]
-        is_filler = node.op is None and all(user.op in fills for user in users)
-        masks = (x.op is ops.multiply and size(x) > size(node) and not self.flow.weights & {*x.parents} for x in users)
-        is_mask = node.op is None and all(masks) and bool(np.isin(self.flow.timeline.values[node], (0, 1)).all())
-        return node in self.flow.weights or node.dtype.kind == "b" or node.role == "dropout" or is_filler or is_mask
+    def _is_operand(self, node: Node) -> bool:
+        """Weights and masks are not what flows through the network."""
+        return self.flow.timeline.roles.get(node) in ("weight", "mask")
 
     def _as_used(self, node: Node, uses: list[Link]) -> Array:
         """The column in which each of a node's elements is used."""

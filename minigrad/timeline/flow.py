@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine import Array, Node, ops, reachable
+from minigrad.engine import Array, Node, ops
 from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.elements import ALL as ALL
 from minigrad.timeline.elements import Elements, Held
@@ -44,23 +44,6 @@ class Link(NamedTuple):
         return self._replace(positions=positions, slots=slots)
 
 
-def carried(step: Step) -> dict[str, Node]:
-    """The states of a step, without a token or an output that it feeds to the next one."""
-    last = step.row.steps[0 if step.row.reverse else -1]
-    return {name: x for name, x in step.states.items() if x.dtype.kind == "f" and not _is_fed_back(name, last)}
-
-
-def _is_fed_back(name: str, step: Step) -> bool:
-    """An output is computed from the step's other states, and from none that the step received."""
-    state = step.states.get(name)
-    if state is None or len(step.states) == 1 or state.scope.role:
-        return False
-    others = set(step.states.values()) - {state}
-    inside = set(step.nodes) - others
-    read = reachable([state], lambda node: node.parents if node in inside else ())
-    return read.isdisjoint(step.incoming.values()) and not read.isdisjoint(others)
-
-
 class Flow:
     """`nodes` are the ones that a picture may show, and `links` joins them.
 
@@ -71,13 +54,13 @@ class Flow:
         self.timeline = timeline
         self.calls = library_calls(timeline)
         self.author_calls = author_calls(timeline)
-        self.carried = {step: carried(step) for row in timeline.rows for step in row.steps}
-        self.states = {node: name for states in self.carried.values() for name, node in states.items()}
-        self._initial = {node for step in self.carried for node in step.incoming.values()} - self.states.keys()
-        self.weights = self._find_weights()
+        self.carried = {step: step.states for row in timeline.rows for step in row.steps}
+        self.states = timeline.states
+        self.weights = {node for node, role in timeline.roles.items() if role == "weight"} - self.states.keys()
+        self._in_cells = {node for step in self.carried for node in _cell_proper(step)}
         # A parameter, repeated over the batch, is not seen through: its own gradient is the sum over the batch.
-        self.learned_starts = {x for x in self._initial if x.op in MOVES and self.weights.issuperset(x.parents)}
-        self._in_cells = {node for step in self.carried for node in self._cell_of(step)}
+        incoming = {user.inputs[operand] for user, operand in timeline.state_reads}
+        self.learned_starts = {x for x in incoming if x.op in MOVES and self.weights.issuperset(x.parents)}
 
         self._elements = Elements(timeline)
         self.behind_cut: set[Node] = set()  # seen through, with a `detach()` on the way
@@ -142,24 +125,6 @@ class Flow:
             else:
                 del self.links[node]
 
-    def _find_weights(self) -> set[Node]:
-        """Parameters, tensors that steps share, and whatever is made from those alone."""
-        timeline, weights, initial = self.timeline, set(), self._initial
-        for node in timeline.nodes:
-            if node.op is None:
-                if node.info is not None and (node.info.is_parameter or node.info in timeline.weights):
-                    weights.add(node)
-            elif weights.issuperset(timeline.parents[node]) and timeline.parents[node]:
-                is_rearranged = node.op in MOVES and node not in initial
-                if is_rearranged or not (node in timeline.place or node in timeline.roots or node in initial):
-                    weights.add(node)
-        return weights - initial - set(self.states)
-
-    def _cell_of(self, step: Step) -> set[Node]:
-        """The ops of a step that lead to its states, without those around a layer that is called for one step."""
-        inside = {node for node in step.nodes if node.scope.loop is not None} or set(step.nodes)
-        return reachable(self.carried[step].values(), lambda node: inside.intersection(self.timeline.parents[node]))
-
     def _only_moves(self, node: Node) -> bool:
         timeline = self.timeline
         always_shows = node in timeline.roots or node in self.states or node in self.weights
@@ -182,7 +147,7 @@ class Flow:
 
     def _joins_features(self, node: Node) -> bool:
         """`cat([x, h])` is part of the architecture. A concatenation of one row's steps is not."""
-        if node.op is not ops.concat:
+        if node.op is not ops.concat or node in self.timeline.totals:
             return False
         place = self.timeline.place
         if node in place:
@@ -237,6 +202,11 @@ class Flow:
             wanted = np.array([link.only for link in alike])
             grads = self.timeline.sent(user, only=np.isin(columns[user], wanted))
             yield alike[0], grads.get(operand)
+
+
+def _cell_proper(step: Step) -> list[Node]:
+    """A step's cell, without the ops around a layer that is called for one step at a time."""
+    return [node for node in step.cell if node.scope.loop is not None] or step.cell
 
 
 @np.errstate(all="ignore")

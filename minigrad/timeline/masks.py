@@ -31,7 +31,7 @@ def masking(timeline: Timeline, node: Node) -> Masking | None:
 
 
 def _is_mask(timeline: Timeline, node: Node) -> bool:
-    return node.op is None and node.role != "dropout" and bool(np.isin(timeline.values[node], (0, 1)).all())
+    return timeline.roles.get(node) == "mask" and node.role != "dropout"
 
 
 def _is_computed(item: Any) -> bool:

@@ -9,7 +9,7 @@ from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
 from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import MOVES, Flow, carried
+from minigrad.timeline.flow import MOVES, Flow
 from minigrad.timeline.wiring import gathered
 
 # A mark is one SVG group: a node, an edge or a cluster.
@@ -79,7 +79,7 @@ def _described(box: Shape, picture: Picture, story: Story) -> list[int]:
         nodes = [*weights, node]
     elif box.step and box.role != "fold":
         named = [other for other in box.step.named.values() if other in box.nodes]
-        nodes = [*carried(box.step).values(), *named]
+        nodes = [*box.step.states.values(), *named]
     elif states:
         nodes = states
     elif is_in_one_step and columns and isinstance(columns.of.get(node), np.ndarray):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Point, Shape, rounded
 from minigrad.draw.paint.dot import Dot
 from minigrad.draw.text import Line
-from minigrad.timeline.flow import carried
 
 # How far a loop goes beyond an open cell.
 _REACH = 20
@@ -19,7 +18,7 @@ def paint_loops(dot: Dot, cell: Shape, arrows: Sequence[Arrow]) -> None:
     elif cell.step is not None:
         outlets = {port.caption: port.at for port in cell.inside.outlets}
         inlets = {port.caption: port.at for port in cell.inside.inlets}
-        for state in carried(cell.step):
+        for state in cell.step.states:
             if state in outlets and state in inlets:
                 _loop_around(dot, cell, f"{state}ₜ", outlets[state], inlets[state])
 
