@@ -8,6 +8,7 @@ from minigrad.timeline.masks import masking
 from minigrad.timeline.wiring import in_order
 
 _PRODUCTS = (ops.matmul, ops.multiply)
+_REARRANGING = (ops.reshape, ops.permute, ops.expand, ops.index, ops.cast)
 
 
 def attentions(columns: Columns) -> list[tuple[Node, list[Node]]]:
@@ -36,13 +37,14 @@ def distributions(array: Array) -> Array:
 
 
 def _weighing(weights: Node, columns: Columns) -> set[Node]:
-    """The products of the weights with other values. Dropout or a mask may come first."""
+    """The products of the weights with other values. A reshape, dropout or a mask may come first."""
     flow = columns.flow
 
-    def masked(node: Node) -> list[Node]:
-        return [user for user in flow.users(node) if _is_dropout(user) or masking(flow.timeline, user)]
+    def still_weights(node: Node) -> list[Node]:
+        users = flow.users(node)
+        return [x for x in users if x.op in _REARRANGING or _is_dropout(x) or masking(flow.timeline, x)]
 
-    forms = reachable([weights], masked)
+    forms = reachable([weights], still_weights)
     users = {user for form in forms for user in flow.users(form)} - forms
     products = {user for user in users if user.op in _PRODUCTS}
     return {x for x in products if x not in columns.of or columns.where(x) == columns.where(weights)}
