@@ -1,9 +1,12 @@
 """The name that pictures show for each node. No two tensors of a step, and no two inputs of a column, share one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable, Mapping
+
+import numpy as np
 
 from minigrad.engine import Node
+from minigrad.timeline.positions import piece_of
 from minigrad.timeline.source import Source
 from minigrad.timeline.steps import Row, Step, place_of
 from minigrad.timeline.wiring import Wiring, picks_one
@@ -12,30 +15,27 @@ _SAY_LITTLE = {"x", "xs", "xb", "x_t", "xt", "input", "inp", "packed"}  # no mor
 _PRIMES = ("", "′", "″")
 
 
-def labels_of(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Node, str]:
-    """Each step must have its `named`. The earlier a kind of tensor comes here, the better its claim to a name."""
-    labeller = _Labeller(wiring, source, rows)
-    for row in rows:
-        labeller.label_states(row)
-    for row in rows:
-        labeller.label_initial_states(row)
-    for row in rows:
-        labeller.label_inputs(row)
-    for row in rows:
-        labeller.label_ops(row)
-    labeller.label_the_rest()
-    return labeller.labels
+class Labeller:
+    """Fills `labels`, once each step has its `named`."""
 
-
-class _Labeller:
-    def __init__(self, wiring: Wiring, source: Source, rows: list[Row]) -> None:
+    def __init__(
+        self, wiring: Wiring, source: Source, rows: list[Row], roles: Mapping[Node, str], in_sequence: set[Node]
+    ) -> None:
         self.wiring = wiring
         self.source = source
+        self.roles = roles
+        self.in_sequence = in_sequence
         self.place = place_of(rows)
         self.labels: dict[Node, str] = {}
         self.in_step: defaultdict[Step, set[str]] = defaultdict(set)
-        self.in_column: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)  # each label's tensor, by identity
+        self.in_column: defaultdict[Hashable, dict[str, Node]] = defaultdict(dict)  # each label's input
         self.sequences: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)  # by sample: x, x′ and so on
+
+        # The earlier a kind of tensor comes here, the better its claim to a name.
+        for label_one_kind in (self.label_states, self.label_initial_states, self.label_inputs, self.label_ops):
+            for row in rows:
+                label_one_kind(row)
+        self.label_the_rest()
 
     def label_states(self, row: Row) -> None:
         for step in row.steps:
@@ -44,7 +44,8 @@ class _Labeller:
 
     def label_initial_states(self, row: Row) -> None:
         for step in row.steps:
-            for key, node in step.incoming.items():
+            read = [(key, user.inputs[position]) for (user, position), key in step.reads.items()]
+            for key, node in [*step.incoming.items(), *read]:
                 if node not in self.place:
                     self.labels.setdefault(node, _state_label(step, key))
 
@@ -63,16 +64,22 @@ class _Labeller:
                     self.labels.setdefault(node.inputs[0], self.labels[node])  # the layer's whole input
 
     def label_ops(self, row: Row) -> None:
+        """A cell's gate whose name the author uses for something else, "cell.z" or "z_2" in lookups, is z′."""
         for step in row.steps:
-            for key, node in step.named.items():
-                if node in self.labels or self.place.get(node) is not step:
-                    continue
-                is_only_a_role = node.role and not node.name  # a cell's "x" is no name for a computed tensor
-                names = self._names(node) if is_only_a_role else [key]
-                for label in (*map(_without_t, names), *names):
-                    if label not in self.in_step[step]:
-                        self._give(step, node, label)
-                        break
+            ops = {key: node for key, node in step.named.items() if self.place.get(node) is step}
+            namesakes = {key: key.removeprefix(f"{row.name}.").removesuffix("_2") for key in ops}
+            seconds = [key for key in ops if namesakes[key] != key and namesakes[key] in step.named]
+            for key in [key for key in ops if key not in seconds] + seconds:
+                node = ops[key]
+                taken = self.in_step[step]
+                if node.role and not node.name:  # a cell's "x" is no name for a computed tensor
+                    label = _untaken(map(_without_t, self._names(node)), taken)
+                elif key in seconds and key not in self.source.names(node):
+                    label = _primed(namesakes[key], taken)
+                else:
+                    label = _untaken([_without_t(key), key], taken)
+                if label and node not in self.labels:
+                    self._give(step, node, label)
 
     def label_the_rest(self) -> None:
         """Of the nodes in no step that one variable held, an input has its name, or else the last."""
@@ -133,34 +140,43 @@ class _Labeller:
     def _or_default(self, names: list[str], node: Node, series: Hashable, sample: int = 0) -> list[str]:
         """An unnamed sequence is x, and further ones x′ and x″. A row's steps read one `series` in the same place."""
         whole = node.inputs[0] if picks_one(node) else node
-        if getattr(self.wiring, "roles", {}).get(node) == "noise":
+        if self.roles.get(node) == "noise":
             return names or ["noise"]
-        is_sequence = whole in getattr(self.wiring, "in_sequence", ()) or "input" in (whole.role, node.role)
+        is_sequence = whole in self.in_sequence or "input" in (whole.role, node.role)
         if not is_sequence or whole.op is not None or whole.name or not _SAY_LITTLE.issuperset(names):
             return names
-        base = whole.origin
-        while base is not None and base.source is not None:
-            base = base.source
+        base = _base_of(node)
         known = self.sequences[sample]
-        label = known.get(base or whole) or known.get(series) or _primed("x", set(known.values()))
+        label = known.get(base) or known.get(series) or _primed("x", set(known.values()))
         known[series] = label
-        known[base or whole] = label
+        known[base] = label
         return [label]
 
     def _label_input(self, step: Step, node: Node, names: list[str]) -> None:
         if not names:
             return
-        identity = self.wiring.identity[node]
         column = self.in_column[step.row.sample, step.column]
-        same = [label for label, owner in column.items() if owner == identity]
+        same = [label for label, owner in column.items() if self._is_same(owner, node)]
         if same:
             self._give(step, node, same[0])
             return
         taken = self.in_step[step].union(column)
         free = _untaken(map(_without_t, names), taken)
         label = free or _primed(_without_t(names[0]).rstrip("′″‴"), taken)
-        column[label] = identity
+        column[label] = node
         self._give(step, node, label)
+
+    def _is_same(self, first: Node, second: Node) -> bool:
+        """Whether two inputs are one piece of one tensor, even if one of them was cut from its flipped copy."""
+        if self.wiring.identity[first] == self.wiring.identity[second]:
+            return True
+        values = self.wiring.values
+        return _base_of(first) is _base_of(second) and np.array_equal(values[first], values[second])
+
+
+def _base_of(node: Node) -> Hashable:
+    """The tensor that an input was cut from."""
+    return piece_of(node.inputs[0] if picks_one(node) else node).base
 
 
 def _state_label(step: Step, key: str) -> str:

@@ -80,7 +80,7 @@ class Timeline(Wiring):
             cell = recognise(self, step)
             if cell is not None:
                 self.cells[step] = cell
-        self.names = Names(self, self.rows, self.cells)
+        self.names = Names(self, self.rows, self.cells, self.roles, self.in_sequence)
 
     def _steps(self) -> list[Step]:
         return [step for row in self.rows for step in row.steps]

@@ -1,12 +1,12 @@
 """What each tensor is called: in a lookup such as `u.values("h")`, and in a picture."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from minigrad.engine import Node, ops, reachable
 from minigrad.timeline.cells import Cell
-from minigrad.timeline.labels import labels_of
+from minigrad.timeline.labels import Labeller
 from minigrad.timeline.owners import name_rows, weight_names
 from minigrad.timeline.source import Source
 from minigrad.timeline.steps import Row, Step, unused
@@ -21,7 +21,14 @@ _VIEWS = (ops.reshape, ops.permute, ops.index, ops.stack)  # `h = h[0]` is still
 class Names:
     """Fills in each row's name and each step's `named`, whose keys are the titles of tables and plots."""
 
-    def __init__(self, wiring: Wiring, rows: list[Row], cells: dict[Step, Cell]) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        rows: list[Row],
+        cells: dict[Step, Cell],
+        roles: Mapping[Node, str],
+        in_sequence: set[Node],
+    ) -> None:
         source = Source(wiring)
         self._default_row_names = name_rows(wiring, source, rows)
         initial = {node for row in rows for step in row.steps for node in step.incoming.values()}
@@ -33,7 +40,7 @@ class Names:
                 node.name = self.weights.get(info)
 
         self._rows = [_RowNames(wiring, source, row, cells) for row in rows]
-        self._labels = labels_of(wiring, source, rows)
+        self._labels = Labeller(wiring, source, rows, roles, in_sequence).labels
         for node in self._worth_a_box(wiring):
             node.name = node.name or self._labels.get(node)
 
@@ -175,10 +182,7 @@ class _RowNames:
                     self._rename(key, variable.name)
 
     def _rename(self, old: str, new: str) -> None:
-        for step in self.row.steps:
-            step.states = {new if key == old else key: node for key, node in step.states.items()}
-            step.incoming = {new if key == old else key: node for key, node in step.incoming.items()}
-            step.named = {new if key == old else key: node for key, node in step.named.items()}
+        self.row.rename(old, new)
         self.defaults = {word: new if key == old else key for word, key in self.defaults.items()}
         self.listed.remove(old)
         self.listed.add(new)

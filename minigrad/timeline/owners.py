@@ -36,21 +36,27 @@ def name_rows(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Row, str]
 
 
 def _fill_in_names(rows: list[Row]) -> None:
-    layered = {(row.module, row.kind) for row in rows if row.layer or (row.reverse and row.is_declared)}
+    layered = {(row.module, row.kind) for row in rows if row.layer or _is_reverse_direction(row)}
     taken = {row.name for row in rows}
     for row in rows:
         if row.name:
             continue
         name = row.module or row.kind.lower() or "loop"
         if (row.module, row.kind) in layered:
-            name += f".l{row.layer}_reverse" if row.reverse else f".l{row.layer}"
+            name += f".l{row.layer}_reverse" if _is_reverse_direction(row) else f".l{row.layer}"
         row.name = unused(name, taken)
         taken.add(row.name)
 
 
+def _is_reverse_direction(row: Row) -> bool:
+    """Whether the layer itself runs backwards. A layer on a flipped input does not."""
+    return row.is_declared and row.reverse != row.is_mirrored
+
+
 def _scopes_of(row: Row) -> list[Scope]:
     """The layer that ran a row or, in a plain loop, the modules that read or make its state, outermost first."""
-    step = row.as_run()[-1]
+    steps = row.as_run()
+    step = next((step for step in reversed(steps) if step.states), steps[-1])
     scanned = [node.scope for node in step.nodes if node.scope.loop is not None]
     if scanned:
         return scanned

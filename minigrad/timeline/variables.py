@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from minigrad.engine import Node
+from minigrad.engine import Node, reachable
 from minigrad.timeline.source import Binding, Source
 from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import Wiring, gathered
@@ -20,7 +20,7 @@ class Variable:
     is_container: bool  # whether its values are its items, as in `hs[t]`
     values: dict[Step, Node] = field(default_factory=dict)
     is_carried: bool = False  # whether the next step reads its value from it
-    is_reused: bool = False  # whether it also holds other tensors in a step
+    is_reused: bool = False  # whether it also holds a tensor that does not come from the row's old states
 
 
 def own_inputs(wiring: Wiring, row: Row) -> dict[Step, list[Node]]:
@@ -51,7 +51,7 @@ def variables_of(wiring: Wiring, source: Source, row: Row) -> list[Variable]:
         bindings = [
             binding for node in tensors for binding in source.bindings[node] if _counts(binding, inside, readers)
         ]
-        held = _tensors_read(source, step)
+        held = _other_tensors_read(wiring, source, step)
         for key, group in gathered((_key(binding), binding) for binding in bindings).items():
             value = _last_value(group, inside)
             if value is None:
@@ -60,7 +60,7 @@ def variables_of(wiring: Wiring, source: Source, row: Row) -> list[Variable]:
             variable = found.setdefault(key, Variable(first.name, first.depth, first.item is not None))
             variable.values[step] = value
             variable.is_carried |= any(_is_read_later(binding, inside) for binding in group)
-            variable.is_reused |= held[key].union(binding.node for binding in group) != {value}
+            variable.is_reused |= bool(held[key] - {value})
 
     outermost: dict[str, Variable] = {}
     for variable in sorted(found.values(), key=lambda variable: variable.depth):
@@ -84,12 +84,15 @@ def _is_read_later(binding: Binding, inside: set[Node]) -> bool:
     return binding.reader is not None and binding.reader not in inside
 
 
-def _tensors_read(source: Source, step: Step) -> defaultdict[tuple[str, int], set[Node]]:
-    """What the step read from each variable, apart from the old states."""
+def _other_tensors_read(wiring: Wiring, source: Source, step: Step) -> defaultdict[tuple[str, int], set[Node]]:
+    """What the step read from each variable, apart from the old states and what it made of them."""
+    inside = set(step.nodes)
+    old_states = [user.inputs[position] for user, position in step.reads]
+    from_states = reachable(old_states, lambda node: inside.intersection(wiring.users[node]))
     held = defaultdict(set)
     for node in step.nodes:
         for binding in source.reads[node]:
-            if binding.node not in step.incoming.values():
+            if binding.node not in from_states:
                 held[_key(binding)].add(binding.node)
     return held
 

@@ -192,3 +192,45 @@ def test_a_number_is_known_to_be_the_variable_of_its_own_loop(spelling):
     node = products[spelling]._node
     position = [item is w._node for item in node.inputs].index(False)
     assert CallTree([node]).is_loop_variable(node, position) == (spelling in ("loop", "item", "helper"))
+
+
+@pytest.mark.parametrize("xs", [[1, 0, 1], [1, 1, 1]])
+def test_python_numbers_are_inputs_with_their_variables_name(xs):
+    w, u, h = weight(1), weight(1), mg.zeros(1)
+    for pulse in xs:
+        h = mg.tanh(w * pulse + u * h)
+    assert mg.unroll(h.sum()).values("pulse").tolist() == xs
+
+
+def test_states_that_travel_in_one_tensor_have_their_own_names():
+    gates, state = nn.Linear(7, 16), mg.zeros(1, 8)
+    for x in mg.randn(3, 1, 3):
+        h, c = state.chunk(2, 1)
+        i, f, g, o = gates(mg.cat([x, h], 1)).chunk(4, 1)
+        c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+        h = o.sigmoid() * c.tanh()
+        state = mg.cat([h, c], 1)
+    assert labels(state.sum(), h, c, f, f.sigmoid()) == ["h", "c", "f", "f′"]
+
+
+def test_a_layer_on_a_flipped_input_reads_the_same_x_and_keeps_its_name():
+    ahead, back, x = nn.GRU(3, 4), nn.GRU(3, 4), mg.randn(4, 1, 3)
+    timeline = Timeline((ahead(x)[0] * back(x.flip(0))[0].flip(0)).sum())
+    assert [timeline.names.label(node) for node in holding(timeline, x[1])] == ["x", "x"]
+    assert [row.name for row in timeline.rows] == ["ahead", "back"]
+
+
+def test_noise_and_the_initial_state_are_not_called_x():
+    W, volt, noises = weight(3, 3), mg.ones(3), []
+    for k, pulse in enumerate(mg.randn(4, 3)):
+        noises.append(mg.randn(3))
+        volt = mg.tanh(0.8 * volt + (volt + pulse) @ W + noises[k] * 1)
+    assert labels(volt.sum(), noises[2], mg.full((3,), 0.8)) == ["noise", "volt"]
+
+
+def test_one_lstm_step_calls_its_old_states_as_its_new_ones():
+    x, old_h, old_c = mg.randn(3), mg.randn(4), mg.randn(4)
+    f, i, o, g = (weight(4, 7) @ mg.cat([x, old_h]) for _ in range(4))
+    new = f.sigmoid() * old_c + i.sigmoid() * g.tanh()
+    result = o.sigmoid() * new.tanh()
+    assert labels(result.sum(), old_h, old_c, result, new) == ["result", "new"] * 2
