@@ -50,7 +50,7 @@ class Columns:
         flow = self.flow
         trained = reachable(flow.weights, flow.users) - flow.weights
         read_in_steps = {source for node in flow.timeline.place for source in flow.sources(node)}
-        return (trained & read_in_steps) - self.later - self.earlier
+        return (trained & read_in_steps) - self.later - reachable(flow.states, flow.sources)
 
     def _spread(self, loose: list[Node]) -> None:
         """Give columns to the ops that are in no step."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine import Array, Node, ops
+from minigrad.engine import Array, Node, Origin, ops
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.moves import MOVES
 from minigrad.timeline.wiring import size
@@ -36,6 +36,25 @@ def runs(keys: Array) -> Iterator[tuple[int, Array]]:
         yield int(keys[places[0]]), places
 
 
+def _from_base(origin: Origin) -> list[Origin]:
+    """The base of a constant, and each step from there to the constant."""
+    steps = [origin]
+    while origin.source is not None:
+        origin = origin.source
+        steps.append(origin)
+    return steps[::-1]
+
+
+def _in_base(origin: Origin) -> Array:
+    """Where each element of a rearranged constant is in its base, counted flat."""
+    base, *steps = _from_base(origin)
+    positions = np.arange(math.prod(base.shape)).reshape(base.shape)
+    for step in steps:
+        if step.op is not None and step.op is not ops.cast:
+            positions = step.op.forward(positions, step.argument)
+    return positions
+
+
 class Elements:
     """A node holds its own elements, unless it was given to `see_through`."""
 
@@ -44,6 +63,7 @@ class Elements:
         self._wholes: dict[Node, Node] = {}  # nodes that hold all of another, in its order. These need no numbers.
         self._numbers: dict[Node, Array] = {}
         self._held: dict[Node, list[Held]] = {}
+        self._first_of_base: dict[Origin, Node] = {}
 
     def see_through(self, node: Node) -> None:
         """The node's parents must have had their turn."""
@@ -56,6 +76,24 @@ class Elements:
                 self._wholes[node] = self._wholes.get(source, source)
         else:
             self._numbers[node] = self._moved(node)
+
+    def see_through_copy(self, node: Node) -> bool:
+        """If an input is an earlier input in another order, as `x.flip(0)` is, let it hold that one's elements."""
+        if node.origin is None:
+            return False
+        base, *steps = _from_base(node.origin)
+        only_reorders = all(step.op is not None and math.prod(step.shape) == size(node) for step in steps)
+        if not only_reorders or math.prod(base.shape) != size(node):
+            return False
+        first = self._first_of_base.setdefault(base, node)
+        if first is node:
+            return False
+        positions = np.argsort(_in_base(first.origin), axis=None)[_in_base(node.origin)]
+        values = self.timeline.values
+        if not np.array_equal(values[first].reshape(-1)[positions], values[node]):  # it was changed in between
+            return False
+        self._numbers[node] = np.asarray(positions, np.int64) + self._first_number(first)
+        return True
 
     def is_seen_through(self, node: Node) -> bool:
         return node in self._numbers or node in self._wholes

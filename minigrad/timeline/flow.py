@@ -17,10 +17,7 @@ from minigrad.timeline.elements import ALL as ALL
 from minigrad.timeline.elements import Elements, Held
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
-from minigrad.timeline.moves import MOVES as MOVES
-from minigrad.timeline.moves import REDUCTIONS as REDUCTIONS
-from minigrad.timeline.moves import is_along_last_axis, is_selection
-from minigrad.timeline.moves import is_embedding as is_embedding
+from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_selection
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered, name_of, size
 
@@ -69,6 +66,8 @@ class Flow:
         for node in timeline.nodes:
             if see_through and self._only_moves(node):
                 self._see_through(node)
+            elif see_through and self._is_data(node) and self._elements.see_through_copy(node):
+                continue
             elif node not in hidden:
                 self.links[node] = [link for link in self._links_into(node) if link.source not in hidden]
         self._keep_what_is_read()
@@ -124,6 +123,10 @@ class Flow:
                     self.uses[link.source].append(link)
             else:
                 del self.links[node]
+
+    def _is_data(self, node: Node) -> bool:
+        timeline = self.timeline
+        return bool(timeline.rows) and timeline.roles.get(node) == "input" and node not in timeline.roots
 
     def _only_moves(self, node: Node) -> bool:
         timeline = self.timeline

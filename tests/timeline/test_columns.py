@@ -73,6 +73,27 @@ def test_each_column_of_a_head_is_that_steps_product(head):
         np.testing.assert_allclose(np.sort(piece, None), np.sort((out[t] @ W).detach().numpy(), None), atol=1e-5)
 
 
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_a_layer_on_a_flipped_input_shares_each_steps_input_and_concat(needs_grad):
+    x = mg.randn(STEPS, 1, 3, requires_grad=needs_grad)
+    ahead, back = nn.GRU(3, 4)(x)[0], nn.GRU(3, 4)(x.flip(0))[0]
+    columns = columns_of(mg.cat([ahead, back.flip(0)], -1).square().sum())
+    flow = columns.flow
+    (data,) = [node for node in columns.drawn if flow.timeline.roles.get(node) == "input"]
+    for t in range(STEPS):
+        np.testing.assert_array_equal(columns.piece(flow.timeline.values[data], data, t)[0], x[t].detach().numpy())
+    joined = last_of(columns, ops.concat)
+    wires = [(leaves, enters) for link in flow.links[joined] for leaves, enters, _ in columns.split(link)]
+    assert sorted(wires) == sorted([(t, t) for t in range(STEPS)] * 2)
+
+
+def test_an_input_that_changed_between_two_layers_is_two_inputs():
+    x = mg.randn(STEPS, 1, 3)
+    first = nn.GRU(3, 4)(x)[0]
+    columns = columns_of((first + nn.GRU(3, 4)((2 * x).flip(0))[0].flip(0)).sum())
+    assert sum(columns.flow.timeline.roles.get(node) == "input" for node in columns.drawn) == 2
+
+
 def test_the_columns_of_a_large_head_take_no_room():
     scores = nn.Linear(4, 500)(outputs())
     columns = columns_of(F.cross_entropy(scores.view(-1, 500), mg.zeros(2 * STEPS).long()))

@@ -9,7 +9,8 @@ from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
 from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import MOVES, Flow
+from minigrad.timeline.flow import Flow
+from minigrad.timeline.moves import MOVES
 from minigrad.timeline.wiring import gathered
 
 # A mark is one SVG group: a node, an edge or a cluster.
