@@ -16,7 +16,7 @@ ALARM = "#6a00d4"  # for NaN and inf
 LONGEST_NAME = 40
 SMALLEST_TYPE = 12  # in points
 
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_SUBSCRIPTS = str.maketrans("-0123456789", "₋₀₁₂₃₄₅₆₇₈₉")
 
 
 class Line(NamedTuple):

@@ -87,6 +87,13 @@ def test_numbers_on_edges_keep_clear_of_boxes_wires_and_each_other(layer, layers
     assert crowded_numbers(drawing, margin=15)
 
 
+def test_the_strip_of_a_shorter_row_does_not_lie_on_another():
+    ahead, back, x = nn.GRU(3, 4), nn.GRUCell(3, 4), mg.randn(5, 1, 3)
+    drawing = mg.draw(ahead(x)[0][-1].sum() + back(x[-1], mg.randn(1, 4)).sum())
+    assert texts(drawing).count("each step's share of") == 2
+    assert collisions(drawing) == []
+
+
 def test_a_tall_stack_is_trimmed_to_fit_a_slide():
     drawing = mg.draw(stack(2))
     assert type_on_a_slide(drawing) >= 10

@@ -217,8 +217,9 @@ def test_every_moment_and_every_node_shows_at_every_detail(name, visit):
 
 
 def test_click_or_enter_describes_what_the_box_names(visit):
-    loss = lstm(8)
-    page, unrolled = visit(mg.draw(loss, detail="gate")), mg.unroll(loss)
+    output, _ = nn.LSTM(3, 8)(mg.randn(3, 1, 3))
+    loss = output[-1].sum()
+    page, unrolled = visit(mg.draw([loss, output], detail="gate")), mg.unroll(loss)
     page.click("#fit")
     for selector, name in [(".gate", "f"), (".output", "h")]:
         page.locator(f"#stage {selector}", has_text=f"{name}₂").click()
@@ -363,6 +364,26 @@ def test_no_two_results_of_a_step_have_one_name(name):
     nodes = data_of(mg.draw(GRAPHS[name]()))["nodes"].values()
     named = [(node["name"], node["step"]) for node in nodes if node["name"] and node.get("step") is not None]
     assert len(named) == len(set(named))
+
+
+def test_initial_states_are_numbered_by_their_lag():
+    W, states = mg.randn(4, 4, requires_grad=True), [mg.randn(4), mg.randn(4)]
+    for x in mg.randn(4, 4):
+        h = mg.tanh(x + states[-2] @ W)
+        states.append(h)
+    nodes = data_of(mg.draw(mg.stack(states[2:]).sum()))["nodes"].values()
+    first_values = {node["name"]: node["value"]["rows"][0][0] for node in nodes}
+    assert [first_values["h₋₁"], first_values["h₀"]] == pytest.approx([states[0][0].item(), states[1][0].item()], 1e-5)
+
+
+def test_what_is_left_of_an_initial_state_is_not_called_by_its_name():
+    W, h = mg.randn(3, 1, requires_grad=True), mg.ones(1)
+    for x in mg.randn(4, 3):
+        h = 0.5 * h + x @ W
+    nodes = data_of(mg.draw(h.sum()))["nodes"].values()
+    assert [(node["name"], node["value"]["rows"]) for node in nodes if "h₀" in node["name"]] == [
+        ("term from h₀", [[0.5]])
+    ]
 
 
 def test_attention_shows_what_every_encoder_step_gets(visit):

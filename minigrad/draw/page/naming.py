@@ -3,26 +3,30 @@
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
-from minigrad.timeline.flow import Flow
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered
 
+_ROLES_AS_NAMES = ("target", "mask", "noise")
 
-def names_of(timeline: Timeline, flow: Flow) -> dict[Node, str]:
-    """The picture's name, and otherwise the author's variable."""
-    labels = _labels(timeline, flow)
-    variables = {}
+
+def names_of(timeline: Timeline) -> dict[Node, str]:
+    """The picture's name, or else the author's variable, or else the word for its role."""
+    labels = _labels(timeline)
+    names = dict(labels)
     for node in timeline.nodes:
+        if node in labels:
+            continue
         variable = timeline.names.variable(node).removesuffix("_t")
-        if variable and node not in labels:
-            variables[node] = _with_step(variable, timeline.place.get(node))
+        if variable:
+            names[node] = _with_step(variable, timeline.place.get(node))
+        elif timeline.roles.get(node) in _ROLES_AS_NAMES:
+            names[node] = _with_step(timeline.roles[node], _only_step(node, timeline))
 
-    names = labels | variables
-    for state in flow.states:
+    for state in timeline.states:
         names |= _names_around_mask(timeline, state, names.get(state, ""))
-    return _told_apart(timeline, flow, names, labels)
+    return _told_apart(timeline, names, labels)
 
 
 def state_name(timeline: Timeline, state: Node) -> str:
@@ -35,12 +39,13 @@ def is_read_before_mask(timeline: Timeline, state: Node) -> bool:
     return new is not state and len(timeline.users[new]) > 1
 
 
-def _labels(timeline: Timeline, flow: Flow) -> dict[Node, str]:
+def _labels(timeline: Timeline) -> dict[Node, str]:
     labels = {}
     for node in timeline.nodes:
         label = timeline.names.label(node)
         if label:
-            labels[node] = _with_step(label, None if node in flow.weights else _only_step(node, timeline))
+            is_weight = timeline.roles.get(node) == "weight"
+            labels[node] = _with_step(label, None if is_weight else _only_step(node, timeline))
     if timeline.has_grads:
         labels.setdefault(timeline.roots[0], "L")
 
@@ -48,12 +53,7 @@ def _labels(timeline: Timeline, flow: Flow) -> dict[Node, str]:
         for part, node in cell.parts.items():
             if part in TITLES:
                 labels.setdefault(node, _with_step(TITLES[part], step))
-    for step in dict.fromkeys(timeline.place.values()):
-        for node in step.incoming.values():
-            name = "" if node in flow.states else _initial_state_name(node, step, timeline)
-            if name:
-                labels[node] = name
-    return labels
+    return labels | _initial_states(timeline)
 
 
 def _with_step(name: str, step: Step | None) -> str:
@@ -68,12 +68,22 @@ def _only_step(node: Node, timeline: Timeline) -> Step | None:
     return steps.pop() if len(steps) == 1 else None
 
 
-def _initial_state_name(node: Node, step: Step, timeline: Timeline) -> str:
+def _initial_states(timeline: Timeline) -> dict[Node, str]:
     """Such as h₀. After `h = c = zeros`, it is "h₀ = c₀"."""
-    t = step.t + 1
-    before = t + 1 if step.row.reverse else t - 1
-    names = [timeline.names.label(state) for key, state in step.states.items() if step.incoming.get(key) is node]
-    return " = ".join(subscripted(name, before) for name in names if name)
+    states = timeline.states
+    claims = []
+    for step in dict.fromkeys(timeline.place.values()):
+        for key, node in step.incoming.items():
+            if node not in states and key in step.states:
+                lag = step.lag.get(key, 1)
+                t = step.t + lag if step.row.reverse else step.t - lag
+                claims.append((node, subscripted(timeline.names.label(step.states[key]), t + 1)))
+
+    names = {}
+    for node, claimed in gathered(claims).items():
+        name = " = ".join(dict.fromkeys(claimed))
+        names[node] = f"term from {name}" if node in timeline.remnants else name  # such as an unrecorded `0.8 * h0`
+    return names
 
 
 def _names_around_mask(timeline: Timeline, state: Node, name: str) -> dict[Node, str]:
@@ -84,7 +94,7 @@ def _names_around_mask(timeline: Timeline, state: Node, name: str) -> dict[Node,
     return {new: f"new {name}", state: f"masked {name}" if is_read_before_mask(timeline, state) else name}
 
 
-def _told_apart(timeline: Timeline, flow: Flow, names: dict[Node, str], labels: dict[Node, str]) -> dict[Node, str]:
+def _told_apart(timeline: Timeline, names: dict[Node, str], labels: dict[Node, str]) -> dict[Node, str]:
     """Number the tensors that share a name, as in `h = tanh(h)`. The one in the picture keeps the plain name."""
     claims = []
     for node in timeline.nodes:
@@ -92,9 +102,10 @@ def _told_apart(timeline: Timeline, flow: Flow, names: dict[Node, str], labels: 
             step = _only_step(node, timeline)
             claims.append(((names[node], step.row if step else None), node))
 
+    states = timeline.states
     distinct = {}
     for (name, _), nodes in gathered(claims).items():
-        meant = max(nodes, key=lambda node: (node in flow.states, node in labels, node.serial))
+        meant = max(nodes, key=lambda node: (node in states, node in labels, node.serial))
         numbers: dict[object, int] = {}
         for node in nodes:
             tensor = timeline.identity.get(node, node)

@@ -40,7 +40,8 @@ class Story:
             if is_shown or options.steps is None:
                 self.columns += span
         chosen = set(self.columns)
-        steps = [step for step in self.flow.carried if step.column in chosen]
+        rows = self.flow.timeline.rows  # those of the chosen sample
+        steps = [step for row in rows for step in row.steps if step.column in chosen]
         self.steps = {step: i for i, step in enumerate(steps)}
         self.played = dict.fromkeys(node for node in timeline.nodes if node.op and self._is_played(node))
 
@@ -49,7 +50,7 @@ class Story:
         self.needed = timeline.downstream(self._trainable_leaves(), last)
         self._cut_off = timeline.downstream(list(timeline.cuts), last) - self.needed
 
-        self._names = names_of(timeline, self.flow)
+        self._names = names_of(timeline)
         self._nodes: dict[int, Json] = {}
         self._most_rows, self._most_columns = _table_size(len(self.played))
 

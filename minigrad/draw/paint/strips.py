@@ -23,11 +23,13 @@ def paint_strips(dot: Dot, grid: Grid, strips: list[Strip], frame: Frame) -> Non
     ceiling = dot.bottom - 8
     step_slots = [slot for slot in grid.slots if slot.span]
     unreached = {grid.slot[box] for box in grid.boxes if box.step and not frame.has_gradient(box)}
-    painted = Counter[Slot]()  # how many strips start in each slot
+    painted = Counter[Slot]()  # how many lines of strips are taken under each slot
     for strip in strips:
         slots = [slot for slot in step_slots if not strip.shares.keys().isdisjoint(slot.span)]
-        base = ceiling - _HEIGHT - (_HEIGHT + _BETWEEN_STRIPS) * painted[slots[0]]
-        painted[slots[0]] += 1
+        line = max(painted[slot] for slot in slots)
+        for slot in slots:
+            painted[slot] = line + 1
+        base = ceiling - _HEIGHT - (_HEIGHT + _BETWEEN_STRIPS) * line
         left = slots[0].edge(LEFT)
         right = slots[-1].edge(RIGHT)
 
