@@ -50,13 +50,19 @@ def judge(timeline: Timeline, row: Row) -> Verdict | None:
             return Verdict("exploding", reach, sentence, absolute_sizes)
 
     word, sentence = _describe(row, run, sizes, reach)
-    followed = _followed(timeline, run[-1])
-    passable = [step for step in run if (followed & running_rows(timeline, step)).any()]
     end = list(sizes)[-1]
-    starts_detached = any(node in timeline.cuts for node in end.incoming.values())
-    if len(sizes) < len(passable) or starts_detached:
+    if _is_cut_off(timeline, run, end):
         sentence += f" It is cut off at step {end.t + 1}, as by detach()."
     return Verdict(word, reach, sentence, absolute_sizes)
+
+
+def _is_cut_off(timeline: Timeline, run: list[Step], end: Step) -> bool:
+    """Whether the gradient stops at `end`, although that step reads an earlier one."""
+    if any(node in timeline.cuts for node in end.incoming.values()):
+        return True
+    followed = _followed(timeline, run[-1])
+    earlier = [step for step in run[: run.index(end)] if (followed & running_rows(timeline, step)).any()]
+    return len(earlier) >= min(end.lag.values(), default=1)
 
 
 def _steps_with_gradient(timeline: Timeline, row: Row) -> list[Step]:
@@ -167,6 +173,7 @@ def size_of(step: Step, grad_of: Any, rows: Any = True) -> float:
 
 
 def _change(sizes: dict[Step, float], step: Step) -> str:
-    steps_back = list(sizes).index(step)
+    last = next(iter(sizes))
+    steps_back = abs(last.t - step.t)
     rate = sizes[step] ** (1 / steps_back)
     return f"{sizes[step]:.3g} times its size at step {step.t + 1} (×{rate:.3g} a step)"

@@ -1,4 +1,4 @@
-"""In a ragged batch, a state that only waits through padding is no recurrence."""
+"""A gradient is not followed through the steps that a state skips, or waits through as padding."""
 
 import pytest
 
@@ -45,3 +45,12 @@ def test_a_short_sequence_shows_the_gradients_that_it_has_alone():
     alone = gradients_between_steps(Timeline(gru(x[:3])[1].sum()))
     assert min(alone) > 0
     assert padded == pytest.approx([*alone, 0, 0], rel=1e-5)
+
+
+def test_a_dilated_loop_skips_steps_and_is_not_cut_off():
+    w, hs = mg.tensor(0.25, requires_grad=True), [mg.zeros(()), mg.zeros(())]
+    for x in mg.randn(6):
+        hs.append(w * hs[-2] + x)
+    timeline = Timeline(sum(hs[2:]))
+    sentence = judge(timeline, timeline.rows[0]).sentence
+    assert sentence.endswith("0.0625 times its size at step 2 (×0.5 a step).")
