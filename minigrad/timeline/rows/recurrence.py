@@ -131,9 +131,9 @@ class Recurrence:
         if between == behind:
             return False
         reads_older = any(self.site[carry.user] in between for carry in self.carries)
-        nodes = [self._nodes_at[one][-1] for one in between]
-        has_weight = any(node.op is ops.matmul and self.wiring.weight_of(node) is not None for node in nodes)
-        return has_weight and not reads_older
+        products = [one for one in between if self._nodes_at[one][-1].op is ops.matmul]
+        weighs_a_state = not others.isdisjoint(reachable(products, self._back.__getitem__))
+        return weighs_a_state and not reads_older
 
     def _merged_over_branches(self, sites: list[int]) -> list[State]:
         """Two sites make the same state if one operand gets its value now from one, and now from the other."""
