@@ -20,7 +20,7 @@ def changing_numbers(nodes: list[Node]) -> set[tuple[Node, int]]:
                 if isinstance(item, int | float):
                     by_place.setdefault((paths.of(node.call), operand), []).append(node)
 
-    found = set()
+    found: set[tuple[Node, int]] = set()
     for (_, operand), same_place in by_place.items():
         is_changing = len({node.inputs[operand] for node in same_place}) > 1
         if not is_changing and len(same_place) > 1:

@@ -12,7 +12,6 @@ from minigrad.api import Tensor
 from minigrad.engine import (
     PRIMITIVES,
     SCOPE,
-    Array,
     Call,
     Fused,
     Node,
@@ -113,7 +112,7 @@ class Replay(Observer):
         return result
 
 
-def _input(value: Array, scope: Scope) -> Any:
+def _input(value: Any, scope: Scope) -> Any:
     requires_grad = value.dtype.kind == "f"
     return wrap(value, Node(None, (), value, requires_grad, scope))
 

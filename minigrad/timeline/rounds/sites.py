@@ -61,4 +61,5 @@ def _part_played(wiring: Wiring, node: Node) -> Hashable:
     kind = "activation" if node.op in _ACTIVATIONS else node.op.name
     weight = wiring.weight_of(node) if node.op in (ops.matmul, ops.take) else None
     width = node.shape and node.shape[-1]
-    return kind, weight, width, node.name
+    numbers = tuple(item for item in node.inputs if type(item) in (int, float) and node.op.elementwise)
+    return kind, weight, width, numbers, node.name

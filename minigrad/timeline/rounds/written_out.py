@@ -3,11 +3,11 @@
 There is one rule for them: a round is a run of ops that repeats with the same weights.
 """
 
-from collections import Counter
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
 from minigrad.engine import PRIMITIVES, Node
+from minigrad.timeline.rounds.hidden_turns import inputs_by_round, regrouped, rounds_with_new_input
 from minigrad.timeline.rounds.run import Run
 from minigrad.timeline.rounds.sites import lined_up
 from minigrad.timeline.wiring import PRODUCTS, Wiring, gathered
@@ -18,16 +18,29 @@ def written_out_runs(wiring: Wiring, in_steps: Container[Node], in_loops: Contai
     tried: set[Node] = set()
     while True:
         free = [node for node in wiring.ops if node not in in_steps]
-        uses = _once_in_each_round(wiring, [node for node in free if node not in tried], in_loops)
-        if not uses:
+        candidates = _uses_of_weights(wiring, [node for node in free if node not in tried], in_loops)
+        if not candidates:
             return
-        run = Run("written out", _rounds(wiring, free, uses))
+        run = _likeliest_run(wiring, free, candidates)
         tried.update(*run.rounds)
         yield run
 
 
-def _once_in_each_round(wiring: Wiring, nodes: list[Node], in_loops: Container[Node]) -> list[Node]:
-    """The uses of the first weight that is used as often as most others are."""
+def _likeliest_run(wiring: Wiring, nodes: list[Node], candidates: list[list[Node]]) -> Run:
+    """The most rounds that each read a new input. With no input, as many rounds as most weights have uses."""
+    by_count = gathered((len(uses), uses) for uses in candidates)
+    runs = {}
+    for count in sorted(by_count, reverse=True):
+        run = Run("written out", _rounds(wiring, nodes, by_count[count][0]))
+        runs[count] = regrouped(wiring, run)[0]
+        with_new_input = rounds_with_new_input(inputs_by_round(wiring, runs[count]))
+        if len(with_new_input) == len(runs[count].rounds):
+            return runs[count]
+    return runs[max(runs, key=lambda count: len(by_count[count]))]
+
+
+def _uses_of_weights(wiring: Wiring, nodes: list[Node], in_loops: Container[Node]) -> list[list[Node]]:
+    """For each weight that several ops use, other than in one loop, those ops."""
     products = [node for node in nodes if node.op and (node.op in PRODUCTS or node.op.name not in PRIMITIVES)]
     by_weight = gathered((wiring.weight_of(node), node) for node in products)
     repeated = []
@@ -35,8 +48,7 @@ def _once_in_each_round(wiring: Wiring, nodes: list[Node], in_loops: Container[N
         is_from_a_loop = uses[0] in in_loops and len({wiring.paths.of(use.call) for use in uses}) == 1
         if weight is not None and len(uses) > 1 and not is_from_a_loop:
             repeated.append(uses)
-    counts = Counter(map(len, repeated))
-    return max(repeated, key=lambda uses: (counts[len(uses)], len(uses)), default=[])
+    return repeated
 
 
 def _rounds(wiring: Wiring, nodes: list[Node], uses: list[Node]) -> list[list[Node]]:

@@ -41,14 +41,7 @@ class Rows:
 
         for run in declared_runs(wiring):
             self._take(self._analyse(run))
-        loops = python_runs(wiring.ops)
-        self._take_python_loops(loops)
-        in_loops = {node for run in loops for nodes in run.rounds for node in nodes}
-        for run in written_out_runs(wiring, self._in_steps, in_loops):
-            recurrence = self._analyse(run)
-            # One layer that is used twice is no recurrence, unless each use has an input of its own.
-            if recurrence.groups and (len(run.rounds) > 2 or self._reads_new_inputs(run)):
-                self._take(recurrence)
+        self._take_undeclared_loops()
         self.rows += calls_of_built_in_cells(wiring, self._in_steps)
         self.rows += other_calls_of_own_cells(wiring, self.rows)
         lone = None if self.rows else lone_cell(wiring)
@@ -62,21 +55,30 @@ class Rows:
             self.site |= places_of(wiring, nodes)
         self.site |= self._in_steps
 
-    def _take_python_loops(self, loops: list[Run]) -> None:
+    def _take_undeclared_loops(self) -> None:
         """Of nested recurrences, time is the innermost that keeps reading new input. With none, the outermost."""
         without_input = []
-        for loop in reversed(loops):
-            for run in regrouped(self._wiring, loop) if self._has_free_ops(loop) else ():
-                recurrence = self._analyse(run)
-                if recurrence.groups and self._reads_new_inputs(run):
-                    self._take(recurrence)
-                elif recurrence.groups:
-                    without_input.append(run)
-        for run in reversed(without_input):
-            if self._has_free_ops(run):
-                recurrence = self._analyse(run)
-                if recurrence.groups:
-                    self._take(recurrence)
+        for run in self._runs_from_the_inside_out():
+            recurrence = self._analyse(run)
+            if recurrence.groups and self._reads_new_inputs(run):
+                self._take(recurrence)
+            elif recurrence.groups:
+                without_input.append(run)
+
+        # A loop is a surer sign than a repetition. One layer that is written out twice is no recurrence at all.
+        loops = [run for run in reversed(without_input) if run.kind == "python"]
+        written_out = [run for run in without_input if run.kind == "written out" and len(run.rounds) > 2]
+        for run in filter(self._has_free_ops, loops + written_out):
+            recurrence = self._analyse(run)
+            if recurrence.groups:
+                self._take(recurrence)
+
+    def _runs_from_the_inside_out(self) -> Iterator[Run]:
+        loops = python_runs(self._wiring.ops)
+        for loop in filter(self._has_free_ops, reversed(loops)):
+            yield from regrouped(self._wiring, loop)
+        in_loops = {node for run in loops for nodes in run.rounds for node in nodes}
+        yield from written_out_runs(self._wiring, self._in_steps, in_loops)
 
     def _has_free_ops(self, run: Run) -> bool:
         return any(node not in self._in_steps for nodes in run.rounds for node in nodes)
@@ -121,7 +123,7 @@ class Rows:
         lags = {item for step in row.steps for item in step.lag.items()}
         if len(lags) > len(dict(lags)):
             yield "the recurrence branches"
-        uses = set()
+        uses: set[tuple[int | None, int]] = set()
         for step in row.steps:
             uses |= Counter(wiring.weight_of(node) for node in step.nodes if node.op is ops.matmul).items()
         if len(uses) > len(dict(uses)):

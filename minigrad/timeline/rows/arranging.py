@@ -133,15 +133,13 @@ def _put_in_place(
     for source in sources:
         row.start = max(row.start, source.start if source in below else source.steps[-1].column + 1)
 
-    if before:
-        return
 
     steps = {step.t: step for step in row.steps}  # by the numbers that the readings have
     from_below = [reading for reading in step_by_step if reading.source in below]
-    if from_below:
+    if from_below and not before:
         _align(row, steps, {t: there for t, (there,) in from_below[0].positions.items()})
     else:
-        _align_with_input(row, steps, readings, times)
+        _align_with_input(row, steps, readings, {} if before else times)
     for reading in readings:
         for t, position in reading.positions.items() if reading.move else ():
             times.setdefault((reading.source, position), steps[t].t)

@@ -82,7 +82,8 @@ def _by_cell(recurrence: Recurrence, states: list[State]) -> list[list[State]]:
 def _merged(recurrence: Recurrence, groups: list[list[State]]) -> list[list[State]]:
     """In the order in which a round makes them. States with no weight of their own join the row that feeds them."""
     wiring = recurrence.wiring
-    order = {site: i for i, site in enumerate(map(recurrence.site.get, max(recurrence.rounds, key=len)))}
+    fullest = max(recurrence.rounds, key=len)
+    order = {recurrence.site[node]: i for i, node in enumerate(fullest)}
     merged: list[list[State]] = []
     owner: dict[int, int] = {}  # by site
     for group in sorted(groups, key=lambda group: max(order.get(site, 0) for state in group for site in state)):

@@ -13,11 +13,13 @@ def calls_of_built_in_cells(wiring: Wiring, in_steps: Container[Node]) -> list[R
     calls: dict[Hashable, list[Node]] = {}
     for node in wiring.ops:
         call = node.scope.loop or (node.call if node.scope.role == "cell" else None)
-        if call is not None and node not in in_steps and not _prepares_a_weight(wiring, node):
+        if call is not None and not _prepares_a_weight(wiring, node):
             calls.setdefault(call, []).append(node)
 
     rows = []
     for nodes in calls.values():
+        if any(node in in_steps for node in nodes):
+            continue
         loop = nodes[-1].scope.loop
         row = Row(loop.layer, loop.reverse) if loop else Row(is_declared=False)
         step = row.add_step(0, nodes)
@@ -73,10 +75,10 @@ def other_calls_of_own_cells(wiring: Wiring, rows: list[Row]) -> list[Row]:
     for call, nodes in calls.items():
         for model_call, model in models.items():
             if call.code is model_call.code and in_cells.isdisjoint(nodes):
-                row = _row_like(wiring, model, calls[model_call], nodes)
-                if row is not None:
-                    in_cells.update(row.steps[0].nodes)
-                    found.append(row)
+                single = _row_like(wiring, model, calls[model_call], nodes)
+                if single is not None:
+                    in_cells.update(single.steps[0].nodes)
+                    found.append(single)
 
     for row in found:
         moved = set(row.steps[0].nodes)
