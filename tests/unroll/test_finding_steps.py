@@ -382,13 +382,34 @@ def reset_with_no_sequence_to_go_by():
     return loss
 
 
-IN_DOUBT = [
-    tree, pondering, midpoint_rule, weight_used_before_the_loop_too, weights_that_take_turns, round_without_the_weight,
-    reset_with_no_sequence_to_go_by,
-]  # fmt: skip
+def tree_by_recursion():
+    def encoded(leaves):
+        if len(leaves) == 1:
+            return leaves[0]
+        half = len(leaves) // 2
+        return mg.tanh(mg.cat([encoded(leaves[:half]), encoded(leaves[half:])]) @ w)
+
+    w = weight(6, 3)
+    return encoded(list(mg.randn(8, 3))).sum()
 
 
-@pytest.mark.parametrize("program", IN_DOUBT)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("program", "rounds"),
+    [
+        (pondering, 3),
+        (midpoint_rule, 4),
+        (weight_used_before_the_loop_too, 4),
+        (weights_that_take_turns, 6),
+        (round_without_the_weight, 6),
+        (reset_with_no_sequence_to_go_by, 6),
+    ],
+)
+def test_a_step_is_a_round_of_the_loop_however_it_uses_its_weights(program, rounds):
+    assert grid(program()) == [(0, rounds, "h")]
+
+
+@pytest.mark.parametrize("program", [tree, tree_by_recursion])
 def test_steps_in_doubt_get_a_warning_and_no_verdict(program):
     with pytest.warns(UserWarning, match=r"mg\.step") as caught:
         u = mg.unroll(program())
@@ -476,8 +497,8 @@ def test_an_lstm_that_masks_its_own_states_keeps_h_and_c_apart(masked, reads_c, 
     assert_allclose(u.grads(name), [h.grad.numpy() for h in hs], atol=1e-5)
 
 
-def test_steps_that_make_their_states_in_different_orders_are_in_doubt():
-    w, h, c = weight(3, 3), mg.zeros(3), weight(3)
+def test_steps_may_make_their_states_in_different_orders():
+    w, h, c, hs, cs = weight(3, 3), mg.zeros(3), weight(3), [], []
     for t in range(6):
         z = h @ w + c
         if t % 2:
@@ -486,5 +507,8 @@ def test_steps_that_make_their_states_in_different_orders_are_in_doubt():
         else:
             c = c * z.sigmoid()
             h = z.tanh()
-    with pytest.warns(UserWarning, match="does not read the same state"):
-        assert mg.unroll((h + c).sum()).verdict == "unknown"
+        hs.append(h.tolist())
+        cs.append(c.tolist())
+    u = mg.unroll((h + c).sum())
+    assert (u.values("h").tolist(), u.values("c").tolist()) == (hs, cs)
+    assert [set(step.states) for step in u._timeline.rows[0].steps] == [{"h", "c"}] * 6

@@ -120,8 +120,12 @@ class Rows:
 
         if len({frozenset(step.states) for step in row.steps[:-1]}) > 1 or not row.steps[-1].states:
             yield "they do not all hand on the same states"
-        lags = {item for step in row.steps for item in step.lag.items()}
-        if len(lags) > len(dict(lags)):
+        states = {state for step in row.steps for state in step.states.values()}
+        handed = {(recurrence.round_of[user], source) for source, user, _ in recurrence.carries if source in states}
+        received = Counter(user_round for user_round, _ in handed)
+        by_round = [received[i] for i in sorted({recurrence.round_of[node] for node in inside})]
+        has_two_children = max(by_round) > len(row.steps[0].states)
+        if has_two_children and by_round != sorted(by_round):
             yield "the recurrence branches"
         uses: set[tuple[int | None, int]] = set()
         for step in row.steps:

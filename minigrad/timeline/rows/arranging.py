@@ -129,10 +129,11 @@ def _put_in_place(
     step_by_step = [reading for reading in readings if _is_step_by_step(row, reading) and reading.source in sources]
     below = {reading.source for reading in step_by_step} - starting
     below |= {source for source in sources if _span(source).last > began}  # they ran in one loop
+    starts_below = {source.start for source in sources if source in below}
+    below |= {source for source in sources - starting if source.start in starts_below}  # as a second direction is
     before = sources - below
     for source in sources:
         row.start = max(row.start, source.start if source in below else source.steps[-1].column + 1)
-
 
     steps = {step.t: step for step in row.steps}  # by the numbers that the readings have
     from_below = [reading for reading in step_by_step if reading.source in below]
