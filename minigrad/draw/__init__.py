@@ -7,7 +7,9 @@ page/       pictures → HTML       the page that steps through both passes
 
 drawing.py    `draw`, the user's call, and the `Drawing` that it returns
 options.py    the arguments of `draw`, checked
-pipeline.py   runs the first three stages until the result fits a slide
+pipeline.py   the picture as it was asked for, or a plainer one if that fails a check
+fitting.py    runs the first three stages until the result fits a slide
+checks.py     what must hold of every picture
 sample.py     the one sample that is shown, of several that ran one at a time
 picture.py    that result: one graph at one detail
 render.py     runs Graphviz, which turns DOT into SVG, PNG or PDF

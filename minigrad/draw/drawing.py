@@ -26,6 +26,7 @@ def draw(
     values: bool | None = None,
     grads: bool | None = None,
     labels: Iterable[object] | None = None,
+    outputs: Iterable[object] | None = None,
     title: str | None = None,
     sample: int = 0,
     weights: Iterable[Tensor | str] | Tensor | str | bool | None = None,
@@ -46,6 +47,7 @@ def draw(
     values: whether boxes show their values.
     grads: whether gradients show. True needs a loss: one number that requires grad.
     labels: a word for each step, shown under its column.
+    outputs: a word for each step's output, such as its tag, shown in the box of its prediction.
     title: a line above the picture.
     sample: which one to show, of a batch that ran one sample at a time.
     weights: the weights, or their names, that get a strip of each step's share. False shows no strip.
@@ -69,6 +71,7 @@ def draw(
         "values": values,
         "grads": grads,
         "labels": labels,
+        "outputs": outputs,
         "title": title,
         "sample": sample,
         "weights": weights,

@@ -20,6 +20,7 @@ class Options:
     values: bool | None = None
     grads: bool | None = None
     labels: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
     title: str | None = None
     sample: int = 0
     weights: Sequence[Tensor | str] | None = None
@@ -29,6 +30,11 @@ class Options:
     language: str = "en"
     rolled: bool = False
     is_page: bool = False  # the page has limits of its own
+    has_names: bool = True  # False in a picture whose names failed a check
+
+    @property
+    def names_steps(self) -> bool:
+        return self.steps is not None or self.labels is not None or self.outputs is not None
 
 
 class Refusal(ValueError):
@@ -42,6 +48,7 @@ def checked(asked: Options) -> Options:
         asked,
         steps=_checked_steps(asked.steps),
         labels=_checked_labels(asked.labels),
+        outputs=_checked_labels(asked.outputs),
         values=None if asked.values is None else bool(asked.values),
         grads=None if asked.grads is None else bool(asked.grads),
         title=None if asked.title is None else str(asked.title),
@@ -49,9 +56,9 @@ def checked(asked: Options) -> Options:
         scale=_checked_scale(asked.scale),
     )
     asks_for_numbers = options.values or options.grads or options.weights
-    asks_for_steps = options.steps is not None or options.labels is not None
-    if options.rolled and (asks_for_numbers or asks_for_steps):
-        raise ValueError("rolled=True shows no single step: leave out steps=, labels=, values=, grads= and weights=")
+    if options.rolled and (asks_for_numbers or options.names_steps):
+        advice = "leave out steps=, labels=, outputs=, values=, grads= and weights="
+        raise ValueError(f"rolled=True shows no single step: {advice}")
     return options
 
 
@@ -81,7 +88,7 @@ def _checked_labels(labels: Any) -> Sequence[str] | None:
         return None
     if isinstance(labels, Tensor):
         labels = labels.tolist()
-    return [str(label) for label in labels]
+    return ["" if label is None else str(label) for label in labels]
 
 
 def _checked_weights(weights: Any) -> Sequence[Tensor | str] | None:

@@ -5,35 +5,41 @@ from typing import NamedTuple
 from minigrad.draw.options import Refusal
 from minigrad.engine import Node, reachable
 from minigrad.timeline.model import Timeline
+from minigrad.timeline.steps import Row
 
 
 class Sample(NamedTuple):
     timeline: Timeline  # with this sample's rows, and the rows that belong to no sample
     hidden: set[Node]  # all that follows only from the other samples
-    samples: list[list[Node]]  # the ops in the rows of each sample, shown or not
+    rows: list[Row]  # of all the samples
+
+    @property
+    def total(self) -> int:
+        """How many samples ran."""
+        return len({row.sample for row in self.rows})
+
+
+def all_samples(timeline: Timeline) -> Sample:
+    return Sample(timeline, set(), [])
 
 
 def chosen_sample(timeline: Timeline, index: int) -> Sample:
-    samples = _ops_of_samples(timeline)
-    count = len(samples) or 1
+    rows = [row for row in timeline.rows if row.is_sample]
+    numbers = sorted({row.sample for row in rows})
+    count = len(numbers) or 1
     if not -count <= index < count:
-        ran = f"here from 0 to {count - 1}" if samples else "and here nothing was run one sample at a time"
+        ran = f"here from 0 to {count - 1}" if rows else "and here nothing was run one sample at a time"
         raise Refusal(f"there is no sample {index}: sample= counts as a list does, {ran}")
-    if not samples:
-        return Sample(timeline, set(), samples)
+    if not rows:
+        return all_samples(timeline)
 
-    users = timeline.users.__getitem__
-    of_all_samples = [node for nodes in samples for node in nodes]
-    hidden = reachable(of_all_samples, users) - reachable(samples[index], users)
-    rows = [row for row in timeline.rows if row.steps[-1].nodes[-1] not in hidden]
-    return Sample(timeline.of_rows(rows), hidden, samples)
+    chosen = [row for row in rows if row.sample == numbers[index]]
+    hidden = _following(rows, timeline) - _following(chosen, timeline)
+    shown = [row for row in timeline.rows if row.steps[-1].nodes[-1] not in hidden]
+    return Sample(timeline.of_rows(shown), hidden, rows)
 
 
-def _ops_of_samples(timeline: Timeline) -> list[list[Node]]:
-    repeated = {(row.layer, row.reverse, *row.recurrent[:1]) for row in timeline.rows if row.sample}
-    samples: dict[int, list[Node]] = {}
-    for row in timeline.rows:
-        if (row.layer, row.reverse, *row.recurrent[:1]) in repeated:
-            for step in row.steps:
-                samples.setdefault(row.sample, []).extend(step.nodes)
-    return list(samples.values())
+def _following(rows: list[Row], timeline: Timeline) -> set[Node]:
+    """The rows' ops, and all that depends on them."""
+    nodes = [node for row in rows for step in row.steps for node in step.nodes]
+    return reachable(nodes, lambda node: timeline.users[node])

@@ -3,6 +3,7 @@
 parts      Box, Wire and Diagram
 
 groups     which ops share a box
+cells      which ops are a step's cell
 unfolded   the boxes of every step
 wires      the wires between those
 chains     fewer boxes in a step
@@ -15,6 +16,7 @@ formulas   ops as signs and formulas
 labels     all that a box says
 numbers    the values and gradients in it
 margins    headings, and the rows' names
+outputs    the user's word for each step's output
 strips     each step's share of a weight's gradient
 """
 
@@ -26,6 +28,7 @@ from minigrad.draw.boxes.inside import open_cell
 from minigrad.draw.boxes.labels import Labeller
 from minigrad.draw.boxes.margins import heading, row_label
 from minigrad.draw.boxes.numbers import Numbers
+from minigrad.draw.boxes.outputs import add_outputs
 from minigrad.draw.boxes.parts import Analysis, Box, Diagram, Wire, by_ends
 from minigrad.draw.boxes.strips import strips_of
 from minigrad.draw.boxes.timeless import timeless
@@ -34,6 +37,7 @@ from minigrad.draw.boxes.wires import wired
 from minigrad.draw.options import Options, Refusal, check_size
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import ALL, Flow, Link
+from minigrad.timeline.padding import padding
 
 _MOST_CLOSED_CELLS = (10, 6, 5, 4, 3, 2)  # the numbers of steps to try
 _MOST_OPEN_CELLS = (3,)
@@ -75,6 +79,9 @@ def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
     if options.detail == "cell":
         boxes, wires = shortened_chains(boxes, wires)
     whole = Diagram(boxes, wires, labeller.numbers.has_grads, times=unfolded.times)
+    whole.padding = padding(columns)
+    if options.outputs is not None:
+        add_outputs(whole, options.outputs, columns)
     words = _by_column(options.labels, whole)
     strips = strips_of(unfolded.timeline, options.weights) if whole.has_grads else []
 
@@ -113,24 +120,28 @@ def _choices_of_steps(whole: Diagram, flow: Flow, options: Options) -> list[list
 def _label_grid(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
     _, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
-        wires = [wire for wire in leaving[box] if wire.state]
-        states = [wire.state for wire in wires if wire.state]
-        labeller.in_grid(box, _subscript(box, wires, diagram), states)
+        states, t = _states_given(box, leaving[box], columns)
+        if box.column is not None:
+            t = diagram.times[box.column] + 1
+        labeller.in_grid(box, t, states)
         is_in_a_shown_step = box.column is not None and box.role != "fold"
         if is_in_a_shown_step and box.series not in diagram.row_labels:
             diagram.row_labels[box.series] = row_label(box, columns, labeller.numbers)
 
 
-def _subscript(box: Box, states: list[Wire], diagram: Diagram) -> int | None:
-    """A box's step, from 1. An initial state, whose wires are `states`, comes one step before the cell it feeds."""
-    if box.column is not None:
-        return diagram.times[box.column] + 1
-    if not states:
-        return None
-    cell = states[0].target
-    span = next(span for span, _ in diagram.spans if span.start == cell.column)
-    first_column = span[0] if cell.direction > 0 else span[-1]
-    return diagram.times[first_column] + 1 - cell.direction
+def _states_given(box: Box, leaving: list[Wire], columns: Columns) -> tuple[list[str], int | None]:
+    """The states that a box gives to a step, and their subscript: that of the step, less their lag."""
+    states = []
+    t = None
+    for wire in leaving:
+        link = wire.links[0]
+        state = wire.state or (columns.state_of(link) if box.role == "state" else None)
+        step = columns.flow.timeline.place.get(link.user)
+        if state and step:
+            states.append(state)
+            lag = step.lag.get(state, 1)
+            t = step.t + 1 + (lag if step.row.reverse else -lag)
+    return states, t
 
 
 def _add_outgoing_states(diagram: Diagram, labeller: Labeller) -> None:

@@ -11,13 +11,14 @@ _MOST_IN_A_COLUMN = 5
 
 
 def shortened_chains(boxes: list[Box], wires: list[Wire]) -> tuple[list[Box], list[Wire]]:
-    """A cell takes in the concat before it and, in a tall picture, layers that follow one another join."""
+    """A cell or a named stage takes in the concat before it. In a tall picture, layers in a chain join."""
     into = _boxes_to_join(boxes, wires)
     for box in sorted(into, key=lambda box: -box.nodes[-1].serial):
         target = into.get(into[box], into[box])  # the end of its chain
         into[box] = target
         target.nodes = box.nodes + target.nodes
-        target.caption = f"{box.caption}, {target.caption}"
+        if not target.is_named:
+            target.caption = f"{box.caption}, {target.caption}"
 
     joined = Wires()
     for wire in wires:
@@ -38,7 +39,7 @@ def _boxes_to_join(boxes: list[Box], wires: list[Wire]) -> dict[Box, Box]:
         target = targets.pop()
         if target.column != box.column:
             return None
-        if target.step:
+        if target.step or target.is_named:
             is_concat = [node.op for node in box.nodes] == [ops.concat]
             return target if is_concat else None
         is_only_source = all(wire.source is box for wire in arriving[target])
@@ -61,4 +62,4 @@ def _height(boxes: list[Box]) -> int:
 
 
 def _is_plain(box: Box) -> bool:
-    return box.role == "layer" and box.attention is None and not box.is_sequence
+    return box.role == "layer" and not box.is_named and not box.is_sequence

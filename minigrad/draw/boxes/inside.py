@@ -63,7 +63,7 @@ def _wire_outlets(
     names = {node: name for name, node in states.items()}
     for wire in leaving:
         node = wire.links[0].source
-        is_later_query = wire.target.caption == "attention" and wire.target.column != cell.column
+        is_later_query = wire.target.attention is not None and wire.target.column != cell.column
         name = names.get(node, "") if wire.state or is_later_query else ""
         wire.outlet = outlets.setdefault((node, name), Box("port", [node]))
         wires.join(box_of[node], wire.outlet, *wire.links)

@@ -7,9 +7,9 @@ import numpy as np
 
 from minigrad.draw.boxes.formulas import weight_name
 from minigrad.draw.boxes.inside import TITLES
-from minigrad.draw.boxes.numbers import Numbers
+from minigrad.draw.boxes.numbers import BLUE, Numbers
 from minigrad.draw.boxes.parts import Box
-from minigrad.draw.text import ALARM, GREY, INK, Line, number, subscripted
+from minigrad.draw.text import ALARM, GREY, INK, Line, number, shortened, subscripted
 from minigrad.draw.wording import GATES, translated
 from minigrad.engine import ops
 from minigrad.timeline.flow import Flow
@@ -31,23 +31,33 @@ class Labeller:
     def in_grid(self, box: Box, t: int | None, states: list[str]) -> None:
         """`states` are those that the box gives to a cell."""
         name = self.flow.name(box.nodes[-1], or_role=False)  # only the first layer's input is x
-        names = sorted(set(states)) or [name]
+        if box.role == "output" and not box.word:
+            name = name or "y"
+        if box.step is not None:
+            states = [self.flow.name(state) for state in self.flow.carried[box.step].values()]
+        elif states:
+            states = sorted(set(states))
+        is_named = bool(name) and self.options.has_names and not box.word
+        names = states or ([name] if is_named else [])
+        box.names = [] if box.role in ("fold", "loss") else [subscripted(name, t) for name in names]
+
         if box.role == "fold":
             box.lines = [Line(box.caption)]
         elif box.step is not None:
-            box.lines = self._cell(box.step, t)
+            box.lines = self._cell(box.step, box.names)
         elif box.role == "loss":
             box.lines = self._loss(box, name)
         elif box.role == "layer":
-            box.lines = self._layer(box, names, t)
+            box.lines = self._layer(box)
         else:
-            box.lines = self._tensor(box, names, t)
-            box.round = True
+            box.lines = self._tensor(box)
+            box.round = not box.word
+        if box.word:
+            box.lines.insert(0, Line(shortened(box.word), 13, BLUE))
 
-    def _cell(self, step: Step, t: int | None) -> list[Line]:
+    def _cell(self, step: Step, names: list[str]) -> list[Line]:
         states = self.flow.carried[step].values()
-        title = ", ".join(subscripted(self.flow.name(state), t) for state in states)
-        lines = [Line(title, 13)]
+        lines = [Line(", ".join(names), 13)]
         for state in states:
             name = self.flow.name(state) if len(states) > 1 else ""
             for line in self.numbers.value(state):
@@ -65,8 +75,8 @@ class Labeller:
             lines.append(self.numbers.ours(box.caption, 9, GREY))
         return lines
 
-    def _layer(self, box: Box, names: list[str], t: int | None) -> list[Line]:
-        lines = [Line(subscripted(name, t)) for name in names if name]
+    def _layer(self, box: Box) -> list[Line]:
+        lines = [Line(name) for name in box.names]
         lines += self._caption(box, 11, width=15)
         if box.copies > 1:
             return [*lines, self.numbers.ours(f"{box.copies} times", 9, GREY)]
@@ -77,16 +87,15 @@ class Labeller:
             lines += self.numbers.gradient(box.nodes[-1], box.column)
         return lines
 
-    def _tensor(self, box: Box, names: list[str], t: int | None) -> list[Line]:
+    def _tensor(self, box: Box) -> list[Line]:
         """An input, an output, or an initial or final state."""
-        default = "y" if box.role == "output" else "x"
-        lines = [Line(subscripted(name or default, t)) for name in names]
+        lines = [Line(name) for name in box.names]
         computes = any(node.op not in MOVES or node.op is ops.concat for node in box.nodes)
-        if box.role == "output" and computes:
+        if box.role == "output" and computes and box.caption:
             lines.insert(1, self.numbers.ours(box.caption, 9, GREY))
-        if len(names) == 1:
+        if len(box.names) <= 1:
             lines += self.numbers.value(box.nodes[-1], box.column)
-        return lines
+        return lines if lines or box.word else [Line("")]
 
     def _caption(self, box: Box, size: float, width: int) -> list[Line]:
         """A list, of layers or of weights, breaks only at its commas."""

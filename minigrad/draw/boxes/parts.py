@@ -36,6 +36,9 @@ class Box:
     is_sequence: bool = False  # it gathers all the steps, for those who read them whole
     copies: int = 1  # how many times its ops ran side by side, as a loss for each sample does
     round: bool = False  # a circle, if the label is small enough
+    is_named: bool = False  # its caption names one stage, such as a call of the author's module, and lists no ops
+    names: list[str] = field(default_factory=list)  # of the tensors that it shows, with their subscripts
+    word: str = ""  # the user's word for its step's output
 
     @property
     def direction(self) -> int:

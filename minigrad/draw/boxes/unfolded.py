@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from minigrad.draw.boxes.captions import caption, root_role
+from minigrad.draw.boxes.cells import cell_members
 from minigrad.draw.boxes.formulas import symbol
 from minigrad.draw.boxes.groups import grouped, is_dropout, one_by_one
 from minigrad.draw.boxes.parts import Box
@@ -12,7 +14,9 @@ from minigrad.engine import Node, Op, ops, reachable
 from minigrad.timeline.attention import attentions
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.moves import is_embedding
+from minigrad.timeline.pooling import poolings
 from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.wiring import gathered
 
 
 class _Kind(NamedTuple):
@@ -41,6 +45,7 @@ class Unfolded:
         self._first_copy: dict[Hashable, Node] = {}
         self._original: dict[Node, Node] = {}  # for an op in a copy, the result of the first copy
         self._box_of_copies: dict[Hashable, Box] = {}
+        self._stage_names: dict[Node, str] = {}  # by the stage's last op
         self._attentions = dict(attentions(columns))
         self._weights_of = {node: weights for weights, nodes in self._attentions.items() for node in nodes}
 
@@ -64,33 +69,12 @@ class Unfolded:
         states = list(self.flow.carried[step].values())
         if not states:
             return
-        members = self._cell_members(step, states)
+        members = cell_members(step, self.columns, self._weights_of, is_closed=self.detail == "cell")
         result = states[0]
         nodes = [node for node in step.nodes if node in members and node is not result]
         role = "reverse" if step.row.reverse else "cell"
         self.cells[step] = Box(role, [*nodes, result], column=step.column, step=step)
         self._add(self.cells[step], step.row)
-
-    def _cell_members(self, step: Step, states: list[Node]) -> set[Node]:
-        """The ops that lead to the step's states, less any attention, and less the input's embedding or dropout."""
-        members = self._leading_to(states, step)
-        readers = [node for node in members if any(map(self.columns.state_of, self.flow.links[node]))]
-        with_state = reachable(states + readers, lambda node: self.flow.users(node) & members)
-        inputs = [x for x in members - with_state if is_embedding(x) or is_dropout(x) or x.role == "input"]
-        members -= self._leading_to(inputs, step)
-        is_a_layer = states[0].scope.loop is not None
-        if is_a_layer:
-            return {node for node in members if node.scope.loop is not None}
-        return members
-
-    def _leading_to(self, ends: Iterable[Node], step: Step) -> set[Node]:
-        """The ends, and the ops of the step that lead to them other than through attention."""
-
-        def sources(node: Node) -> list[Node]:
-            in_step = [source for source in self.flow.sources(node) if self.timeline.place.get(source) is step]
-            return [source for source in in_step if source not in self._weights_of]
-
-        return reachable(ends, sources) - self.flow.weights
 
     # What attention reads
 
@@ -123,8 +107,31 @@ class Unfolded:
             totals = dict.fromkeys(node for node in rest if node.op is ops.add and where[node] == (None, (None,)))
             others = [node for node in rest if node not in totals]
             return grouped(totals, flow, drawn, chains=True) + one_by_one(others, flow)
-        others = [node for node in rest if node not in self._weights_of]
-        return grouped(others, flow, drawn, chains=True, where=where) + list(self._attentions.values())
+
+        stages = self._named_stages(rest)
+        in_stages = {node for nodes in stages for node in nodes}
+        others = [node for node in rest if node not in in_stages]
+        return stages + grouped(others, flow, drawn, chains=True, where=where)
+
+    def _named_stages(self, nodes: list[Node]) -> list[list[Node]]:
+        """Each attention, each pooling and, at cell detail, each other call of the author's module or helper."""
+        stages = [("attention", members) for members in self._attentions.values()]
+        free = set(nodes).difference(self._weights_of)
+        for name, members in poolings(self.columns):
+            if free.issuperset(members):
+                stages.append((name, members))
+                free.difference_update(members)
+
+        calls = self.flow.author_calls if self.detail == "cell" else {}
+        has_other_boxes = {calls.get(node) for _, members in stages for node in members}
+        for call, members in gathered((calls[node], node) for node in nodes if node in calls).items():
+            runs = [list(run) for _, run in groupby(members, self.columns.where)]
+            ends_by_reducing = len(runs) == 2 and self.columns.spanned(members[-1]) == (None,)
+            if call not in has_other_boxes and (len(runs) == 1 or ends_by_reducing):
+                stages.append((call.name, runs[0]))
+
+        self._stage_names = {members[-1]: name for name, members in stages}
+        return [members for _, members in stages]
 
     def _is_initial(self, node: Node) -> bool:
         """An initial state, or the zeros of a buffer into which a sequence is written. Its wires make its box."""
@@ -142,7 +149,7 @@ class Unfolded:
         weights = self._weights_of.get(result) if text == "attention" else None
         same = self._sameness(nodes, kind, text) if role in ("input", "layer") and not weights else None
         for column in self.columns.spanned(result):
-            box = Box(role, nodes, text, column, attention=weights)
+            box = Box(role, nodes, text, column, attention=weights, is_named=result in self._stage_names)
             first = box if same is None else self._box_of_copies.setdefault((same, column), box)
             if first is box:
                 sequence = None if column is None else column - self.times[column]
@@ -181,7 +188,7 @@ class Unfolded:
         if self.detail == "op":
             is_total = nodes[-1].op is ops.add and len(nodes) > 1
             return caption(nodes, self.flow) if is_total else symbol(nodes[0])
-        return "attention" if nodes[-1] in self._weights_of else caption(nodes, self.flow)
+        return self._stage_names.get(nodes[-1]) or caption(nodes, self.flow)
 
     def _role(self, nodes: list[Node]) -> str:
         role = root_role(nodes[-1], self.flow)

@@ -2,10 +2,13 @@
 
 from collections.abc import Hashable
 
+from minigrad.draw.boxes.captions import caption
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.engine import Node, ops, reachable
 from minigrad.timeline.flow import ALL, Link
+from minigrad.timeline.moves import MOVES
+from minigrad.timeline.wiring import SUMS, in_order, size
 
 
 def wired(unfolded: Unfolded) -> tuple[list[Box], list[Wire]]:
@@ -14,6 +17,7 @@ def wired(unfolded: Unfolded) -> tuple[list[Box], list[Wire]]:
     for node in unfolded.flow.nodes:
         if node in unfolded.columns.drawn and node not in unfolded.keys:
             wirer.wire_into(node)
+    wirer.wire_feedback()
     boxes = [*unfolded.boxes, *wirer.ends.values()]
     return boxes, _bundled(list(wirer.wires.values()))
 
@@ -29,10 +33,49 @@ class _Wirer:
     def wire_into(self, node: Node) -> None:
         read_whole = self.columns.read_whole.get(node, set())
         for link in self.flow.links[node]:
-            if link.operand not in read_whole and link.source in self.columns.drawn:
+            if link.source not in self.columns.drawn:
+                self._wire_side_branch(link)
+            elif link.operand not in read_whole:
                 self._wire(link, entry=link)
         for operand in read_whole:
             self._wire_sequence(node, operand)
+
+    def wire_feedback(self) -> None:
+        """From an output to the input that was made from it with no gradient, as by argmax."""
+        fed_by = self.flow.timeline.fed_by
+        for (node, _), target in self.unfolded.box_of.items():
+            if node not in fed_by:
+                continue
+            for output, _, _ in self.flow.origins(fed_by[node]):
+                source = self.unfolded.box_of.get((output, self.columns.spanned(output)[-1]))
+                if source is not None and source is not target:
+                    link = Link(output, ALL, node, -1, ALL)
+                    self.wires.join(source, target, link, apart="feedback").is_feedback = True
+
+    def _wire_side_branch(self, link: Link) -> None:
+        """What joins the result after the steps, and follows from none of them, is one box. So is a penalty."""
+        flow, result = self.flow, link.source
+        target = self.unfolded.box_of.get((link.user, None))
+        if target is None or result.op is None or link.user in self.columns.earlier:
+            return
+        if result in flow.weights:
+            is_penalty = link.user.op in SUMS and size(result) == size(link.user) == 1 and result.op not in MOVES
+            if not is_penalty:
+                return
+            nodes, text = [result], "penalty"
+        else:
+            branch = reachable([result], flow.sources)
+            if branch.isdisjoint(flow.weights):  # a target or a mask
+                return
+            nodes = in_order(node for node in branch - flow.weights - self.columns.drawn if node.op is not None)
+            call = flow.author_calls.get(result)
+            text = call.name if call else caption(nodes, flow)
+        new = Box("layer", nodes, text, series=(target, text))
+        source = self.ends.setdefault(new.series, new)
+        if source is not new and result is not source.nodes[-1]:
+            source.nodes += nodes
+            source.copies += 1
+        self.wires.join(source, target, link)
 
     def _wire(self, link: Link, entry: Link) -> None:
         """`entry` is the link by which the value entered the step."""
@@ -49,6 +92,7 @@ class _Wirer:
                 apart = part.source if has_own_port else None
                 wire = self.wires.join(source, target, part, state=state if target.step else None, apart=apart)
                 starts_at_a_cut = source.role == "state" and part.source in self.flow.timeline.cuts
+                wire.is_feedback |= leaves != enters and _is_a_choice(part.source) and enters is not None
                 wire.is_cut |= starts_at_a_cut or operand in self.flow.behind_cut
 
     def _wire_past_concat(self, link: Link) -> None:
@@ -103,6 +147,11 @@ class _Wirer:
                     if source is not None:
                         feeds.append((source, part))
         return feeds
+
+
+def _is_a_choice(node: Node) -> bool:
+    """A recorded argmax, or anything else that is computed and has no gradient."""
+    return node.op is not None and node.dtype.kind != "f"
 
 
 def _bundled(wires: list[Wire]) -> list[Wire]:
