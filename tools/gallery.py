@@ -168,11 +168,23 @@ def many_to_many() -> mg.Drawing:
 
 
 @entry
+def tagging() -> mg.Drawing:
+    """A tag for each word
+
+    `labels` names the inputs, and `outputs` names the predictions.
+    """
+    embedding, gru, head = nn.Embedding(9, 8), nn.GRU(8, 16), nn.Linear(16, 3)
+    output, _ = gru(embedding(mg.tensor([4, 1, 7, 2])))
+    loss = F.cross_entropy(head(output), mg.tensor([1, 0, 0, 2]))
+    return mg.draw(loss, labels=["Mina", "lives", "in", "Busan"], outputs=["PER", "O", "O", "LOC"])
+
+
+@entry
 @no_type_check
 def one_to_many() -> mg.Drawing:
     """One to many
 
-    A condition sets the initial state, and each word that the network picks is its next input.
+    A condition sets the initial state, and each word that the network picks is its next input: the dashed arrow.
     """
     start, embedding, cell, head = nn.Linear(6, 16), nn.Embedding(9, 8), nn.GRUCell(8, 16), nn.Linear(16, 9)
     h, word, loss = mg.tanh(start(mg.randn(1, 6).named("condition"))), mg.tensor([0]), 0
@@ -181,7 +193,7 @@ def one_to_many() -> mg.Drawing:
         scores = head(h)
         loss += F.cross_entropy(scores, target)
         word = scores.argmax(dim=-1)
-    return mg.draw(loss, detail="cell")
+    return mg.draw(loss)
 
 
 @entry

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+import minigrad as mg
 from minigrad.draw.render import run_graphviz
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -42,6 +43,24 @@ def with_role(drawing, *roles):
 
 def texts(drawing):
     return [line for mark in marks(drawing).values() for line in mark.lines]
+
+
+def diagram(root, **options):
+    return mg.draw(root, **options)._picture.layout.diagram
+
+
+def boxes(diagram, *roles):
+    """From left to right, after those that are in no column."""
+    chosen = [box for box in diagram.boxes if box.role in roles]
+    return sorted(chosen, key=lambda box: -1 if box.column is None else box.column)
+
+
+def labels(diagram, *roles):
+    return [box.lines[0].text for box in boxes(diagram, *roles)]
+
+
+def weight(*shape):
+    return mg.randn(*shape, requires_grad=True)
 
 
 def number_in(line):

@@ -7,13 +7,9 @@ import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
 from tests.draw.graphs import GRAPHS
-from tests.draw.reading import number_in, texts, with_role
+from tests.draw.reading import diagram, number_in, texts, with_role
 from tests.draw.test_geometry import assert_tidy, shapes_in_the_way
 from tests.draw.translators import TRANSLATORS
-
-
-def diagram(root, **options):
-    return mg.draw(root, **options)._picture.layout.diagram
 
 
 def test_a_layer_called_one_step_at_a_time_looks_like_one_call():

@@ -6,8 +6,7 @@ import pytest
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
-from tests.draw.reading import number_in, texts, with_role
-from tests.draw.test_architectures import diagram
+from tests.draw.reading import diagram, number_in, texts, with_role
 from tests.draw.test_page import data_of
 
 pytestmark = pytest.mark.filterwarnings("error")  # a picture that falls back to a plainer one warns
