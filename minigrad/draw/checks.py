@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
+from minigrad.draw.boxes.names import lag_of
 from minigrad.draw.boxes.parts import Box, Diagram, Wire, by_ends
 from minigrad.draw.sample import Sample
 from minigrad.engine import Node, reachable
@@ -19,7 +20,7 @@ def check(diagram: Diagram, columns: Columns, sample: Sample) -> None:
         raise FalsePicture("its samples did not run one after another")
     if _a_sample_hides_a_term(sample) or _a_path_is_missing(diagram, columns):
         raise FalsePicture("a path to the result was missing")
-    if _a_state_skips_steps(diagram):
+    if _a_state_skips_steps(diagram, columns.flow):
         raise FalsePicture("a state's arrow joined the wrong steps")
     if _an_initial_state_is_missing(diagram):
         raise FalsePicture("an initial state was missing")
@@ -77,7 +78,7 @@ def _a_path_is_missing(diagram: Diagram, columns: Columns) -> bool:
     return False
 
 
-def _a_state_skips_steps(diagram: Diagram) -> bool:
+def _a_state_skips_steps(diagram: Diagram, flow: Flow) -> bool:
     for wire in diagram.wires:
         source, target = wire.source, wire.target
         if wire.state is None or source.step is None or target.step is None:
@@ -85,7 +86,7 @@ def _a_state_skips_steps(diagram: Diagram) -> bool:
         is_folded = "fold" in (source.role, target.role)
         if is_folded or source.step.row is not target.step.row:
             continue
-        if _columns_crossed(source, target) * target.direction != target.step.lag.get(wire.state, 1):
+        if _columns_crossed(source, target) * target.direction != lag_of(wire.state, target.step, flow):
             return True
     return False
 
@@ -109,7 +110,7 @@ def _an_initial_state_is_missing(diagram: Diagram) -> bool:
         first, *others = sorted(cells, key=lambda cell: cell.nodes[-1].serial)
         assert first.step is not None
         inside = set(first.nodes)
-        read = {name for (user, _), name in first.step.reads.items() if user in inside}
+        read = {name for (user, _), name in getattr(first.step, "reads", {}).items() if user in inside}
         given = _states_on(arriving[first])
         if read and not given:
             return True

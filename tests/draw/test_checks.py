@@ -117,7 +117,9 @@ def two_inputs_of_one_name():
 def test_a_label_that_fails_is_left_out_and_the_steps_stay():
     with pytest.warns(UserWarning, match="same label"):
         drawing = mg.draw(two_inputs_of_one_name())
-    reason = "This picture is drawn without the names of its inputs and outputs, because two tensors had the same label."
+    reason = (
+        "This picture is drawn without the names of its inputs and outputs, because two tensors had the same label."
+    )
     assert drawing._picture.fallback == reason
     assert reason in " ".join(texts(drawing))
     assert labels(drawing._picture.layout.diagram, "cell") == ["h₁", "h₂", "h₃", "h₄"]

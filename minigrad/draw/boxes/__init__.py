@@ -13,6 +13,7 @@ timeless   the boxes of a graph with no time
 
 captions   what a box of several ops is called
 formulas   ops as signs and formulas
+names      which of the model's names are shown
 labels     all that a box says
 numbers    the values and gradients in it
 margins    headings, and the rows' names
@@ -29,6 +30,7 @@ from minigrad.draw.boxes.labels import Labeller
 from minigrad.draw.boxes.margins import heading, row_label
 from minigrad.draw.boxes.numbers import Numbers
 from minigrad.draw.boxes.outputs import add_outputs
+from minigrad.draw.boxes.names import lag_of, state_read_by, states_of
 from minigrad.draw.boxes.parts import Analysis, Box, Diagram, Wire, by_ends
 from minigrad.draw.boxes.strips import strips_of
 from minigrad.draw.boxes.timeless import timeless
@@ -135,11 +137,11 @@ def _states_given(box: Box, leaving: list[Wire], columns: Columns) -> tuple[list
     t = None
     for wire in leaving:
         link = wire.links[0]
-        state = wire.state or (columns.state_of(link) if box.role == "state" else None)
+        state = wire.state or (state_read_by(link, columns) if box.role == "state" else None)
         step = columns.flow.timeline.place.get(link.user)
         if state and step:
             states.append(state)
-            lag = step.lag.get(state, 1)
+            lag = lag_of(state, step, columns.flow)
             t = step.t + 1 + (lag if step.row.reverse else -lag)
     return states, t
 
@@ -151,7 +153,7 @@ def _add_outgoing_states(diagram: Diagram, labeller: Labeller) -> None:
     for cell in list(diagram.boxes):
         if cell.step is None or cell.role == "fold" or cell in handing_on:
             continue
-        states = {flow.states[node]: node for node in flow.carried[cell.step].values()}
+        states = states_of(cell.step, flow)
         is_closed = labeller.options.detail == "cell"
         for names in [list(states)] if is_closed else [[name] for name in states]:
             box = Box("state", [states[names[0]]], series=(cell, "outgoing", *names))

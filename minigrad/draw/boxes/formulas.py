@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.text import number, shortened
 from minigrad.engine import Node, ops
 from minigrad.timeline.flow import Flow
@@ -116,7 +117,7 @@ def _written(node: Node, inside: set[Node], flow: Flow, context: int) -> str:
 
 def _operand_name(node: Node, flow: Flow) -> str:
     if node not in flow.weights:
-        return flow.name(node) or _stand_in(node, flow)
+        return shown_name(node, flow) or _stand_in(node, flow)
     is_penalty = node.op is not None and size(node) == 1 and not name_of(node)
     return "penalty" if is_penalty else weight_name(node)
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from minigrad.draw.boxes.captions import caption
 from minigrad.draw.boxes.formulas import symbol, weight_name
 from minigrad.draw.boxes.groups import ACTIVATIONS, grouped, is_weight, result_last
+from minigrad.draw.boxes.names import states_of
 from minigrad.draw.boxes.parts import Box, Inside, Wire, Wires
 from minigrad.engine import Node, ops
 from minigrad.timeline.columns import Columns
@@ -26,7 +27,7 @@ def open_cell(cell: Box, arriving: list[Wire], leaving: list[Wire], columns: Col
     nodes = in_order(cell.nodes)
     boxes = [_box_of_op(node, flow) for node in nodes] if detail == "op" else _boxes_of_gates(nodes, cell.step, columns)
     box_of = {node: box for box in boxes for node in box.nodes}
-    states = {flow.states[node]: node for node in reversed(flow.carried[cell.step].values())}  # from top to bottom
+    states = dict(reversed(states_of(cell.step, flow).items()))  # from top to bottom
 
     wires = Wires()
     inlets = _wire_inlets(wires, arriving, states, box_of)

@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.draw.boxes.formulas import weight_name
 from minigrad.draw.boxes.inside import TITLES
+from minigrad.draw.boxes.names import shown_name, states_of
 from minigrad.draw.boxes.numbers import BLUE, Numbers
 from minigrad.draw.boxes.parts import Box
 from minigrad.draw.text import ALARM, GREY, INK, Line, number, shortened, subscripted
@@ -30,11 +31,11 @@ class Labeller:
 
     def in_grid(self, box: Box, t: int | None, states: list[str]) -> None:
         """`states` are those that the box gives to a cell."""
-        name = self.flow.name(box.nodes[-1], or_role=False)  # only the first layer's input is x
+        name = shown_name(box.nodes[-1], self.flow)
         if box.role == "output" and not box.word:
             name = name or "y"
         if box.step is not None:
-            states = [self.flow.name(state) for state in self.flow.carried[box.step].values()]
+            states = list(states_of(box.step, self.flow))
         elif states:
             states = sorted(set(states))
         is_named = bool(name) and self.options.has_names and not box.word
@@ -56,10 +57,10 @@ class Labeller:
             box.lines.insert(0, Line(shortened(box.word), 13, BLUE))
 
     def _cell(self, step: Step, names: list[str]) -> list[Line]:
-        states = self.flow.carried[step].values()
+        states = states_of(step, self.flow)
         lines = [Line(", ".join(names), 13)]
-        for state in states:
-            name = self.flow.name(state) if len(states) > 1 else ""
+        for state_name, state in states.items():
+            name = state_name if len(states) > 1 else ""
             for line in self.numbers.value(state):
                 lines.append(line._replace(text=f"{name} {line.text}".strip()))
             lines += self.numbers.gradient(state, name=name)
@@ -129,7 +130,7 @@ class Labeller:
     def _words_in_cell(self, box: Box, t: int, has_value: bool) -> list[str]:
         """A gate's title stands before a name of one letter, and above any other."""
         node = box.nodes[-1]
-        name = self.flow.name(node)
+        name = shown_name(node, self.flow)
         is_named_on_its_wire = node in self.flow.states and not has_value
         words = [subscripted(name, t)] if name and not is_named_on_its_wire else []
         if box.series not in TITLES or name == TITLES[box.series]:
@@ -141,7 +142,7 @@ class Labeller:
 
     def timeless(self, box: Box) -> None:
         node = box.nodes[-1]
-        name = self.flow.name(node) or {"loss": "L", "input": "input", "weight": "weight"}.get(box.role, "")
+        name = shown_name(node, self.flow) or {"loss": "L", "input": "input", "weight": "weight"}.get(box.role, "")
         box.lines = [Line(name)] if name else []
         if box.caption:
             box.lines.append(self.numbers.ours(box.caption, 10 if name else 12))

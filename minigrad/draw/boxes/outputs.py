@@ -18,7 +18,6 @@ def add_outputs(whole: Diagram, words: Sequence[str], columns: Columns) -> None:
             continue
         box = max(candidates, key=lambda box: box.nodes[-1].serial)
         if box.step is not None:
-
             box = _add_box_above(box, whole)
         box.word = word
 

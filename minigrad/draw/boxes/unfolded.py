@@ -1,19 +1,18 @@
 """The boxes of a graph with time in it. Every step has its boxes here, and folding comes later."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import groupby
 from typing import NamedTuple
 
 from minigrad.draw.boxes.captions import caption, root_role
 from minigrad.draw.boxes.cells import cell_members
 from minigrad.draw.boxes.formulas import symbol
-from minigrad.draw.boxes.groups import grouped, is_dropout, one_by_one
+from minigrad.draw.boxes.groups import grouped, one_by_one
 from minigrad.draw.boxes.parts import Box
-from minigrad.engine import Node, Op, ops, reachable
+from minigrad.engine import Node, Op, ops
 from minigrad.timeline.attention import attentions
 from minigrad.timeline.columns import Columns
-from minigrad.timeline.moves import is_embedding
 from minigrad.timeline.pooling import poolings
 from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import gathered

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 from minigrad.draw.boxes.captions import caption
+from minigrad.draw.boxes.names import state_read_by
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.engine import Node, ops, reachable
@@ -42,7 +43,7 @@ class _Wirer:
 
     def wire_feedback(self) -> None:
         """From an output to the input that was made from it with no gradient, as by argmax."""
-        fed_by = self.flow.timeline.fed_by
+        fed_by = getattr(self.flow.timeline, "fed_by", {})
         for (node, _), target in self.unfolded.box_of.items():
             if node not in fed_by:
                 continue
@@ -79,7 +80,7 @@ class _Wirer:
 
     def _wire(self, link: Link, entry: Link) -> None:
         """`entry` is the link by which the value entered the step."""
-        state = self.columns.state_of(entry)
+        state = state_read_by(entry, self.columns)
         operand = entry.user.inputs[entry.operand]
         for leaves, enters, part in self.columns.split(link):
             target = self.unfolded.box_of[part.user, enters]
