@@ -50,7 +50,7 @@ def _samples_are_interleaved(sample: Sample) -> bool:
 def _a_sample_hides_a_term(sample: Sample) -> bool:
     """The shown sample stands for the others only if it ran the code of each term that they give to the result."""
     timeline, hidden = sample.timeline, sample.hidden
-    if not hidden:
+    if not hidden or not hasattr(timeline, "site"):
         return False
     shown_sites = {site for node, site in timeline.site.items() if node not in hidden}
     terms = [node for node in hidden if not hidden.issuperset(timeline.users[node])]

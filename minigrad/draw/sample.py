@@ -24,7 +24,8 @@ def all_samples(timeline: Timeline) -> Sample:
 
 
 def chosen_sample(timeline: Timeline, index: int) -> Sample:
-    rows = [row for row in timeline.rows if row.is_sample]
+    repeated = {(row.layer, row.reverse, *row.recurrent[:1]) for row in timeline.rows if row.sample}
+    rows = [row for row in timeline.rows if (row.layer, row.reverse, *row.recurrent[:1]) in repeated]
     numbers = sorted({row.sample for row in rows})
     count = len(numbers) or 1
     if not -count <= index < count:

@@ -6,7 +6,7 @@ from minigrad.draw.boxes.formulas import PRECEDENCE, formula, symbol
 from minigrad.draw.boxes.groups import ACTIVATIONS, is_dropout
 from minigrad.engine import Node, ops
 from minigrad.timeline.flow import Flow
-from minigrad.timeline.moves import MOVES, is_embedding
+from minigrad.timeline.moves import MOVES, is_embedding, is_selection
 from minigrad.timeline.wiring import size
 
 _MOST_SIGNS = 4
@@ -14,7 +14,7 @@ _MOST_SIGNS = 4
 
 def caption(nodes: list[Node], flow: Flow) -> str:
     """A layer's usual name where the ops make one, or else their formula, their signs or their number."""
-    computing = [node for node in nodes if node.op not in MOVES] or nodes
+    computing = [node for node in nodes if node.op not in MOVES or is_selection(node)] or nodes
     name = _usual_name(nodes, computing, flow)
     if name:
         return name
@@ -31,7 +31,8 @@ def _usual_name(nodes: list[Node], computing: list[Node], flow: Flow) -> str:
     last = nodes[-1]
     used = {node.op for node in nodes}.difference(MOVES)
     call = flow.calls.get(computing[-1])
-    ends_a_call_by_reducing = used <= {ops.sum_, ops.divide} and last not in flow.timeline.roots
+    only_reduces = used <= {ops.sum_, ops.divide} and not is_selection(computing[-1])
+    ends_a_call_by_reducing = only_reduces and last not in flow.timeline.roots
     if call is not None and not ends_a_call_by_reducing:
         return call.name
     if any(map(is_embedding, nodes)):
