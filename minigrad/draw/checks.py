@@ -50,7 +50,7 @@ def _samples_are_interleaved(sample: Sample) -> bool:
 def _a_sample_hides_a_term(sample: Sample) -> bool:
     """The shown sample stands for the others only if it ran the code of each term that they give to the result."""
     timeline, hidden = sample.timeline, sample.hidden
-    if not hidden or not hasattr(timeline, "site"):
+    if not hidden:
         return False
     shown_sites = {site for node, site in timeline.site.items() if node not in hidden}
     terms = [node for node in hidden if not hidden.issuperset(timeline.users[node])]
@@ -110,7 +110,7 @@ def _an_initial_state_is_missing(diagram: Diagram) -> bool:
         first, *others = sorted(cells, key=lambda cell: cell.nodes[-1].serial)
         assert first.step is not None
         inside = set(first.nodes)
-        read = {name for (user, _), name in getattr(first.step, "reads", {}).items() if user in inside}
+        read = {name for (user, _), name in first.step.reads.items() if user in inside}
         given = _states_on(arriving[first])
         if read and not given:
             return True

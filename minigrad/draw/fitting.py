@@ -54,7 +54,7 @@ def _best_detail(timeline: Timeline) -> str:
     steps = timeline.rows[0].steps
     is_short = len(timeline.rows) == 1 and len(steps) <= 3
     has_vectors = any(size(state) > 1 for state in steps[0].states.values())
-    feeds_back = bool(getattr(timeline, "fed_by", {}))  # the arrows between the steps are then what there is to see
+    feeds_back = bool(timeline.fed_by)  # the arrows between the steps are then what there is to see
     return "gate" if is_short and has_vectors and not feeds_back else "cell"
 
 

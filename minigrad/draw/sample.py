@@ -24,8 +24,7 @@ def all_samples(timeline: Timeline) -> Sample:
 
 
 def chosen_sample(timeline: Timeline, index: int) -> Sample:
-    repeated = {(row.layer, row.reverse, *row.recurrent[:1]) for row in timeline.rows if row.sample}
-    rows = [row for row in timeline.rows if (row.layer, row.reverse, *row.recurrent[:1]) in repeated]
+    rows = [row for row in timeline.rows if row.is_sample]
     numbers = sorted({row.sample for row in rows})
     count = len(numbers) or 1
     if not -count <= index < count:

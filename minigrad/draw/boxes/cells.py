@@ -24,7 +24,7 @@ def cell_members(step: Step, columns: Columns, attention: Container[Node], is_cl
     def following(starts: list[Node]) -> set[Node]:
         return reachable(starts, lambda node: flow.users(node) & members)
 
-    states = list(flow.carried[step].values())
+    states = list(step.states.values())
     members = leading_to(states)
     if states[0].scope.loop is not None:  # a layer's cell is what ran inside the layer
         members = {node for node in members if node.scope.loop is not None}

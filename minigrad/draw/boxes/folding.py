@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.draw.boxes.parts import Box, Diagram, Wire, Wires
 from minigrad.draw.options import Refusal
 from minigrad.timeline.flow import Flow
+from minigrad.timeline.wiring import in_order
 
 Span = tuple[range, bool]  # some columns, and whether they are shown
 
@@ -86,7 +87,7 @@ def _first_faults(flow: Flow) -> list[int]:
     bad_gradients = []
     for row in timeline.rows:
         for step in row.as_run():
-            for state in flow.carried[step].values():
+            for state in step.states.values():
                 if not np.isfinite(timeline.values[state]).all():
                     bad_values.append(step.column)
                 gradient = timeline.grad(state)
@@ -114,10 +115,10 @@ def _folds(boxes: list[Box], spans: list[Span]) -> dict[Box, Box]:
         span = span_of[box.column]
         mark = f"× {len(span)}" if box.step else "⋯"
         fold = folds.setdefault((box.series, span), Box("fold", [], mark, span.start, box.step, box.series))
-        has_these_ops = fold.nodes[-1:] == box.nodes[-1:]  # they ran once, on the whole sequence
-        if not has_these_ops:
-            fold.nodes += box.nodes
+        fold.nodes += box.nodes
         fold_of[box] = fold
+    for fold in folds.values():  # an op that ran once, on the whole sequence, is in every step's box
+        fold.nodes = in_order(set(fold.nodes))
     return fold_of
 
 

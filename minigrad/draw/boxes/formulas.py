@@ -124,11 +124,14 @@ def _operand_name(node: Node, flow: Flow) -> str:
 
 def _stand_in(node: Node, flow: Flow) -> str:
     """For an operand with no name. Only the two sides of an error are ŷ and y."""
-    users = flow.users(node)
-    if node.op is not None:
-        targets = [x for user in users if user.op is ops.subtract for x in flow.sources(user) if x.op is None]
-        return "ŷ" if targets and node not in flow.calls and flow.weights.isdisjoint(targets) else _UNNAMED
-    if all(user.op is ops.subtract and any(x.op for x in user.parents) for user in users):
+    roles = flow.timeline.roles
+    differences = [user for user in flow.users(node) if user.op is ops.subtract]
+    if roles.get(node) == "target" and differences:
         return "y"
-    is_mask = all(user.op is ops.multiply for user in users) and np.isin(flow.timeline.values[node], (0, 1)).all()
-    return _constant(node.value) if size(node) == 1 else "mask" if is_mask else _UNNAMED
+    if node.op is None and size(node) == 1:
+        return _constant(node.value)
+    if roles.get(node) == "mask":
+        return "mask"
+    others = [source for difference in differences for source in flow.sources(difference)]
+    has_a_target = any(roles.get(other) == "target" for other in others)
+    return "ŷ" if has_a_target and node not in flow.calls else _UNNAMED

@@ -97,7 +97,7 @@ def _boxes_of_gates(nodes: list[Node], step: Step, columns: Columns) -> list[Box
 
 def _made_from_states(nodes: list[Node], step: Step, flow: Flow) -> set[Node]:
     """The ops that read only the step's new states, such as tanh(c). They are no gates."""
-    states = set(flow.carried[step].values())
+    states = set(step.states.values())
     found = set(states)
     for node in nodes:
         sources = set(flow.sources(node)) - flow.weights

@@ -18,7 +18,7 @@ def shown_name(node: Node, flow: Flow) -> str:
 
 def states_of(step: Step, flow: Flow) -> dict[str, Node]:
     """By the names that the picture shows."""
-    return {shown_name(node, flow): node for node in flow.carried[step].values()}
+    return {shown_name(node, flow): node for node in step.states.values()}
 
 
 def state_name(step: Step, key: str, flow: Flow) -> str:
@@ -36,5 +36,5 @@ def state_read_by(link: Link, columns: Columns) -> str | None:
 
 
 def lag_of(name: str, step: Step, flow: Flow) -> int:
-    lags = {state_name(step, key, flow): lag for key, lag in getattr(step, "lag", {}).items()}
+    lags = {state_name(step, key, flow): lag for key, lag in step.lag.items()}
     return lags.get(name, 1)

@@ -36,7 +36,7 @@ class Numbers:
 
     def value(self, node: Node, column: int | None = None, always: bool = False) -> list[Line]:
         """Unless asked for, only a single number shows, or a value that is not finite."""
-        if node.shape is None or self.options.values is False:
+        if node.shape is None or self.options.values is False or node in self.timeline.remnants:
             return []
         array = self._piece(self.timeline.values[node], node, column)
         is_float = array.dtype.kind == "f"

@@ -35,7 +35,8 @@ class Unfolded:
         self.flow = columns.flow
         self.timeline = columns.flow.timeline
         self.detail = detail
-        self.times = {step.column: step.t for step in self.flow.carried}
+        steps = [step for row in self.timeline.rows for step in row.steps]
+        self.times = {step.column: step.t for step in steps}
         self.boxes: list[Box] = []
         self.box_of: dict[tuple[Node, int | None], Box] = {}  # by op and column
         self.cells: dict[Step, Box] = {}
@@ -48,7 +49,7 @@ class Unfolded:
         self._attentions = dict(attentions(columns))
         self._weights_of = {node: weights for weights, nodes in self._attentions.items() for node in nodes}
 
-        for step in self.flow.carried:
+        for step in steps:
             self._add_cell(step)
         self.keys = self._find_keys()
         for nodes in sorted(self._other_groups(), key=lambda nodes: nodes[-1].serial):
@@ -65,7 +66,7 @@ class Unfolded:
     # Cells
 
     def _add_cell(self, step: Step) -> None:
-        states = list(self.flow.carried[step].values())
+        states = list(step.states.values())
         if not states:
             return
         members = cell_members(step, self.columns, self._weights_of, is_closed=self.detail == "cell")
@@ -166,7 +167,7 @@ class Unfolded:
     def _kind(self, result: Node, role: str) -> _Kind:
         step = self.timeline.place.get(result)
         row = None if step is None else step.row
-        site = None if result.op is None or step else (result.code, result.offset)
+        site = None if step else self.timeline.site.get(result)
         role = "layer" if role == "loss" else role
         return _Kind(role, row, result.op, result.scope.module, site, result.dtype.kind)
 

@@ -8,7 +8,7 @@ from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.engine import Node, ops, reachable
 from minigrad.timeline.flow import ALL, Link
-from minigrad.timeline.moves import MOVES
+from minigrad.timeline.moves import REDUCTIONS
 from minigrad.timeline.wiring import SUMS, in_order, size
 
 
@@ -43,7 +43,7 @@ class _Wirer:
 
     def wire_feedback(self) -> None:
         """From an output to the input that was made from it with no gradient, as by argmax."""
-        fed_by = getattr(self.flow.timeline, "fed_by", {})
+        fed_by = self.flow.timeline.fed_by
         for (node, _), target in self.unfolded.box_of.items():
             if node not in fed_by:
                 continue
@@ -59,13 +59,13 @@ class _Wirer:
         target = self.unfolded.box_of.get((link.user, None))
         if target is None or result.op is None or link.user in self.columns.earlier:
             return
+        branch = reachable([result], flow.sources)
         if result in flow.weights:
-            is_penalty = link.user.op in SUMS and size(result) == size(link.user) == 1 and result.op not in MOVES
+            is_penalty = link.user.op in SUMS and size(link.user) == 1 and any(x.op in REDUCTIONS for x in branch)
             if not is_penalty:
                 return
             nodes, text = [result], "penalty"
         else:
-            branch = reachable([result], flow.sources)
             if branch.isdisjoint(flow.weights):  # a target or a mask
                 return
             nodes = in_order(node for node in branch - flow.weights - self.columns.drawn if node.op is not None)
