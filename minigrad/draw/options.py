@@ -31,6 +31,7 @@ class Options:
     rolled: bool = False
     is_page: bool = False  # the page has limits of its own
     has_names: bool = True  # False in a picture whose names failed a check
+    is_outline: bool = False  # True in a large picture whose steps failed one
 
     @property
     def names_steps(self) -> bool:

@@ -14,6 +14,8 @@ from minigrad.draw.wording import NOTES, translated
 from minigrad.timeline.model import Timeline
 from minigrad.unroll.hooks import hook_note
 
+_MOST_NODES_WITHOUT_TIME = 400  # beyond this, nobody can read the picture, and Graphviz may take minutes
+
 
 def picture_of(timeline: Timeline, options: Options) -> Picture:
     if options.grads:
@@ -44,9 +46,6 @@ def _plainer_picture(timeline: Timeline, sample: Sample, options: Options, fault
             continue
         warnings.warn(fallback if failed_a_check else f"{fallback} ({fault!r})", stacklevel=5)
         return picture._replace(fallback=fallback)
-    if failed_a_check:
-        advice = "Draw fewer steps, or mark them with `with mg.step(t):`"
-        raise Refusal(f"minigrad has no true picture of this graph, because {why}. {advice}") from None
     raise fault
 
 
@@ -57,7 +56,8 @@ def _plainer_ways(timeline: Timeline, sample: Sample, options: Options) -> Itera
     yield "with closed cells", sample, closed
     if sample.hidden:
         yield "with all its samples", all_samples(timeline), closed
-    yield "without time steps", all_samples(timeline.of_rows([])), closed
+    is_large = len(timeline.nodes) > _MOST_NODES_WITHOUT_TIME
+    yield "without time steps", all_samples(timeline.of_rows([])), replace(closed, is_outline=is_large)
 
 
 def _note(sample: Sample, options: Options, fallback: str = "") -> str:

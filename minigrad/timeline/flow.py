@@ -153,8 +153,8 @@ class Flow:
         if node.op is not ops.concat or node in self.timeline.totals:
             return False
         place = self.timeline.place
-        if node in place:
-            return True
+        if node in place:  # unless it only packs the step's states into one tensor
+            return set(self.timeline.parents[node]) != set(place[node].states.values())
         steps = {place.get(part) for part in self.timeline.parents[node]}
         rows = {step and step.row for step in steps}
         joins_steps = len(steps) > 1 and len(rows) == 1

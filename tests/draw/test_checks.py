@@ -91,7 +91,7 @@ def check_as_samples(loss):
 
 
 def test_rows_that_took_turns_are_no_samples():
-    first, second, a, b = nn.RNNCell(2, 3), nn.RNNCell(2, 3), None, None
+    first, second, a, b = nn.RNNCell(2, 3), nn.RNNCell(3, 3), None, None
     for x in mg.randn(3, 2):
         a = first(x, a)
         b = second(a, b)
@@ -133,13 +133,14 @@ def test_a_label_that_fails_is_left_out_and_the_steps_stay():
         ("ko", "화살표가 시간을 거슬러서 시점 구분 없이 그렸습니다."),
     ],
 )
-def test_steps_that_fail_are_left_out_and_the_picture_says_why(language, note, monkeypatch):
+@pytest.mark.parametrize("length", [4, 200])
+def test_steps_that_fail_are_left_out_and_the_picture_says_why(length, language, note, monkeypatch):
     def spoil_and_check(diagram, columns, sample):
-        read_a_later_input(diagram)
+        wire_into(diagram, "cell", 0, is_state=False).source = boxes(diagram, "input")[-1]
         check(diagram, columns, sample)
 
     monkeypatch.setattr(fitting, "check", spoil_and_check)
     with pytest.warns(UserWarning, match="against time"):
-        drawing = mg.draw(nn.RNN(2, 3)(mg.randn(4, 2))[0].sum(), language=language)
+        drawing = mg.draw(nn.RNN(2, 3)(mg.randn(length, 2))[0].sum(), language=language)
     assert not drawing._picture.layout.diagram.spans
     assert note in texts(drawing)

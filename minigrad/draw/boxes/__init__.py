@@ -69,7 +69,7 @@ def _add_gradients(diagram: Diagram, analysis: Analysis) -> None:
 
 
 def _without_time(labeller: Labeller) -> Diagram:
-    whole = timeless(labeller.flow, labeller.options.detail)
+    whole = timeless(labeller.flow, labeller.options)
     for box in whole.boxes:
         labeller.timeless(box)
     return Diagram(list(whole.boxes), list(whole.wires), labeller.numbers.has_grads)
@@ -124,23 +124,26 @@ def _label_grid(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
     _, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
         states, t = _states_given(box, leaving[box], columns)
-        if box.column is not None:
+        if box.column is not None and not states:
             t = diagram.times[box.column] + 1
         labeller.in_grid(box, t, states)
         is_in_a_shown_step = box.column is not None and box.role != "fold"
         if is_in_a_shown_step and box.series not in diagram.row_labels:
-            diagram.row_labels[box.series] = row_label(box, columns, labeller.numbers)
+            diagram.row_labels[box.series] = row_label(box, diagram, columns, labeller.numbers)
 
 
 def _states_given(box: Box, leaving: list[Wire], columns: Columns) -> tuple[list[str], int | None]:
-    """The states that a box gives to a step, and their subscript: that of the step, less their lag."""
+    """The states that a box gives to a row from outside it, and their subscript: that of the step, less their lag."""
     states = []
     t = None
     for wire in leaving:
         link = wire.links[0]
         state = wire.state or (state_read_by(link, columns) if box.role == "state" else None)
         step = columns.flow.timeline.place.get(link.user)
-        if state and step:
+        if not state or step is None or box.step is not None:
+            continue
+        is_outside = box.column is None or box.column < step.row.start
+        if is_outside:
             states.append(state)
             lag = lag_of(state, step, columns.flow)
             t = step.t + 1 + (lag if step.row.reverse else -lag)

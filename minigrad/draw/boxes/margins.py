@@ -7,6 +7,7 @@ from minigrad.draw.boxes.numbers import BLUE, Numbers
 from minigrad.draw.boxes.parts import Box, Diagram
 from minigrad.draw.text import GREY, Line, shortened
 from minigrad.draw.wording import translated
+from minigrad.engine import Node
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row
@@ -31,7 +32,7 @@ def heading(span: range, is_shown: bool, diagram: Diagram, word: str | None, lan
     return lines
 
 
-def row_label(first: Box, columns: Columns, numbers: Numbers) -> list[Line]:
+def row_label(first: Box, diagram: Diagram, columns: Columns, numbers: Numbers) -> list[Line]:
     """What stands beside the series that starts with this box."""
     shape = numbers.shape(first.nodes[-1], first.column) if first.copies == 1 else []
     if first.step is None:
@@ -39,13 +40,19 @@ def row_label(first: Box, columns: Columns, numbers: Numbers) -> list[Line]:
     timeline = columns.flow.timeline
     language = numbers.options.language
     title = row_title(first.step.row, timeline.rows, timeline, language)
-    return [Line(title), *_shared_weights(first, columns, language), *shape]
+    cells = [box for box in diagram.boxes if box.series == first.series]
+    return [Line(title), *_shared_weights(cells, columns, language), *shape]
 
 
-def _shared_weights(cell: Box, columns: Columns, language: str) -> list[Line]:
+def _shared_weights(cells: list[Box], columns: Columns, language: str) -> list[Line]:
     flow = columns.flow
-    links = [link for node in cell.nodes for link in flow.links[node] if not columns.state_of(link)]
-    weights = list(dict.fromkeys(link.source for link in links if link.source in flow.weights))
+    by_identity: dict[int, Node] = {}  # `w.T` is one weight, though each step may make its own
+    for cell in cells:
+        for node in cell.nodes:
+            for link in flow.links[node]:
+                if link.source in flow.weights and not columns.state_of(link):
+                    by_identity.setdefault(flow.timeline.identity[link.source], link.source)
+    weights = list(by_identity.values())
     if not weights:
         return []
     matrices = [weight for weight in weights if len(weight.shape) > 1]

@@ -147,8 +147,9 @@ class Unfolded:
         text = self._caption(nodes)
         kind = self._kind(result, role)
         weights = self._weights_of.get(result) if text == "attention" else None
-        same = self._sameness(nodes, kind, text) if role in ("input", "layer") and not weights else None
+        original = self._original_of(nodes, kind, text) if role == "layer" and not weights else None
         for column in self.columns.spanned(result):
+            same = self._input_in(result, column) if role == "input" else original
             box = Box(role, nodes, text, column, attention=weights, is_named=result in self._stage_names)
             first = box if same is None else self._box_of_copies.setdefault((same, column), box)
             if first is box:
@@ -171,11 +172,17 @@ class Unfolded:
         role = "layer" if role == "loss" else role
         return _Kind(role, row, result.op, result.scope.module, site, result.dtype.kind)
 
-    def _sameness(self, nodes: list[Node], kind: _Kind, text: str) -> Hashable:
-        """Equal for two views of one input, and for one line of code that ran on each sample of the same values."""
+    def _input_in(self, node: Node, column: int | None) -> Hashable:
+        """Equal for two views that give a column the same part of one tensor, as x and `x.flip(0)` do."""
+        is_a_sequence = node.op is None and len(self.columns.spanned(node)) > 1
+        if not is_a_sequence:
+            return self.timeline.identity[node]
+        base, _ = self.timeline.piece(node)
+        return base, self.columns.piece(self.timeline.values[node], node, column).tobytes()
+
+    def _original_of(self, nodes: list[Node], kind: _Kind, text: str) -> Node | None:
+        """Equal for the copies of one line of code that ran on each sample of the same values."""
         result = nodes[-1]
-        if kind.role == "input":
-            return self.timeline.identity[result]
         sources = [source for node in nodes for source in self.flow.sources(node) if source in self.columns.drawn]
         if kind.site is None or not sources:
             return None

@@ -30,6 +30,7 @@ class _Wirer:
         self.flow = unfolded.flow
         self.wires = Wires()
         self.ends: dict[Hashable, Box] = {}  # the boxes that only wires call for
+        self._side_results: set[Node] = set()
 
     def wire_into(self, node: Node) -> None:
         read_whole = self.columns.read_whole.get(node, set())
@@ -56,8 +57,7 @@ class _Wirer:
     def _wire_side_branch(self, link: Link) -> None:
         """What joins the result after the steps, and follows from none of them, is one box. So is a penalty."""
         flow, result = self.flow, link.source
-        target = self.unfolded.box_of.get((link.user, None))
-        if target is None or result.op is None or link.user in self.columns.earlier:
+        if result.op is None or link.user in self.columns.earlier:
             return
         branch = reachable([result], flow.sources)
         if result in flow.weights:
@@ -66,17 +66,20 @@ class _Wirer:
                 return
             nodes, text = [result], "penalty"
         else:
-            if branch.isdisjoint(flow.weights):  # a target or a mask
+            is_a_target_or_mask = branch.isdisjoint(flow.weights)
+            if is_a_target_or_mask or result in self.columns.of:
                 return
             nodes = in_order(node for node in branch - flow.weights - self.columns.drawn if node.op is not None)
             call = flow.author_calls.get(result)
             text = call.name if call else caption(nodes, flow)
-        new = Box("layer", nodes, text, series=(target, text))
+        new = Box("layer", nodes, text, series=(flow.timeline.site[result], text))
         source = self.ends.setdefault(new.series, new)
-        if source is not new and result is not source.nodes[-1]:
+        if result not in self._side_results and source is not new:
             source.nodes += nodes
             source.copies += 1
-        self.wires.join(source, target, link)
+        self._side_results.add(result)
+        for _, enters, part in self.columns.split(link):
+            self.wires.join(source, self.unfolded.box_of[link.user, enters], part)
 
     def _wire(self, link: Link, entry: Link) -> None:
         """`entry` is the link by which the value entered the step."""
