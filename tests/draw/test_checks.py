@@ -8,6 +8,7 @@ from minigrad.draw import fitting
 from minigrad.draw.checks import FalsePicture, check
 from minigrad.draw.sample import all_samples, chosen_sample
 from minigrad.timeline.model import Timeline
+from minigrad.timeline.names import Names
 from tests.draw.reading import boxes, labels, texts
 
 
@@ -114,7 +115,9 @@ def two_inputs_of_one_name():
     return h.sum()
 
 
-def test_a_label_that_fails_is_left_out_and_the_steps_stay():
+def test_a_label_that_fails_is_left_out_and_the_steps_stay(monkeypatch):
+    label = Names.label
+    monkeypatch.setattr(Names, "label", lambda names, node: label(names, node).rstrip("′"))
     with pytest.warns(UserWarning, match="same label"):
         drawing = mg.draw(two_inputs_of_one_name())
     reason = (

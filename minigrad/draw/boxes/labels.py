@@ -28,12 +28,13 @@ class Labeller:
         self.flow = flow
         self.numbers = numbers
         self.options = numbers.options
+        self._unnamed_outputs: dict[int | None, list[Box]] = {}  # by column
 
     def in_grid(self, box: Box, t: int | None, states: list[str]) -> None:
         """`states` are those that the box gives to a cell."""
         name = shown_name(box.nodes[-1], self.flow)
-        if box.role == "output" and not box.word:
-            name = name or "y"
+        if box.role == "output" and not name:
+            name = self._default_output_name(box)
         if box.step is not None:
             states = list(states_of(box.step, self.flow))
         elif states:
@@ -55,6 +56,13 @@ class Labeller:
             box.round = not box.word
         if box.word:
             box.lines.insert(0, Line(shortened(box.word), 13, BLUE))
+
+    def _default_output_name(self, box: Box) -> str:
+        """The first of a column is y, and the next y′."""
+        outputs = self._unnamed_outputs.setdefault(box.column, [])
+        if box not in outputs:
+            outputs.append(box)
+        return "y" + "′" * outputs.index(box)
 
     def _cell(self, step: Step, names: list[str]) -> list[Line]:
         states = states_of(step, self.flow)
