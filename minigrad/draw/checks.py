@@ -156,7 +156,7 @@ def _labels_in_their_places(diagram: Diagram) -> Iterator[Hashable]:
     _, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
         cells = [box] if box.step else [wire.target for wire in leaving[box] if wire.state]
-        rows = {cell.step.row for cell in cells if cell.step}
+        rows: set[Hashable] = {cell.step.row for cell in cells if cell.step}
         for name in box.names:
             for place in rows or {box.column}:
                 yield name, place

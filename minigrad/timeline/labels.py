@@ -27,6 +27,7 @@ class Labeller:
         self.in_sequence = in_sequence
         self.place = place_of(rows)
         self.labels: dict[Node, str] = {}
+        self.chosen = {node.name for node in wiring.ops if node.name and not node.role}  # by `.named`
         self.in_step: defaultdict[Step, set[str]] = defaultdict(set)
         self.in_column: defaultdict[Hashable, dict[str, Node]] = defaultdict(dict)  # each label's input
         self.sequences: defaultdict[int, dict[Hashable, str]] = defaultdict(dict)  # by sample: x, x′ and so on
@@ -123,6 +124,8 @@ class Labeller:
         if node.op is not None:
             info = node.inputs[0].info
             return not (info and info.is_parameter) or node.role == "input"
+        if self.roles.get(node) == "initial":
+            return False
         users = self.wiring.users[node]
         if len(users) >= len(row.steps) > 1 and len(set(map(self.place.get, users))) >= len(row.steps):
             return False
@@ -147,7 +150,7 @@ class Labeller:
             return names
         base = _base_of(node)
         known = self.sequences[sample]
-        label = known.get(base) or known.get(series) or _primed("x", set(known.values()))
+        label = known.get(base) or known.get(series) or _primed("x", {*known.values(), *self.chosen})
         known[series] = label
         known[base] = label
         return [label]

@@ -123,7 +123,7 @@ def test_a_label_that_fails_is_left_out_and_the_steps_stay(monkeypatch):
     reason = (
         "This picture is drawn without the names of its inputs and outputs, because two tensors had the same label."
     )
-    assert drawing._picture.fallback == f"This picture is drawn {reason}."
+    assert drawing._picture.fallback == reason
     assert reason in " ".join(texts(drawing))
     assert labels(drawing._picture.layout.diagram, "cell") == ["h₁", "h₂", "h₃", "h₄"]
     assert "u₁" not in texts(drawing)

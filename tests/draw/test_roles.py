@@ -58,7 +58,7 @@ def contents(program, name, detail):
 @pytest.mark.parametrize("program", [scaled_without_time, scaled_in_a_loop, state, drive_of_a_step, head, choice])
 def test_a_tensor_named_like_a_role_is_drawn_as_any_other(program, name, other, detail):
     expected = contents(program, other, detail)
-    if program is state and name == "x":  # two tensors of a step never share a label
+    if program in (state, drive_of_a_step, head) and name == "x":  # two tensors of a column never share a label
         expected = re.sub("(?<![a-z])x(?![a-z])", "x′", expected)
     assert contents(program, name, detail) == re.sub(rf"(?<![a-z]){other}(?![a-z])", name, expected)
 
