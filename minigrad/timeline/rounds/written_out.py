@@ -46,7 +46,7 @@ def _uses_of_weights(wiring: Wiring, nodes: list[Node], in_loops: Container[Node
     repeated = []
     for weight, uses in by_weight.items():
         is_from_a_loop = uses[0] in in_loops and len({wiring.paths.of(use.call) for use in uses}) == 1
-        if weight is not None and len(uses) > 1 and not is_from_a_loop:
+        if weight is not None and len({use.call for use in uses}) > 1 and not is_from_a_loop:
             repeated.append(uses)
     return repeated
 

@@ -52,7 +52,7 @@ def _recurrent_weights(wiring: Wiring, row: Row) -> list[TensorInfo]:
         return []
     step = run[min(1, len(run) - 1)]
     inside = set(step.nodes)
-    states = set(step.incoming.values())
+    states = {user.inputs[position] for user, position in step.reads}
 
     def weights(node: Node) -> list[TensorInfo]:
         if node not in inside or node.op not in PRODUCTS:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from minigrad.engine import Node, ops
 from minigrad.timeline.steps import Row, Step
-from minigrad.timeline.wiring import Wiring, is_trainable
+from minigrad.timeline.wiring import Wiring, is_trainable, size
 
 _Place: TypeAlias = tuple[int, int]  # a site, and the position of one of its operands
 
@@ -49,10 +49,11 @@ def _read_from_earlier_steps(wiring: Wiring, step: Step, made: dict[Node, tuple[
         earlier = {made[source][0] for source in sources}
         if len(earlier) == 1 and step not in earlier:
             lag = abs(step.t - earlier.pop().t)
-            found += [(lag, user, position, made[source][1]) for source in sources]
+            is_spread = size(operand) > sum(map(size, sources))  # as attention repeats its query
+            found += [(lag, is_spread, user, position, made[source][1]) for source in sources]
 
     # A step may look further back too. Its state is the latest value that it reads.
-    for lag, user, position, name in sorted(found, key=lambda read: read[0]):
+    for lag, _, user, position, name in sorted(found, key=lambda read: read[:2]):
         if step.lag.setdefault(name, lag) == lag:
             step.incoming.setdefault(name, user.inputs[position])
             step.reads.setdefault((user, position), name)
