@@ -65,7 +65,7 @@ def _with_empties_fitted(parts: Sequence[Tensor], dim: int) -> list[Tensor]:
 
 def _without_history(tensor: Tensor) -> Tensor:
     """With at most one op behind it, or `buffer = cat([buffer, new])` in a loop would keep all old buffers alive."""
-    if tensor._node is None or all(parent.op is None for parent in tensor._node.parents):
+    if tensor._node is None or builtins.all(parent.op is None for parent in tensor._node.parents):
         return tensor
     leaf: Tensor = wrap(tensor._freeze())
     leaf._origin = origin_of(tensor)

@@ -58,14 +58,6 @@ class Node:
         self.origin: Any = None  # of an input: the tensor that it was sliced or copied from
 
     @property
-    def code(self) -> Any:
-        return self.call and self.call.caller and self.call.caller.code
-
-    @property
-    def offset(self) -> int:
-        return self.call.offset if self.call else 0
-
-    @property
     def parents(self) -> list["Node"]:
         return [item for item in self.inputs if type(item) is Node]
 

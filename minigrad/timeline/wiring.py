@@ -230,11 +230,6 @@ def in_order(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: node.serial)
 
 
-def line_of(node: Node) -> tuple[int, int]:
-    """Where in the user's code an op ran."""
-    return id(node.code), node.offset
-
-
 def size(node: Node) -> int:
     return math.prod(node.shape or ())
 
