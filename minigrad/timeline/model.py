@@ -11,7 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.api import Tensor, require_tensor
-from minigrad.engine import Array, Node, TensorInfo, backpropagate, chain_rule, confined_to, gradients_at, reachable
+from minigrad.engine import (
+    Array,
+    Node,
+    TensorInfo,
+    backpropagate,
+    chain_rule,
+    confined_to,
+    gradients_at,
+    ops,
+    reachable,
+)
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
 from minigrad.timeline.cells import Cell, recognise
@@ -103,7 +113,7 @@ class Timeline(Wiring):
             for position, operand in enumerate(user.inputs):
                 if type(operand) is Node and operand in inputs:
                     by_place[step.row, self.site[user], position].add(operand)
-                    if "input" in (operand.role, user.role):  # a built-in cell says so
+                    if operand.role == "input" or (user.role == "input" and user.op is ops.index):  # a cell says so
                         found.add(operand)
         for operands in by_place.values():
             if len({self.identity[operand] for operand in operands}) > 1 or not found.isdisjoint(operands):
