@@ -120,6 +120,15 @@ def test_decoder_stands_after_its_encoder(graphviz):
     assert len({cell.y for cell in cells}) == 1
 
 
+def test_an_initial_state_that_attention_reads_stands_beside_its_cell():
+    encoder, decoder = nn.GRU(3, 4), nn.GRUCell(4, 4)
+    memory, s = encoder(mg.randn(3, 3))[0], mg.randn(4)
+    for _ in range(3):
+        s = decoder((memory @ s).softmax(0) @ memory, s)
+    arrows = mg.draw(s.sum())._picture.layout.arrows
+    assert [arrow.is_straight for arrow in arrows if arrow.state and arrow.source.role == "state"] == [True, True]
+
+
 def test_lstm_gates_stand_in_the_textbook_order(graphviz):
     gates = with_role(gallery.drawn("lstm"), "gate")
     assert [gate.lines[0] for gate in gates[:5]] == ["forget f₁", "input i₁", "candidate g₁", "output o₁", "forget f₂"]

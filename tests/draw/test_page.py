@@ -386,9 +386,10 @@ def test_what_is_left_of_an_initial_state_is_not_called_by_its_name():
     ]
 
 
-def test_attention_shows_what_every_encoder_step_gets(visit):
+@pytest.mark.parametrize("steps", [None, [2, 3]])
+def test_attention_shows_what_every_encoder_step_gets(steps, visit):
     loss, memory = attending(8)
-    drawing = mg.draw(loss)
+    drawing = mg.draw(loss, steps=steps)
     stack = next(number for number, node in data_of(drawing)["nodes"].items() if node["name"] == "memory")
     page = visit(drawing, f"#pass=backward&op={stack}")
     loss.backward()

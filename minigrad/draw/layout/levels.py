@@ -77,7 +77,8 @@ def _leads_up(wire: Arrow, times: dict[int, int], is_source_computed: bool) -> b
     if end is None or start == end:
         return True
     if start is None:
-        return bool(wire.state) or not is_source_computed
+        is_initial_query = wire.source.role == "state" and not wire.target.step  # it stays beside its cell
+        return not is_initial_query and (bool(wire.state) or not is_source_computed)
     return bool(wire.state) and _joins_two_sequences(wire, times)
 
 

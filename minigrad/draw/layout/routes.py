@@ -84,11 +84,12 @@ class _Planner:
         return route
 
     def _is_query(self) -> bool:
-        """Whether it leads from a closed cell to a box one level down in another step, as a query to attention does."""
+        """Whether it leads from a state to a box one level down in another step, as a query to attention does."""
         wire = self.wire
         leaves_closed_cell = wire.source.step is not None and wire.outlet is None
+        leaves_state = leaves_closed_cell or wire.source.role == "state"
         goes_one_down = self.from_level == self.to_level + 1 and not self.stays_in_slot
-        return leaves_closed_cell and goes_one_down and not wire.state and not wire.target.step
+        return leaves_state and goes_one_down and not wire.state and not wire.target.step
 
     def _has_clear_level(self) -> bool:
         """Whether both ends are on one level, with no box between them."""

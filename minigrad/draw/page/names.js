@@ -90,9 +90,11 @@ function withNames(formula, node, depth = 2) {
 
 // An op with no formula, or with any number of inputs, is written as a call.
 function formulaOf(node) {
-  const isJoin = node.inputs.some(([parameter]) => parameter.startsWith("part "));
+  const isPart = ([parameter]) => parameter.startsWith("part ");
+  const isJoin = node.inputs.some(isPart);
   if (node.formula && !isJoin) return withNames(node.formula, node);
-  const names = node.inputs.filter(isNode).map((input) => inputName(input, node));
+  const operands = node.inputs.filter(node.formula ? isPart : isNode);
+  const names = operands.map((input) => inputName(input, node));
   const listed = names.length > MOST_LISTED ? [...names.slice(0, 2), "…", names.at(-1)] : names;
   return `${node.op}(${listed.join(", ")})`;
 }

@@ -116,7 +116,7 @@ function sizesTable(node, sizes) {
     const input = node.inputs[position];
     const bar = element("span", "share");
     bar.style.width = `${(100 * Math.abs(size)) / largest || 0}%`;
-    const cut = nodeOf(input).isCut ? " ✂" : "";
+    const cut = isNode(input) && nodeOf(input).isCut ? " ✂" : "";
     body.append(tableRow("", `To ${inputName(input, node)}${cut}`, bar, numberView(size)));
   }
   const areScalars = sizeOf(node.grad) === sizes.length;

@@ -102,7 +102,12 @@ class Story:
 
         inputs = []
         for argument in node.inputs:
-            inputs.append(self._add_numbers(argument) if type(argument) is Node else _as_text(argument))
+            if type(argument) is not Node:
+                inputs.append(_as_text(argument))
+            elif len(node.parents) > _MOST_TENSORS and not self._is_played(argument):
+                inputs.append(self._names.get(argument, "…"))  # of a step that steps= leaves out, only the name
+            else:
+                inputs.append(self._add_numbers(argument))
         entry["op"] = node.op.name
         entry["formula"] = node.op.formula
         entry["inputs"] = list(zip(_parameter_names(node), inputs, strict=False))
