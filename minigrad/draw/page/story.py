@@ -100,7 +100,7 @@ class Story:
         if node.op is None or "op" in entry:
             return number
 
-        inputs = []
+        inputs: list[int | str] = []
         for argument in node.inputs:
             if type(argument) is not Node:
                 inputs.append(_as_text(argument))
