@@ -224,3 +224,23 @@ def test_a_penalty_and_a_branch_beside_the_steps_have_boxes():
     _, h = layer(mg.randn(4, 2))
     loss = (h + head(mg.randn(4))).sum() + 0.1 * head.weight.square().sum()
     assert {"penalty", "linear"} <= {box.caption for box in boxes(diagram(loss), "layer")}
+
+
+def test_a_state_that_is_set_anew_is_not_the_state_of_the_step_before():
+    w, h, loss = weight(3, 3), mg.zeros(3), 0
+    for t, x in enumerate(mg.randn(5, 3)):
+        if t == 2:
+            h = mg.zeros(3)
+        h = mg.tanh(h @ w + x)
+        loss = loss + h.sum()
+    assert sorted(labels(diagram(loss), "state")) == ["h′₂", "h₀"]
+
+
+def test_a_helper_with_no_weights_stays_in_the_cell():
+    def squash(a):
+        return a.tanh()
+
+    w, h = weight(3, 3), mg.zeros(3)
+    for x in mg.randn(5, 3):
+        h = h + squash(h @ w + x)
+    assert not boxes(diagram(h.sum()), "layer")

@@ -215,12 +215,12 @@ def test_a_query_and_its_sequence_reach_attention_by_two_arrowheads():
     assert len({arrow.curve[-1] for arrow in arrows}) == len(arrows) == 6
 
 
-def test_a_state_that_is_not_h_is_not_called_h():
+def test_each_carried_tensor_is_a_state_by_its_own_name():
     w, v, h = mg.randn(4, 4, requires_grad=True), mg.zeros(4), mg.zeros(4)
     for x in mg.randn(4, 4):
         v = 0.8 * v + 0.2 * (x + h @ w)
         h = mg.tanh(v)
-    assert [cell.lines[0] for cell in with_role(mg.draw(h.sum()), "cell")] == ["v₁", "v₂", "v₃", "v₄"]
+    assert [cell.lines[0] for cell in with_role(mg.draw(h.sum()), "cell")] == [f"v{t}, h{t}" for t in "₁₂₃₄"]
 
 
 def test_a_loss_that_reads_the_initial_state_has_a_wire_from_it():

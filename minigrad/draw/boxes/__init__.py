@@ -123,9 +123,10 @@ def _choices_of_steps(whole: Diagram, flow: Flow, options: Options) -> list[list
 def _label_grid(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
     _, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
-        states, t = _states_given(box, leaving[box], columns)
-        if box.column is not None and not states:
-            t = diagram.times[box.column] + 1
+        if box.column is None:
+            states, t = _states_given(box, leaving[box], columns)
+        else:
+            states, t = [], diagram.times[box.column] + 1
         labeller.in_grid(box, t, states)
         is_in_a_shown_step = box.column is not None and box.role != "fold"
         if is_in_a_shown_step and box.series not in diagram.row_labels:
@@ -133,20 +134,18 @@ def _label_grid(diagram: Diagram, columns: Columns, labeller: Labeller) -> None:
 
 
 def _states_given(box: Box, leaving: list[Wire], columns: Columns) -> tuple[list[str], int | None]:
-    """The states that a box gives to a row from outside it, and their subscript: that of the step, less their lag."""
+    """The states that a box gives to a step, and their subscript: that of the step, less their lag."""
     states = []
     t = None
     for wire in leaving:
         link = wire.links[0]
         state = wire.state or (state_read_by(link, columns) if box.role == "state" else None)
         step = columns.flow.timeline.place.get(link.user)
-        if not state or step is None or box.step is not None:
-            continue
-        is_outside = box.column is None or box.column < step.row.start
-        if is_outside:
-            states.append(state)
+        if state and step:
             lag = lag_of(state, step, columns.flow)
             t = step.t + 1 + (lag if step.row.reverse else -lag)
+            replaces_a_state = step.row.steps[0].t < t <= step.row.steps[-1].t + 1  # as after a reset
+            states.append(f"{state}′" if replaces_a_state else state)
     return states, t
 
 

@@ -32,7 +32,8 @@ def cell_members(step: Step, columns: Columns, attention: Container[Node], is_cl
     readers = [node for node in members if any(map(columns.state_of, flow.links[node]))]
     stateless = members - following(states + readers)
     stages = [node for node in stateless if is_embedding(node) or is_dropout(node) or node.role == "input"]
-    named = [node for node in members if node in flow.author_calls]
+    with_weights = {flow.author_calls.get(node) for node in members if not flow.weights.isdisjoint(flow.sources(node))}
+    named = [node for node in members if flow.author_calls.get(node) in with_weights - {None}]
     call = _call_of_cell(step, readers) if is_closed and named else None
     if call is not None:
         after_states = following(states)

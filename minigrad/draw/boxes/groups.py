@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from minigrad.engine import Node, ops
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES, REDUCTIONS, is_embedding
-from minigrad.timeline.wiring import in_order, is_trainable, name_of
+from minigrad.timeline.wiring import in_order, name_of
 
 ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
 
@@ -65,7 +65,7 @@ def _choose(node: Node, kinds: dict[Node, _Kind], flow: Flow, data: set[Node], c
         return _Choice(in_same_layer, kinds[in_same_layer[0]])
 
     is_product = node.op in (ops.matmul, ops.multiply)
-    if is_product and any(is_weight(operand, flow, data) for operand in operands):
+    if is_product and not flow.weights.isdisjoint(operands):
         return _Choice([], "sum")
 
     private_sums = [source for source in near if kinds[source] == "sum" and _is_private(source, flow)]
@@ -122,7 +122,3 @@ def result_last(group: list[Node]) -> list[Node]:
 
 def is_dropout(node: Node) -> bool:
     return node.op is ops.multiply and any(parent.role == "dropout" for parent in node.parents)
-
-
-def is_weight(node: Node, flow: Flow, data: set[Node]) -> bool:
-    return node in flow.weights or (is_trainable(node) and node not in data)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from minigrad.draw.boxes.captions import caption
 from minigrad.draw.boxes.formulas import symbol, weight_name
-from minigrad.draw.boxes.groups import ACTIVATIONS, grouped, is_weight, result_last
+from minigrad.draw.boxes.groups import ACTIVATIONS, grouped, result_last
 from minigrad.draw.boxes.names import states_of
 from minigrad.draw.boxes.parts import Box, Inside, Wire, Wires
 from minigrad.engine import Node, ops
@@ -35,7 +35,7 @@ def open_cell(cell: Box, arriving: list[Wire], leaving: list[Wire], columns: Col
         for link in flow.links[node]:
             source = box_of.get(link.source)
             if source is None and detail == "op" and link.source not in columns.drawn:
-                role = "weight" if is_weight(link.source, flow, columns.drawn) else "op"
+                role = "weight" if link.source in flow.weights else "op"
                 source = Box(role, [link.source])  # each use has its own copy
                 boxes.append(source)
             if source is not None and source is not box_of[node]:
@@ -83,7 +83,7 @@ def _boxes_of_gates(nodes: list[Node], step: Step, columns: Columns) -> list[Box
     cell = flow.timeline.cells.get(step)
     letters = {node: part for part, node in cell.parts.items() if part in TITLES} if cell else {}
     groups = grouped(nodes, flow, columns.drawn, chains=False, where=letters)
-    boxes = [_box_of_group(group, flow, columns.drawn) for group in groups]
+    boxes = [_box_of_group(group, flow) for group in groups]
     from_states = _made_from_states(nodes, step, flow)
     for box in boxes:
         result = box.nodes[-1]
@@ -106,7 +106,7 @@ def _made_from_states(nodes: list[Node], step: Step, flow: Flow) -> set[Node]:
     return found - states
 
 
-def _box_of_group(group: list[Node], flow: Flow, drawn: set[Node]) -> Box:
+def _box_of_group(group: list[Node], flow: Flow) -> Box:
     nodes = result_last(group)
     result = nodes[-1]
     if result in flow.calls:
@@ -115,7 +115,7 @@ def _box_of_group(group: list[Node], flow: Flow, drawn: set[Node]) -> Box:
         return Box("gate", nodes, symbol(result))
 
     used = {node.op for node in group}.difference(MOVES)
-    weights = [source for node in group for source in flow.sources(node) if is_weight(source, flow, drawn)]
+    weights = [source for node in group for source in flow.sources(node) if source in flow.weights]
     if weights and used <= {ops.matmul, ops.multiply, ops.add}:
         names = ", ".join(dict.fromkeys(map(_short_name, weights)))
         return Box("weight", nodes, f"+ {names}" if used <= {ops.add} else names)

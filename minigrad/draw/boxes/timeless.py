@@ -9,7 +9,6 @@ from minigrad.draw.boxes.parts import Box, Inside, Wires
 from minigrad.draw.options import Options, check_size
 from minigrad.engine import Node
 from minigrad.timeline.flow import Flow
-from minigrad.timeline.wiring import is_trainable
 
 _BOXES_IN_AN_OUTLINE = 8
 
@@ -48,7 +47,7 @@ def _box(group: list[Node], flow: Flow, options: Options) -> Box:
     if options.is_outline:
         return Box(root_role(last, flow) or "layer", group, f"{len(group)} ops")
     if first.op is None and last not in flow.timeline.roots:
-        role = "weight" if is_trainable(first) and first in flow.weights else "input"
+        role = "weight" if first in flow.weights else "input"
         return Box(role, result_last(group))
     role = root_role(last, flow) or ("gate" if last.op in ACTIVATIONS else "layer")
     text = symbol(first) if options.detail == "op" else caption(group, flow)

@@ -102,15 +102,15 @@ class Unfolded:
         flow, drawn = self.flow, self.columns.drawn
         boxed = {node for node, _ in self.box_of} | self.keys
         rest = [node for node in flow.nodes if node in drawn and node not in boxed and not self._is_initial(node)]
-        where = {node: self.columns.where(node) for node in rest}
         if self.detail == "op":  # a running total is one sum, whatever the detail
-            totals = dict.fromkeys(node for node in rest if node.op is ops.add and where[node] == (None, (None,)))
+            totals = dict.fromkeys(node for node in rest if node.op is ops.add and node in self.timeline.totals)
             others = [node for node in rest if node not in totals]
             return grouped(totals, flow, drawn, chains=True) + one_by_one(others, flow)
 
         stages = self._named_stages(rest)
         in_stages = {node for nodes in stages for node in nodes}
         others = [node for node in rest if node not in in_stages]
+        where = {node: self.columns.where(node) for node in others}
         return stages + grouped(others, flow, drawn, chains=True, where=where)
 
     def _named_stages(self, nodes: list[Node]) -> list[list[Node]]:
@@ -138,6 +138,9 @@ class Unfolded:
         uses = self.flow.uses[node]
         if not uses or (node.op is not None and node not in self.flow.learned_starts):
             return False
+        steps = {self.timeline.place.get(use.user) for use in uses}
+        if len(steps) == 1 and any(map(self.columns.state_of, uses)):
+            return True
         return all(self.columns.state_of(use) or self.reads_whole(use.user, use.operand) for use in uses)
 
     def _add_group(self, nodes: list[Node]) -> None:

@@ -46,7 +46,7 @@ class _Wirer:
         """From an output to the input that was made from it with no gradient, as by argmax."""
         fed_by = self.flow.timeline.fed_by
         for (node, _), target in self.unfolded.box_of.items():
-            if node not in fed_by:
+            if node not in fed_by or self.flow.timeline.roles.get(node) == "initial":
                 continue
             for output, _, _ in self.flow.origins(fed_by[node]):
                 source = self.unfolded.box_of.get((output, self.columns.spanned(output)[-1]))
@@ -110,7 +110,8 @@ class _Wirer:
         """A closed cell gets all its initial states from one box, and an open cell each from its own."""
         step = self.flow.timeline.place[entry.user]
         cell = self.unfolded.cells.get(step, target)
-        state = None if self.unfolded.detail == "cell" else self.columns.state_of(entry)
+        names = filter(None, map(self.columns.state_of, [entry, *self.flow.uses[entry.source]]))
+        state = None if self.unfolded.detail == "cell" else next(names, None)
         box = Box("state", [entry.user.inputs[entry.operand]], series=(cell, state))
         return self.ends.setdefault(box.series, box)
 
