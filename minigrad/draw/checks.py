@@ -133,7 +133,7 @@ def _a_wire_runs_against_time(diagram: Diagram, flow: Flow) -> bool:
     """A step reads only its own column, the steps that ran before it, and the sequences to its left."""
     arriving, _ = by_ends(diagram.wires)
     for wire in diagram.wires:
-        step = flow.timeline.place.get(wire.links[0].user)
+        step = wire.target.step or flow.timeline.place.get(wire.links[0].user)
         if step is None or wire.target.role == "state":
             continue
         feeds = arriving[wire.source] if wire.source.is_sequence else [wire]

@@ -300,7 +300,8 @@ class Columns:
         columns = np.full(size(node), NONE, np.int32)
         for link in uses:
             read = at(self._read_by(link), link.user.inputs[link.operand].shape, link.slots)
-            columns[link.positions] = merged(columns[link.positions], read)
+            for column, part in _by_column(link, read):  # one link may take an element to several columns
+                columns[part.positions] = merged(columns[part.positions], column)
         return columns.reshape(node.shape)
 
     def _read_by(self, link: Link) -> Any:

@@ -244,3 +244,13 @@ def test_a_helper_with_no_weights_stays_in_the_cell():
     for x in mg.randn(5, 3):
         h = h + squash(h @ w + x)
     assert not boxes(diagram(h.sum()), "layer")
+
+
+def test_a_context_that_is_repeated_reaches_every_step_of_the_decoder():
+    memory, h = nn.RNN(2, 3)(mg.randn(2, 1, 2))
+    context = memory.mean(0).repeat(3, 1, 1)
+    output, _ = nn.RNN(5, 3)(mg.cat([mg.randn(3, 1, 2), context], -1), h)
+    wires = diagram(output.sum(), steps=ALL).wires
+    assert [(w.source.column, w.target.column) for w in wires if w.source.caption == "mean"] == [
+        (None, t) for t in (2, 3, 4)
+    ]

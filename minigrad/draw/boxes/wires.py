@@ -83,7 +83,7 @@ class _Wirer:
 
     def _wire(self, link: Link, entry: Link) -> None:
         """`entry` is the link by which the value entered the step."""
-        state = state_read_by(entry, self.columns)
+        state = self._state_on(entry)
         operand = entry.user.inputs[entry.operand]
         for leaves, enters, part in self.columns.split(link):
             target = self.unfolded.box_of[part.user, enters]
@@ -99,6 +99,15 @@ class _Wirer:
                 wire.is_feedback |= leaves != enters and _is_a_choice(part.source) and enters is not None
                 wire.is_cut |= starts_at_a_cut or operand in self.flow.behind_cut
 
+    def _state_on(self, entry: Link) -> str | None:
+        """An initial state has its name on every link into its step, also where only a mask passes it on."""
+        place = self.flow.timeline.place
+        links = [entry]
+        if self.flow.timeline.roles.get(entry.source) == "initial":
+            links += [use for use in self.flow.uses[entry.source] if place.get(use.user) is place.get(entry.user)]
+        names = (state_read_by(link, self.columns) for link in links)
+        return next(filter(None, names), None)
+
     def _wire_past_concat(self, link: Link) -> None:
         """What a cell only joined does not come from that cell."""
         parts = self.flow.past(link)
@@ -110,8 +119,7 @@ class _Wirer:
         """A closed cell gets all its initial states from one box, and an open cell each from its own."""
         step = self.flow.timeline.place[entry.user]
         cell = self.unfolded.cells.get(step, target)
-        names = filter(None, map(self.columns.state_of, [entry, *self.flow.uses[entry.source]]))
-        state = None if self.unfolded.detail == "cell" else next(names, None)
+        state = None if self.unfolded.detail == "cell" else self._state_on(entry)
         box = Box("state", [entry.user.inputs[entry.operand]], series=(cell, state))
         return self.ends.setdefault(box.series, box)
 
