@@ -254,3 +254,12 @@ def test_a_context_that_is_repeated_reaches_every_step_of_the_decoder():
     assert [(w.source.column, w.target.column) for w in wires if w.source.caption == "mean"] == [
         (None, t) for t in (2, 3, 4)
     ]
+
+
+def test_the_input_of_a_first_step_is_not_part_of_its_initial_state():
+    ahead, back, xs, h, g = nn.RNNCell(2, 3), nn.RNNCell(2, 3), mg.randn(5, 2).unbind(), None, None
+    for x in xs:
+        h = ahead(x, h)
+    for x in reversed(xs):
+        g = back(x, g)
+    assert labels(diagram((h * g).sum(), steps=ALL), "input") == FIVE_INPUTS

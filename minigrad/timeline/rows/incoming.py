@@ -90,7 +90,8 @@ def _read_initial_states(
     inside = set(step.nodes)
     for user, position, operand in _operands(wiring, step):
         name = places.get((site[user], position))
-        if name in names and inside.isdisjoint(wiring.sources(operand)):
+        has_read_it = any(reader is operand for reader, _ in step.reads)  # as `cat([x, h])` has
+        if name in names and not has_read_it and inside.isdisjoint(wiring.sources(operand)):
             step.incoming.setdefault(name, operand)
             step.reads.setdefault((user, position), name)
 
