@@ -33,7 +33,7 @@ class Columns:
         self._state_reads = flow.timeline.state_reads
 
         in_steps = (place.keys() & flow.links.keys()) - flow.weights
-        ends = [node for step in flow.carried for node in step.states.values() or step.nodes]
+        ends = [node for step in flow.steps for node in step.states.values() or step.nodes]
         self.later = reachable(in_steps, flow.users)  # the steps, and what follows from them
         self.earlier = reachable(ends, flow.sources)  # the states, and what leads to them
         self._read_out = self._find_read_out()

@@ -19,9 +19,7 @@ from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_selection
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered, name_of, size
-
-_LONGEST_NAME = 40
+from minigrad.timeline.wiring import gathered, size
 
 
 class Link(NamedTuple):
@@ -51,10 +49,10 @@ class Flow:
         self.timeline = timeline
         self.calls = library_calls(timeline)
         self.author_calls = author_calls(timeline)
-        self.carried = {step: step.states for row in timeline.rows for step in row.steps}
+        self.steps = [step for row in timeline.rows for step in row.steps]
         self.states = timeline.states
         self.weights = {node for node, role in timeline.roles.items() if role == "weight"} - self.states.keys()
-        self._in_cells = {node for step in self.carried for node in _cell_proper(step)}
+        self._in_cells = {node for step in self.steps for node in _cell_proper(step)}
         # A parameter, repeated over the batch, is not seen through: its own gradient is the sum over the batch.
         incoming = {user.inputs[operand] for user, operand in timeline.state_reads}
         self.learned_starts = {x for x in incoming if x.op in MOVES and self.weights.issuperset(x.parents)}
@@ -91,16 +89,6 @@ class Flow:
         for source, positions, slots in self._elements.held_at(link.source, link.positions):
             links[source] = link.part(slots)._replace(source=source, positions=positions)
         return links
-
-    def name(self, node: Node, or_role: bool = True) -> str:
-        """A node's name, which for a sequence of states is the state's. Empty if it has none."""
-        if node.op is ops.stack and not name_of(node) and node not in self.states:
-            node = node.inputs[1]
-        own_name = name_of(node) if or_role else node.name
-        name = self.states.get(node) or own_name or ""
-        if len(name) > _LONGEST_NAME:
-            return name[: _LONGEST_NAME - 1] + "…"
-        return name
 
     # Making the links
 

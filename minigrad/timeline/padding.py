@@ -84,4 +84,4 @@ def _read_by_loss(columns: Columns, switched_off: dict[Node, set[int]]) -> set[i
             if not columns.state_of(link):
                 leaving: set[int | None] = {*columns.leaving(link.source, link.positions)} or {None}
                 reaching[link.source] |= leaving - blocked
-    return {step.column for step, states in flow.carried.items() if any(reaching[x] for x in states.values())}
+    return {step.column for step in flow.steps if any(reaching[state] for state in step.states.values())}

@@ -35,8 +35,7 @@ class Unfolded:
         self.flow = columns.flow
         self.timeline = columns.flow.timeline
         self.detail = detail
-        steps = [step for row in self.timeline.rows for step in row.steps]
-        self.times = {step.column: step.t for step in steps}
+        self.times = {step.column: step.t for step in self.flow.steps}
         self.boxes: list[Box] = []
         self.box_of: dict[tuple[Node, int | None], Box] = {}  # by op and column
         self.cells: dict[Step, Box] = {}
@@ -49,7 +48,7 @@ class Unfolded:
         self._attentions = dict(attentions(columns))
         self._weights_of = {node: weights for weights, nodes in self._attentions.items() for node in nodes}
 
-        for step in steps:
+        for step in self.flow.steps:
             self._add_cell(step)
         self.keys = self._find_keys()
         for nodes in sorted(self._other_groups(), key=lambda nodes: nodes[-1].serial):

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
@@ -121,7 +122,7 @@ def _part_of_sequence(box: Shape, columns: Columns, story: Story, flow: Flow) ->
     node = box.nodes[-1]
     value = columns.piece(timeline.values[node], node, box.column)
     grad = columns.piece(timeline.grad(node), node, box.column)
-    is_unnamed_layer = box.role == "layer" and not flow.name(node)
+    is_unnamed_layer = box.role == "layer" and not shown_name(node, flow)
     name = f"the result of {box.caption}" if is_unnamed_layer else box.lines[0].text
     return story.add_piece(name, value, grad)
 

@@ -18,8 +18,8 @@ def paint_loops(dot: Dot, cell: Shape, arrows: Sequence[Arrow]) -> None:
     elif cell.step is not None:
         outlets = {port.caption: port.at for port in cell.inside.outlets}
         inlets = {port.caption: port.at for port in cell.inside.inlets}
-        for state in cell.step.states:
-            if state in outlets and state in inlets:
+        for state in filter(None, outlets):
+            if state in inlets:
                 _loop_around(dot, cell, f"{state}ₜ", outlets[state], inlets[state])
 
 
