@@ -153,8 +153,12 @@ def _two_tensors_have_one_label(diagram: Diagram) -> bool:
 
 def _labels_in_their_places(diagram: Diagram) -> Iterator[Hashable]:
     """A state's label must be unique in its row, which has a name. Any other must be unique in its column."""
-    _, leaving = by_ends(diagram.wires)
+    arriving, leaving = by_ends(diagram.wires)
     for box in diagram.boxes:
+        from_cells = [wire.source for wire in arriving[box] if wire.source.step]
+        repeats_a_state = box.role in ("state", "output") and any(set(box.names) <= set(x.names) for x in from_cells)
+        if repeats_a_state:
+            continue
         cells = [box] if box.step else [wire.target for wire in leaving[box] if wire.state]
         rows: set[Hashable] = {cell.step.row for cell in cells if cell.step}
         for name in box.names:

@@ -30,6 +30,8 @@ NOTES = {
 }
 _PHRASES = {
     "weighted sum": "가중합",
+    "norm of this row's sum": "이 행의 합의 노름",
+    "this row's sum": "이 행의 합",
     "norm of the sum": "합의 노름",
     "each step's share of": "시점별 기여분",
     "sum": "합",

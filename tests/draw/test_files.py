@@ -12,6 +12,9 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from minigrad.draw import picture
+from minigrad.draw.options import Options
+from minigrad.draw.pipeline import picture_of
+from minigrad.timeline.model import Timeline
 from tests.draw.reading import texts
 from tools import gallery
 
@@ -107,7 +110,8 @@ def test_deep_graph_without_time_needs_no_recursion():
     x = mg.tensor(0.5, requires_grad=True)
     for _ in range(sys.getrecursionlimit() + 100):
         x = x.sin()
-    assert mg.draw(x, detail="op").source.count(">sin<") == sys.getrecursionlimit() + 100
+    picture = picture_of(Timeline(x, "draw").of_rows([]), Options(detail="op"))
+    assert picture.graph.source.count(">sin<") == sys.getrecursionlimit() + 100
 
 
 def test_gallery_page_is_up_to_date():

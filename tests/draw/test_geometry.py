@@ -89,7 +89,7 @@ def test_every_box_but_an_input_is_fed_by_a_wire(name, detail):
     layout = mg.draw(GRAPHS[name](), detail=detail)._picture.layout
     fed = {arrow.target for arrow in layout.arrows}
     unfed = [box for box in set(layout.shapes) - fed if box.role not in ("input", "state", "weight", "fold")]
-    assert [box.caption for box in unfed if box.nodes[-1].op] == []
+    assert {box.caption for box in unfed if box.nodes[-1].op} <= {"penalty"}  # which only weights feed
 
 
 @pytest.mark.parametrize("detail", ["cell", "gate", "op"])

@@ -263,3 +263,26 @@ def test_the_input_of_a_first_step_is_not_part_of_its_initial_state():
     for x in reversed(xs):
         g = back(x, g)
     assert labels(diagram((h * g).sum(), steps=ALL), "input") == FIVE_INPUTS
+
+
+@pytest.mark.parametrize(
+    "term", [lambda y: (y @ y.T - mg.eye(4)).square().sum(), lambda y: (y - mg.randn(4, 2)).exp().sum()]
+)
+def test_a_difference_that_is_no_error_has_no_prediction_or_target(term):
+    output, _ = nn.RNN(2, 3)(mg.randn(4, 2))
+    picture = diagram(term(nn.Linear(3, 2)(output)))
+    assert not any({"ŷ", "y"} & set(box.caption) for box in picture.boxes if not box.step)
+
+
+def test_a_strip_says_when_another_row_adds_to_its_weight():
+    layer, x = nn.RNN(2, 3), mg.randn(4, 2)
+    first = layer(x)[0].sum()
+    second = layer(x)[0].exp().sum()
+    assert all("this row's sum" in strip.total for strip in diagram(first + second).strips)
+
+
+def test_two_slices_of_one_step_are_one_input():
+    x = mg.randn(5, 2)
+    output, _ = nn.RNN(2, 3)(x)
+    h = nn.RNNCell(2, 3)(x[-1], mg.randn(3))
+    assert labels(diagram((output[-1] * h).sum()), "input") == FIVE_INPUTS

@@ -9,7 +9,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.draw import pipeline
+from minigrad.draw import fitting
 from minigrad.nn.utils.rnn import pack_padded_sequence
 from tests.draw.graphs import GRAPHS
 from tests.draw.reading import SVG, texts
@@ -129,13 +129,13 @@ def test_what_an_lstm_returns_can_be_drawn_whole():
 
 @pytest.mark.parametrize("error", [KeyError, ValueError])
 def test_a_stage_that_fails_gives_a_plainer_picture_and_a_warning(error, loss, monkeypatch):
-    def fails_on_time(diagram, options, lay_out=pipeline.lay_out):
+    def fails_on_time(diagram, options, lay_out=fitting.lay_out):
         if diagram.spans:
             raise error("a fault")
         return lay_out(diagram, options)
 
-    monkeypatch.setattr(pipeline, "lay_out", fails_on_time)
-    with pytest.warns(UserWarning, match="a fault.*without time steps") as caught:
+    monkeypatch.setattr(fitting, "lay_out", fails_on_time)
+    with pytest.warns(UserWarning, match="without time steps.*a fault") as caught:
         assert "L" in " ".join(words(mg.draw(loss)))
     assert caught[0].filename == __file__
 

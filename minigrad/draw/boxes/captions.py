@@ -4,6 +4,7 @@ import numpy as np
 
 from minigrad.draw.boxes.formulas import PRECEDENCE, formula, symbol
 from minigrad.draw.boxes.groups import ACTIVATIONS, is_dropout
+from minigrad.draw.text import shortened
 from minigrad.engine import Node, ops
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES, is_embedding, is_selection
@@ -13,7 +14,7 @@ _MOST_SIGNS = 4
 
 
 def caption(nodes: list[Node], flow: Flow) -> str:
-    """A layer's usual name where the ops make one, or else their formula, their signs or their number."""
+    """A layer's usual name where the ops make one, or else their formula, their signs, or the author's variable."""
     computing = [node for node in nodes if node.op not in MOVES or is_selection(node)] or nodes
     name = _usual_name(nodes, computing, flow)
     if name:
@@ -24,7 +25,9 @@ def caption(nodes: list[Node], flow: Flow) -> str:
     if text:
         return text
     signs = dict.fromkeys(map(symbol, computing))
-    return ", ".join(signs) if len(signs) <= _MOST_SIGNS else f"{len(nodes)} ops"
+    if len(signs) <= _MOST_SIGNS:
+        return ", ".join(signs)
+    return shortened(flow.timeline.names.variable(nodes[-1])) or f"{len(nodes)} ops"
 
 
 def _usual_name(nodes: list[Node], computing: list[Node], flow: Flow) -> str:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from minigrad.draw.boxes.groups import ACTIVATIONS
 from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.text import number, shortened
 from minigrad.engine import Node, ops
@@ -124,14 +125,25 @@ def _operand_name(node: Node, flow: Flow) -> str:
 
 def _stand_in(node: Node, flow: Flow) -> str:
     """For an operand with no name. Only the two sides of an error are ŷ and y."""
-    roles = flow.timeline.roles
-    differences = [user for user in flow.users(node) if user.op is ops.subtract]
-    if roles.get(node) == "target" and differences:
-        return "y"
+    role = flow.timeline.roles.get(node)
+    if any(_is_an_error(user, flow) for user in flow.users(node)):
+        return "y" if role == "target" else "ŷ"
     if node.op is None and size(node) == 1:
         return _constant(node.value)
-    if roles.get(node) == "mask":
-        return "mask"
-    others = [source for difference in differences for source in flow.sources(difference)]
-    has_a_target = any(roles.get(other) == "target" for other in others)
-    return "ŷ" if has_a_target and node not in flow.calls else _UNNAMED
+    return "mask" if role == "mask" else _UNNAMED
+
+
+def _is_an_error(node: Node, flow: Flow) -> bool:
+    """A layer's output less a target that has no other name, which is then squared or made positive."""
+    sides = flow.sources(node)
+    targets = [side for side in sides if flow.timeline.roles.get(side) == "target"]
+    if node.op is not ops.subtract or len(targets) != 1 or shown_name(targets[0], flow) not in ("", "y"):
+        return False
+    is_measured = all(user.op in (ops.power, ops.abs_) for user in flow.users(node))
+    predictions = [side for side in sides if side not in targets]
+    return is_measured and all(_is_a_layers_output(side, flow) for side in predictions)
+
+
+def _is_a_layers_output(node: Node, flow: Flow) -> bool:
+    has_weights = not flow.weights.isdisjoint(flow.sources(node))
+    return has_weights or node in flow.states or node.op in ACTIVATIONS

@@ -83,4 +83,7 @@ def _strip(timeline: Timeline, row: Row, weight: TensorInfo) -> Strip:
     is_scalar = total.size == 1
     name = timeline.name_of(weight) or ("w" if is_scalar else "W")
     words = "sum" if is_scalar else "norm of the sum"
+    is_used_elsewhere = len(timeline.weights.get(weight, ())) > 1
+    if is_used_elsewhere:
+        words = "this row's sum" if is_scalar else "norm of this row's sum"
     return Strip(shortened(name), shares, f"{words} {number(magnitude(total))}", row)

@@ -175,9 +175,8 @@ class Unfolded:
         return _Kind(role, row, result.op, result.scope.module, site, result.dtype.kind)
 
     def _input_in(self, node: Node, column: int | None) -> Hashable:
-        """Equal for two views that give a column the same part of one tensor, as x and `x.flip(0)` do."""
-        is_a_sequence = node.op is None and len(self.columns.spanned(node)) > 1
-        if not is_a_sequence:
+        """Equal for two views that give a column the same part of one tensor, as x and `x[-1]` do."""
+        if column is None or node.op is not None or node in self.timeline.made_of:
             return self.timeline.identity[node]
         base, _ = self.timeline.piece(node)
         return base, self.columns.piece(self.timeline.values[node], node, column).tobytes()
