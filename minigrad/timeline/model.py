@@ -78,6 +78,11 @@ class Timeline(Wiring):
             self.doubt = f"The time steps found may be wrong: {found.doubt}. Mark each with `with mg.step(t):`."
             warnings.warn(self.doubt, stacklevel=_CALLER_OF_DRAW)
 
+        # A state that crosses `detach()` and a mask is still the state, and no output that is fed back.
+        for step in self._steps():
+            for user, position in step.reads:
+                self.fed_by.pop(user.inputs[position], None)
+
         # 2. What each input is to the model.
         self.roles = Roles(self, self.rows, found.in_sequence, self.totals).of
         self.remnants = remnants_of(self, self.site, self.rows)

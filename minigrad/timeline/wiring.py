@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine import Array, Node, Origin, TensorInfo, ops, reachable
+from minigrad.engine import Array, Node, Op, Origin, Shape, TensorInfo, ops, reachable
 from minigrad.support.grouping import gathered as gathered
 from minigrad.timeline.paths import Paths
 from minigrad.timeline.replay import Replay
@@ -161,6 +161,9 @@ class Wiring:
             return node if node.origin is None else _spelled_origin(node.origin)
         if node not in self.made_of and node.op is not ops.index and node.op not in _REARRANGING:
             return node
+        if node.op is ops.index:
+            source, key = node.inputs
+            return node.op.name, self.identity[source], _spelled_move(node.op, source.shape, key)
         operands = [self.identity[item] if type(item) is Node else _spelled(item) for item in node.inputs]
         return node.op.name, *operands
 
@@ -216,9 +219,21 @@ def _spelled_origin(origin: Origin) -> Hashable:
     moves = []
     while origin.source is not None and origin.op is not None:
         if origin.op is not ops.cast:
-            moves.append((origin.op.name, _spelled(origin.argument)))
+            moves.append((origin.op.name, _spelled_move(origin.op, origin.source.shape, origin.argument)))
         origin = origin.source
     return origin, *moves
+
+
+def _spelled_move(op: Op, shape: Shape, argument: Any) -> Hashable:
+    """`x[:, 5]` and `x[:, -1]` may be one slice. So a slice is known by the indices that it takes on each axis."""
+    if op is not ops.index:
+        return _spelled(argument)
+    axes_left = len(shape) - sum(item is not None and item is not ... for item in argument)
+    items: list[Any] = []
+    for item in argument if ... in argument else (*argument, ...):
+        items += [slice(None)] * axes_left if item is ... else [item]
+    sizes = iter(shape)
+    return tuple(None if item is None else range(next(sizes))[item] for item in items)
 
 
 def _spelled(argument: Any) -> str:
