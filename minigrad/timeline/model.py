@@ -81,7 +81,9 @@ class Timeline(Wiring):
         # A state that crosses `detach()` and a mask is still the state, and no output that is fed back.
         for step in self._steps():
             for user, position in step.reads:
-                self.fed_by.pop(user.inputs[position], None)
+                operand = user.inputs[position]
+                if operand in self.fed_by and self.fed_by[operand].shape == operand.shape:
+                    self.cuts[operand] = self.fed_by.pop(operand)
 
         # 2. What each input is to the model.
         self.roles = Roles(self, self.rows, found.in_sequence, self.totals).of

@@ -8,8 +8,11 @@ _ARITHMETIC = (ops.add, ops.subtract, ops.multiply, ops.divide)
 _OPERATORS = ("add__", "sub__", "mul__", "truediv__")  # the endings of `__add__`, `__radd__` and the like
 
 
-def changing_numbers(nodes: list[Node]) -> set[tuple[Node, int]]:
-    """Each op and operand where an operator of the user's got a number that changes, or that a loop runs over."""
+def changing_numbers(nodes: list[Node]) -> dict[tuple[Node, int], tuple[int, int]]:
+    """Each op and operand where an operator of the user's got a number that changes, or that a loop runs over.
+
+    Each comes with its series of numbers and its index in that. Places that get the same series read one variable.
+    """
     paths = Paths()
     tree = None
     by_place: dict[tuple[int, int], list[Node]] = {}
@@ -20,12 +23,24 @@ def changing_numbers(nodes: list[Node]) -> set[tuple[Node, int]]:
                 if isinstance(item, int | float):
                     by_place.setdefault((paths.of(node.call), operand), []).append(node)
 
-    found: set[tuple[Node, int]] = set()
-    for (_, operand), same_place in by_place.items():
-        is_changing = len({node.inputs[operand] for node in same_place}) > 1
-        if not is_changing and len(same_place) > 1:
+    found = {}
+    known: list[list[float]] = []
+    for (_, operand), users in sorted(by_place.items(), key=lambda item: -len(item[1])):
+        numbers = [node.inputs[operand] for node in users]
+        is_changing = len(set(numbers)) > 1
+        if not is_changing and len(users) > 1:
             tree = tree or CallTree(nodes)
-            is_changing = tree.is_loop_variable(same_place[0], operand)
-        if is_changing:
-            found.update((node, operand) for node in same_place)
+            is_changing = tree.is_loop_variable(users[0], operand)
+        if not is_changing:
+            continue
+        if not any(_begins_with(series, numbers) for series in known):
+            known.append(numbers)
+        number = [_begins_with(series, numbers) for series in known].index(True)
+        for index, node in enumerate(users):
+            found[node, operand] = (number, index)
     return found
+
+
+def _begins_with(series: list[float], numbers: list[float]) -> bool:
+    """A last step may lack an op, since nothing used its result."""
+    return series[: len(numbers)] == numbers

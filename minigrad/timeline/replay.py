@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from minigrad.engine import (
 )
 from minigrad.engine.support.rehearsal import rehearsal
 from minigrad.timeline.numbers import changing_numbers
+from minigrad.timeline.views import views_among
 
 
 class Replay(Observer):
@@ -73,19 +74,36 @@ class Replay(Observer):
         observer = weakref.proxy(self)  # nodes keep their scopes, and a cycle would keep every value alive
         observed = functools.cache(lambda scope: scope.but(observer=observer))
         numbers = changing_numbers(recorded)
+        inputs: dict[Hashable, Tensor] = {}  # for those numbers
+        views = views_among(recorded)
+        viewed = {view.of for view in views.values()}  # these come first
         results: dict[Node, Any] = {}
         with scoped(), np.errstate(all="ignore"):
-            for node in recorded:
+            for node in sorted(recorded, key=lambda node: node not in viewed):
                 SCOPE.set(observed(node.scope))
+                if node in views:
+                    results[node] = self._copy_view(node, results[views[node].of], views[node].moves)
+                    continue
                 operands = []
                 for position, item in enumerate(node.inputs):
                     if type(item) is Node:
                         item = results[item]
                     elif (node, position) in numbers:
-                        item = _input(np.array(item, node.dtype), node.scope)
+                        key = (numbers[node, position], node.dtype)
+                        item = inputs.setdefault(key, _input(np.array(item, node.dtype), node.scope))
                         self.numbers.add(item._current_node())
                     operands.append(item)
                 results[node] = self._copy(node, operands)
+
+    def _copy_view(self, node: Node, tensor: Tensor, moves: list[tuple[Op, Any]]) -> Tensor:
+        """As ops on the tensor that it came from, so that its gradient adds to that one's."""
+        self._call = None
+        for op, argument in moves:
+            tensor = op(tensor, argument)
+        copy = tensor._current_node()
+        copy.role = copy.role or node.role
+        self.copies[node.serial] = copy
+        return tensor
 
     def _copy(self, node: Node, operands: list[Any]) -> Any:
         self._call = node.call

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine import Array, Node, Op, Origin, Shape, TensorInfo, ops, reachable
+from minigrad.engine import Array, Node, TensorInfo, ops, reachable
 from minigrad.support.grouping import gathered as gathered
 from minigrad.timeline.paths import Paths
 from minigrad.timeline.replay import Replay
+from minigrad.timeline.views import spelled, spelled_move, spelled_origin, steps_back
 
 PRODUCTS = (ops.matmul, ops.multiply, ops.divide)
 SUMS = (ops.add, ops.subtract)
@@ -73,7 +74,7 @@ class Wiring:
         origin = node.origin
         if origin is None or not origin.is_random:
             return node.role == "dropout"
-        return all(step.op is not ops.index for step in _steps_back(origin))
+        return all(step.op is not ops.index for step in steps_back(origin))
 
     # What a node holds
 
@@ -158,13 +159,13 @@ class Wiring:
         if node.op is None:
             if is_trainable(node):
                 return node.info
-            return node if node.origin is None else _spelled_origin(node.origin)
+            return node if node.origin is None else spelled_origin(node.origin)
         if node not in self.made_of and node.op is not ops.index and node.op not in _REARRANGING:
             return node
         if node.op is ops.index:
             source, key = node.inputs
-            return node.op.name, self.identity[source], _spelled_move(node.op, source.shape, key)
-        operands = [self.identity[item] if type(item) is Node else _spelled(item) for item in node.inputs]
+            return node.op.name, self.identity[source], spelled_move(node.op, source.shape, key)
+        operands = [self.identity[item] if type(item) is Node else spelled(item) for item in node.inputs]
         return node.op.name, *operands
 
     # Links that carry no gradient
@@ -205,39 +206,6 @@ class Wiring:
 def _distinct(positions: Array) -> list[int]:
     lowest = int(positions.min())
     return [lowest] if lowest == positions.max() else np.unique(positions).tolist()
-
-
-def _steps_back(origin: Origin) -> list[Origin]:
-    steps = [origin]
-    while steps[-1].source is not None:
-        steps.append(steps[-1].source)
-    return steps
-
-
-def _spelled_origin(origin: Origin) -> Hashable:
-    """The slices and copies that lead from a tensor to this one."""
-    moves = []
-    while origin.source is not None and origin.op is not None:
-        if origin.op is not ops.cast:
-            moves.append((origin.op.name, _spelled_move(origin.op, origin.source.shape, origin.argument)))
-        origin = origin.source
-    return origin, *moves
-
-
-def _spelled_move(op: Op, shape: Shape, argument: Any) -> Hashable:
-    """`x[:, 5]` and `x[:, -1]` may be one slice. So a slice is known by the indices that it takes on each axis."""
-    if op is not ops.index:
-        return _spelled(argument)
-    axes_left = len(shape) - sum(item is not None and item is not ... for item in argument)
-    items: list[Any] = []
-    for item in argument if ... in argument else (*argument, ...):
-        items += [slice(None)] * axes_left if item is ... else [item]
-    sizes = iter(shape)
-    return tuple(None if item is None else range(next(sizes))[item] for item in items)
-
-
-def _spelled(argument: Any) -> str:
-    return f"array {id(argument)}" if isinstance(argument, np.ndarray) else repr(argument)
 
 
 def in_order(nodes: Iterable[Node]) -> list[Node]:

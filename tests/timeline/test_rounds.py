@@ -202,3 +202,25 @@ def test_each_input_has_its_role():
     expected = {"weight": [w, v, bias], "initial": [start], "input": xs, "target": wanted, "mask": [keep]}
     for role, tensors in (expected | {"noise": noises}).items():
         assert {roles[str(tensor.tolist())] for tensor in tensors} == {role}
+
+
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_an_input_that_is_read_in_two_forms_has_its_whole_gradient(as_numbers):
+    def loss_of(xs):
+        h = mg.zeros(2, 2)
+        for x in xs:
+            h = mg.tanh(u * x + w * h) * mg.sigmoid(v * (x if isinstance(x, float) else x.T))
+        return h.sum()
+
+    u, v, w = weight(2, 2), weight(2, 2), weight(2, 2)
+    xs = mg.randn(3) if as_numbers else mg.randn(3, 2, 2)
+    trained = xs.clone().requires_grad_()
+    loss_of(trained).backward()
+    found = mg.unroll(loss_of(xs.tolist() if as_numbers else xs)).grads("x")
+    assert found.ravel() == pytest.approx(trained.grad.numpy().ravel(), abs=1e-6)
+
+
+def test_one_slice_that_is_taken_twice_is_one_input():
+    xs = mg.randn(4, 1, 3)
+    loss = nn.GRU(3, 4)(xs)[0].sum() + nn.GRUCell(3, 4)(xs[-1], mg.zeros(1, 4)).sum()
+    assert list(Timeline(loss).roles.values()).count("input") == 1

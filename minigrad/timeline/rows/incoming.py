@@ -25,7 +25,9 @@ def find_incoming(wiring: Wiring, site: Mapping[Node, int], rows: list[Row]) -> 
         missing = lags.keys() - step.incoming.keys()
         if missing:
             _read_initial_states(wiring, site, step, missing, direct)
-            _read_initial_states(wiring, site, step, missing, changed)
+        detached = {name for name, node in step.incoming.items() if node in wiring.cuts}
+        if missing or detached:
+            _read_initial_states(wiring, site, step, missing | detached, changed)
             step.lag = {name: step.lag.get(name, lags[name]) for name in step.incoming}
 
 
