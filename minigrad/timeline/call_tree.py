@@ -12,6 +12,7 @@ from minigrad.timeline.syntax import Syntax, has_star, item_index
 _CALL_MANY_TIMES = {*vars(builtins), "reduce", "accumulate"}  # `sum(losses)` runs ops, but not on its argument
 _MOST_CALLERS = 8  # through which an argument is followed. A recursion may hand a weight down for ever.
 _KEEP_THE_VALUES = {"unsqueeze", "squeeze", "view", "reshape", "flatten", "float", "double", "long", "to", "clone"}
+_KEEP_THE_VALUES |= {"permute", "transpose", "contiguous", "expand", "expand_as"}
 
 
 class CallTree:

@@ -21,6 +21,8 @@ _USUAL_NAMES = {
     "binary cross entropy": "binary cross-entropy",
 }
 _BETWEEN_WORDS = re.compile(r"(?<=[a-zA-Z1])(?=[A-Z][a-z])|_")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_ANY_LAYER = {"fc", "dense", "layer", "layers", "module", "model", "net", "embeddings", "embeds", "linears", "fcs"}
 
 
 @dataclass(eq=False)
@@ -79,7 +81,7 @@ def author_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     for call, nodes in by_call.items():  # a caller comes before what it calls
         if nodes[0] in calls or not states.isdisjoint(nodes):
             continue
-        name = _author_name(call, nodes)
+        name = _author_name(call, nodes, timeline)
         if name and _is_one_stage(nodes, timeline):
             calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
@@ -93,11 +95,11 @@ def _outermost_first(call: Call | None) -> Iterator[Call]:
     return reversed(path)
 
 
-def _author_name(call: Call, nodes: list[Node]) -> str | None:
+def _author_name(call: Call, nodes: list[Node], timeline: Timeline) -> str | None:
     """None for what is not the author's own, and for a script's body or a comprehension."""
     if _is_of_module(call):
         is_one_built_in = all(node.call is call and node.scope is nodes[0].scope for node in nodes)
-        return None if is_one_built_in else callee(call)
+        return _layer_name(call, nodes, timeline) if is_one_built_in else callee(call)
     if call.is_ours or call.caller is None:
         return None
     function = call.code.co_name
@@ -108,6 +110,19 @@ def _author_name(call: Call, nodes: list[Node]) -> str | None:
         variable = callee(call)
         return owner if variable in (None, function) else variable
     return None if function.startswith("<") else function
+
+
+def _layer_name(call: Call, nodes: list[Node], timeline: Timeline) -> str | None:
+    """The author's name for a built-in layer with weights, if it says more than the layer's kind does."""
+    name = callee(call)
+    scope = nodes[0].scope
+    has_weights = any(timeline.roles.get(parent) == "weight" for node in nodes for parent in node.parents)
+    if name is None or not has_weights or scope.role:
+        return None
+    words = [word.lower() for word in _WORD.findall(name)]
+    telling = [word for word in words if len(word) > 2 or len(words) > 1]
+    kind = scope.kind.lower()
+    return name if any(word not in kind and word not in _ANY_LAYER for word in telling) else None
 
 
 def _is_one_stage(nodes: list[Node], timeline: Timeline) -> bool:

@@ -177,6 +177,7 @@ class Columns:
     def _spread_forward(self, node: Node) -> None:
         links = [link for link in self.flow.links[node] if link.source in self.drawn]
         links = self._without_context(node, links)
+        links = self._without_summaries(node, links)
         has_steps = node.shape is not None and all(link.source in self.of for link in links)
         if not has_steps or node in self.flow.timeline.totals:
             return
@@ -195,6 +196,27 @@ class Columns:
         if sequences and is_context and broadcasts:
             return [link for link in links if link.operand in sequences]
         return links
+
+    def _without_summaries(self, node: Node, links: list[Link]) -> list[Link]:
+        """The links less what came from all steps and is broadcast over them, as in `outputs - outputs.mean(0)`."""
+        in_steps = [link for link in links if link.source in self.of]
+        summaries = [link for link in links if link.source not in self.of]
+        if not in_steps or not summaries or node.op is None or not node.op.elementwise:
+            return links
+        columns = reduce(merged, [self.of_operand(node, operand) for operand in {link.operand for link in in_steps}])
+        time_axes = [axis for axis in range(-columns.ndim, 0) if columns.shape[axis] > 1]
+        for link in summaries:
+            shape = (1,) * columns.ndim + node.inputs[link.operand].shape
+            has_time_axis = any(shape[axis] > 1 for axis in time_axes)
+            if has_time_axis or self._normalises(node, link):
+                return links
+        return in_steps if time_axes else links
+
+    def _normalises(self, node: Node, link: Link) -> bool:
+        """Whether the op is part of a batch norm, or of a softmax that is written out. Each of those is one box."""
+        is_one_call = link.source.call is node.call
+        is_sum = any(x.op is ops.sum_ for x in [link.source, *self.flow.sources(link.source)])  # perhaps plus ε
+        return is_one_call or (node.op is ops.divide and is_sum)
 
     def _result(self, node: Node, operands: dict[int, Array]) -> Any:
         """The columns of an op's result, from those of its operands."""
@@ -289,8 +311,8 @@ class Columns:
                 self.drawn.add(node)
 
     def _is_operand(self, node: Node) -> bool:
-        """Weights and masks are not what flows through the network."""
-        return self.flow.timeline.roles.get(node) in ("weight", "mask")
+        """Weights, masks and targets are not what flows through the network."""
+        return self.flow.timeline.roles.get(node) in ("weight", "mask", "target")
 
     def _as_used(self, node: Node, uses: list[Link]) -> Array:
         """The column in which each of a node's elements is used."""

@@ -26,6 +26,10 @@ class Labeller:
         self.roles = roles
         self.in_sequence = in_sequence
         self.place = place_of(rows)
+        inputs = [node for node in wiring.nodes if node.op is None]
+        self.readers: defaultdict[Hashable, list[Node]] = defaultdict(list)  # of each input, by its identity
+        for node in inputs:
+            self.readers[wiring.identity[node]] += wiring.users[node]
         self.labels: dict[Node, str] = {}
         self.chosen = {node.name for node in wiring.ops if node.name and not node.role}  # by `.named`
         self.in_step: defaultdict[Step, set[str]] = defaultdict(set)
@@ -126,7 +130,7 @@ class Labeller:
             return not (info and info.is_parameter) or node.role == "input"
         if self.roles.get(node) == "initial":
             return False
-        users = self.wiring.users[node]
+        users = self.readers[self.wiring.identity[node]]  # each step may make its own `x.permute(0, 2, 1)`
         if len(users) >= len(row.steps) > 1 and len(set(map(self.place.get, users))) >= len(row.steps):
             return False
         return node not in self.wiring.made_of or node.role == "input"
@@ -185,7 +189,7 @@ def _base_of(node: Node) -> Hashable:
 def _state_label(step: Step, key: str) -> str:
     name = key.removeprefix(f"{step.row.name}.")
     if name != key and name in step.states:
-        return key
+        return key if key[0].isalpha() else _primed(name, set(step.states))  # a Sequential's items have numbers
     return name if _without_t(name) in step.states else _without_t(name)
 
 

@@ -1,7 +1,7 @@
 """What each tensor is called: in a lookup such as `u.values("h")`, and in a picture."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import TypeVar
 
 from minigrad.engine import Node, ops, reachable
@@ -40,6 +40,9 @@ class Names:
                 node.name = self.weights.get(info)
 
         self._rows = [_RowNames(wiring, source, row, cells) for row in rows]
+        for names in self._rows:
+            if len(names.row.steps) == 1:
+                names.name_states_as_in(max(rows, key=lambda row: (row.module == names.row.module, len(row.steps))))
         self._labels = Labeller(wiring, source, rows, roles, in_sequence).labels
         for node in self._worth_a_box(wiring):
             node.name = node.name or self._labels.get(node)
@@ -124,6 +127,19 @@ class _RowNames:
         for variable in variables:
             self._add(variable, cells)
         self._add_roles(cells)
+
+    def name_states_as_in(self, other: Row) -> None:
+        """A lone step carries nothing on, so it takes its states' names from a longer row of the same cell."""
+        keys = {_written_at(node): key for key, node in other.as_run()[0].states.items()}
+        states = self.row.steps[0].states
+        if len(other.steps) == 1 or len(keys) != len(states):
+            return
+        for old, node in list(states.items()):
+            new = keys.get(_written_at(node))
+            if new and not node.name and not self._nodes(new):
+                self._rename(old, new)
+                self.variables = {word: new if key == old else key for word, key in self.variables.items()}
+                self.roles = {word: new if key == old else key for word, key in self.roles.items()}
 
     def keys_listed(self) -> list[str]:
         keys = dict.fromkeys(key for step in self.row.steps for key in step.named)
@@ -228,6 +244,12 @@ def _default_names(wiring: Wiring, step: Step, inputs: list[Node]) -> dict[str, 
         if name_of(node):
             named.setdefault(name_of(node), node)
     return named
+
+
+def _written_at(node: Node) -> Hashable:
+    """The place in the author's code that made a node."""
+    call = node.call
+    return (call.caller.code, call.offset) if call and call.caller else node
 
 
 def _rank_as_state(variable: Variable) -> tuple[int, bool, bool, bool]:

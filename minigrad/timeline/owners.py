@@ -5,9 +5,9 @@ from collections import Counter
 
 from minigrad import nn
 from minigrad.engine import Node, Scope, TensorInfo
-from minigrad.timeline.source import Source
+from minigrad.timeline.source import Source, callee
 from minigrad.timeline.steps import Row, unused
-from minigrad.timeline.wiring import Wiring
+from minigrad.timeline.wiring import Wiring, gathered
 
 
 def name_rows(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Row, str]:
@@ -31,8 +31,41 @@ def name_rows(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Row, str]
             row.name = ""
             row.module = scope.module
             row.kind = scope.kind
+    alike = gathered(((row.module, row.kind, row.layer, _is_reverse_direction(row)), row) for row in rows if row.kind)
+    for namesakes in alike.values():
+        _tell_apart([row for row in namesakes if not row.is_sample])
     _fill_in_names(rows)
     return defaults
+
+
+def _tell_apart(rows: list[Row]) -> None:
+    """Rows of one name are passes of one layer, or else are called after the models that they are part of."""
+    if len(rows) < 2 or not all(row.recurrent for row in rows):
+        return
+    layers = gathered((frozenset(row.recurrent), row) for row in rows)
+    owners = [_owner_of(passes[0]) for passes in layers.values()]
+    owners_differ = len(layers) > 1 and all(owners) and len(set(owners)) == len(owners)
+    for owner, passes in zip(owners, layers.values(), strict=True):
+        passes.sort(key=lambda row: row.as_run()[0].nodes[0].serial)
+        for number, row in enumerate(passes, 1):
+            if owners_differ and row.module:
+                row.name = ""
+                row.module = f"{owner}.{row.module}"
+            if len(passes) > 1:
+                row.name = ""
+                row.pass_number = number
+
+
+def _owner_of(row: Row) -> str | None:
+    """The variable that held the outermost module in which a row ran."""
+    owner = None
+    step = row.steps[0]
+    call = (step.cell or step.nodes)[-1].call
+    while call is not None:
+        if call.code is nn.Module.__call__.__code__:
+            owner = callee(call)
+        call = call.caller
+    return owner
 
 
 def _fill_in_names(rows: list[Row]) -> None:
@@ -44,6 +77,8 @@ def _fill_in_names(rows: list[Row]) -> None:
         name = row.module or row.kind.lower() or "loop"
         if (row.module, row.kind) in layered:
             name += f".l{row.layer}_reverse" if _is_reverse_direction(row) else f".l{row.layer}"
+        if row.pass_number > 1:
+            name += f" pass {row.pass_number}"
         row.name = unused(name, taken)
         taken.add(row.name)
 

@@ -17,6 +17,24 @@ def padding(columns: Columns) -> set[int]:
     return _ended(columns) | _masked_to_the_end(columns)
 
 
+def still_running(columns: Columns) -> dict[int, tuple[int, int]]:
+    """For each column in which only some sequences of the batch run: how many do, and the size of the batch."""
+    timeline = columns.flow.timeline
+    counts = defaultdict(set)
+    for row in timeline.rows:
+        for step in row.steps:
+            running = running_rows(timeline, step)
+            counts[step.column].add((int(running.sum()), running.size))
+
+    found = {}
+    for column, of_its_rows in counts.items():
+        count, batch = min(of_its_rows)
+        rows_agree = len(of_its_rows) == 1
+        if rows_agree and 0 < count < batch:
+            found[column] = (count, batch)
+    return found
+
+
 def _ended(columns: Columns) -> set[int]:
     timeline = columns.flow.timeline
     steps = [step for row in timeline.rows for step in row.steps]

@@ -25,7 +25,7 @@ def poolings(columns: Columns) -> list[tuple[str, list[Node]]]:
         nodes = _ops_with(node, columns)
         taken.update(nodes)
         count = _steps_read(nodes, columns)
-        if count < 2 or _only_adds_up_a_loss(node, columns):
+        if count < 2 or _keeps_time_axis(node, columns) or _only_adds_up_a_loss(node, columns):
             continue
         users = list(flow.users(node))
         if name == "sum" and len(users) == 1 and _divides_by_count(users[0], count, columns):
@@ -73,6 +73,11 @@ def _steps_read(nodes: set[Node], columns: Columns) -> int:
         read |= columns.leaving(link.source, link.positions)
     are_neighbours = bool(read) and max(read) - min(read) < len(read)
     return len(read) if are_neighbours else 0
+
+
+def _keeps_time_axis(node: Node, columns: Columns) -> bool:
+    """An op of two operands pools only if each is one step, or what was pooled so far."""
+    return node.op in _OF_TWO and any(len(columns.columns_read(node, operand)) > 1 for operand in (0, 1))
 
 
 def _only_adds_up_a_loss(node: Node, columns: Columns) -> bool:

@@ -26,6 +26,7 @@ class Row:
     is_declared: bool = True  # by a layer, `scan` or `mg.step`
     is_mirrored: bool = False  # its loop counted forwards, over an input that runs backwards
     recurrent: list[TensorInfo] = field(default_factory=list, repr=False)  # the weights that multiply its state
+    pass_number: int = 0  # from 1, if its layer was run several times; otherwise 0
     is_sample: bool = False  # one loop ran the same recurrence on several sequences, one at a time
     sample: int = 0  # which of those this is
 

@@ -53,6 +53,8 @@ def judge(timeline: Timeline, row: Row) -> Verdict | None:
     end = list(sizes)[-1]
     if _is_cut_off(timeline, run, end):
         sentence += f" It is cut off at step {end.t + 1}, as by detach()."
+        if word == "healthy" and reach == 1 < len(row.steps):
+            word = "partial"
     return Verdict(word, reach, sentence, absolute_sizes)
 
 
@@ -100,9 +102,9 @@ def _describe(row: Row, run: list[Step], sizes: dict[Step, float], reach: int) -
     is_short = len(run) <= count / 2 or (row.reverse and unused > 0 and len(sizes) == 1)
     if is_short:
         direction = "down" if row.reverse else "up"
-        sentence = f"the loss reads this row only {direction} to step {last_number}, so its gradient {reaches}. "
-        sentence += f"Nothing uses the {unused} that ran after that."
-        if row.reverse:
+        sentence = f"the gradient enters this row only {direction} to step {last_number}, so it {reaches}. "
+        sentence += f"No gradient gets to the {unused} that ran after that."  # a max reads them, and passes none on
+        if row.reverse and len(sizes) == 1:
             sentence += " A reverse row ends at step 1: use its last state, h_n, and not the last output."
         return "partial", sentence
     if reach > 1:

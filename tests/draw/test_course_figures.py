@@ -42,7 +42,7 @@ def test_one_to_many_has_a_dashed_arrow_from_each_output_to_the_next_input(choos
     picture = diagram(greedy_decoder(choose))
     feedback = [wire for wire in picture.wires if wire.is_feedback]
     assert [(wire.source.column, wire.target.column) for wire in feedback] == [(0, 1), (1, 2)]
-    assert {(wire.source.caption, wire.target.role, wire.gradient) for wire in feedback} == {("linear", "input", None)}
+    assert {(wire.source.caption, wire.target.role, wire.gradient) for wire in feedback} == {("head", "input", None)}
     assert sorted(labels(picture, "input")) == ["token₁", "token₂", "token₃", "topic"]
 
 

@@ -223,7 +223,7 @@ def test_a_penalty_and_a_branch_beside_the_steps_have_boxes():
     layer, head = nn.RNN(2, 3), nn.Linear(4, 3)
     _, h = layer(mg.randn(4, 2))
     loss = (h + head(mg.randn(4))).sum() + 0.1 * head.weight.square().sum()
-    assert {"penalty", "linear"} <= {box.caption for box in boxes(diagram(loss), "layer")}
+    assert {"penalty", "head"} <= {box.caption for box in boxes(diagram(loss), "layer")}
 
 
 def test_a_state_that_is_set_anew_is_not_the_state_of_the_step_before():

@@ -44,7 +44,7 @@ def test_a_head_on_the_cells_own_concat_reads_the_previous_state():
         both = mg.cat([x, h], 1)
         h = step(both).tanh()
         loss = loss + head(both).sum()
-    wires = [w for w in diagram(loss + h.sum()).wires if w.target.caption.startswith("linear") and w.target.column == 2]
+    wires = [w for w in diagram(loss + h.sum()).wires if w.target.caption.startswith("head") and w.target.column == 2]
     sent = {(wire.source.role, wire.source.column): wire.gradient for wire in wires}
     grad = head.weight.detach().numpy().sum(0)
     assert sent["cell", 1] == pytest.approx(np.linalg.norm(grad[3:]), rel=1e-4)

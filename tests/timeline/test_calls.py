@@ -67,7 +67,7 @@ def test_a_model_that_holds_a_row_is_opened_and_its_head_is_not():
         def forward(self):
             return self.last(self.head(states()))
 
-    assert names(author_calls(Timeline(Model()().sum()))) == ["head"]
+    assert names(author_calls(Timeline(Model()().sum()))) == ["head", "last"]
 
 
 def test_a_helper_that_loops_over_the_steps_is_opened():

@@ -10,7 +10,7 @@ from minigrad.engine import ops
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.model import Timeline
-from minigrad.timeline.padding import padding
+from minigrad.timeline.padding import padding, still_running
 from minigrad.timeline.pooling import poolings
 
 STEPS = 6
@@ -192,3 +192,30 @@ def test_a_layers_lengths_give_padding():
 @pytest.mark.parametrize("loss", [lambda out: out[:3].sum(), lambda out: out[:3].sum() + 1e-30 * out[3:].sum()])
 def test_steps_with_no_gradient_are_not_padding_without_a_mask(loss):
     assert padding(columns_of(loss(outputs()))) == set()
+
+
+@pytest.mark.parametrize("summary", [lambda out: out.square().mean(), lambda out: out.mean(0)])
+def test_a_sequence_plus_a_summary_of_all_steps_stays_in_its_steps(summary):
+    out = outputs()
+    columns = columns_of((out + summary(out)).mean())
+    added = last_of(columns, ops.add)
+    assert columns.spanned(added) == tuple(range(STEPS))
+    assert not any(added in nodes for _, nodes in poolings(columns))
+
+
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_a_packed_batch_knows_how_many_sequences_run_at_each_step(bidirectional):
+    packed = nn.utils.rnn.pack_padded_sequence(mg.randn(5, 3, 2), [5, 3, 2])
+    _, (h, _) = nn.LSTM(2, 3, bidirectional=bidirectional)(packed)
+    assert still_running(columns_of(h.sum())) == {2: (2, 3), 3: (1, 3), 4: (1, 3)}
+
+
+def test_a_target_is_not_drawn_in_a_last_step_that_has_no_state():
+    cell, head, h, loss = nn.GRUCell(3, 4), nn.Linear(4, 3), mg.zeros(2, 4), 0
+    for x in mg.randn(4, 2, 3):
+        loss = loss + ((1 - x) * head(h)).sum()
+        h = cell(x, h)
+    columns = columns_of(loss)
+    targets = {node for node, role in columns.flow.timeline.roles.items() if role == "target"}
+    assert len(targets) == 4
+    assert targets.isdisjoint(columns.drawn)
