@@ -1,5 +1,6 @@
 """Take a timeline through the stages, and choose what the user left open so that the picture fits a slide."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from minigrad.timeline.model import Timeline
 from minigrad.timeline.wiring import size
 
 _SHORT_SENTENCE = 8  # up to this many labelled steps are all shown, even if the picture is then too wide
+_NARROW_MARGIN = 12  # in characters
 
 
 def fitted_picture(sample: Sample, options: Options, note: str) -> Picture:
@@ -99,7 +101,9 @@ def _trimmed_to_fit(picture: Picture, diagram: Diagram) -> Picture:
     can_fold_more = shown_steps > 2 * sequences
 
     for trim in _trims(picture.options):
-        if picture.fits_height and (picture.fits_width or can_fold_more):
+        is_too_wide = not picture.fits_width and not can_fold_more
+        is_too_tall = not picture.fits_height and trim is not _wrap_row_names
+        if not is_too_wide and not is_too_tall:
             break
         trim(diagram)
         picture = _picture(picture.analysis, diagram, picture.options)
@@ -115,6 +119,7 @@ def _trims(options: Options) -> list[Callable[[Diagram], None]]:
         trims.append(_keep_only_row_names)
     if not options.values and not options.grads:
         trims.append(_remove_small_print)
+    trims.append(_wrap_row_names)
     return trims
 
 
@@ -136,6 +141,13 @@ def _keep_only_row_names(diagram: Diagram) -> None:
     for series, lines in diagram.row_labels.items():
         labels[series] = lines[:1] if series in cells else []
     diagram.row_labels = labels
+
+
+def _wrap_row_names(diagram: Diagram) -> None:
+    for lines in diagram.row_labels.values():
+        if lines and lines[0].colour != GREY:
+            parts = textwrap.wrap(lines[0].text, _NARROW_MARGIN, break_long_words=False)
+            lines[:1] = [lines[0]._replace(text=part) for part in parts]
 
 
 def _remove_small_print(diagram: Diagram) -> None:

@@ -27,7 +27,19 @@ def caption(nodes: list[Node], flow: Flow) -> str:
     signs = dict.fromkeys(map(symbol, computing))
     if len(signs) <= _MOST_SIGNS:
         return ", ".join(signs)
-    return shortened(flow.timeline.names.variable(nodes[-1])) or f"{len(nodes)} ops"
+    return _variable_and_rest(nodes, flow) or f"{len(nodes)} ops"
+
+
+def _variable_and_rest(nodes: list[Node], flow: Flow) -> str:
+    """The last of the author's variables that held one of the ops, and the signs of the ops after it."""
+    rest: list[str] = []
+    for node in reversed(nodes[-_MOST_SIGNS:]):
+        variable = flow.timeline.names.variable(node)
+        if variable:
+            return ", ".join([shortened(variable), *rest])
+        if node.op not in MOVES:
+            rest.insert(0, symbol(node))
+    return ""
 
 
 def _usual_name(nodes: list[Node], computing: list[Node], flow: Flow) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 from minigrad.draw.boxes.groups import ACTIVATIONS
 from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.text import number, shortened
-from minigrad.engine import Node, ops
+from minigrad.engine import Node, ops, reachable
 from minigrad.timeline.flow import Flow
-from minigrad.timeline.moves import MOVES
+from minigrad.timeline.moves import MOVES, REDUCTIONS
 from minigrad.timeline.wiring import name_of, size
 
 _COMPARISON, _SUM, _PRODUCT, _POWER = range(4)
@@ -119,8 +119,15 @@ def _written(node: Node, inside: set[Node], flow: Flow, context: int) -> str:
 def _operand_name(node: Node, flow: Flow) -> str:
     if node not in flow.weights:
         return shown_name(node, flow) or _stand_in(node, flow)
-    is_penalty = node.op is not None and size(node) == 1 and not name_of(node)
+    is_penalty = is_a_penalty(node, flow) and not name_of(node)
     return "penalty" if is_penalty else weight_name(node)
+
+
+def is_a_penalty(node: Node, flow: Flow) -> bool:
+    """One number that sums up some weights."""
+    if size(node) != 1:
+        return False
+    return any(source.op in REDUCTIONS for source in reachable([node], flow.sources))
 
 
 def _stand_in(node: Node, flow: Flow) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 
 from minigrad.draw.boxes.captions import caption
+from minigrad.draw.boxes.formulas import is_a_penalty
 from minigrad.draw.boxes.names import state_read_by
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.engine import Node, ops, reachable
 from minigrad.timeline.flow import ALL, Link
-from minigrad.timeline.moves import REDUCTIONS
-from minigrad.timeline.wiring import SUMS, in_order, size
+from minigrad.timeline.wiring import SUMS, in_order
 
 
 def wired(unfolded: Unfolded) -> tuple[list[Box], list[Wire]]:
@@ -59,13 +59,13 @@ class _Wirer:
         flow, result = self.flow, link.source
         if result.op is None or link.user in self.columns.earlier:
             return
-        branch = reachable([result], flow.sources)
         if result in flow.weights:
-            is_penalty = link.user.op in SUMS and size(link.user) == 1 and any(x.op in REDUCTIONS for x in branch)
+            is_penalty = link.user.op in SUMS and is_a_penalty(result, flow)
             if not is_penalty:
                 return
             nodes, text = [result], "penalty"
         else:
+            branch = reachable([result], flow.sources)
             is_a_target_or_mask = branch.isdisjoint(flow.weights)
             if is_a_target_or_mask or result in self.columns.of:
                 return
