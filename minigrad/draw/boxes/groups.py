@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from minigrad.engine import Node, ops
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES, REDUCTIONS, is_embedding
-from minigrad.timeline.wiring import SUMS, in_order, name_of
+from minigrad.timeline.wiring import in_order, name_of
 
 ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
 
@@ -56,12 +56,6 @@ def _choose(node: Node, kinds: dict[Node, _Kind], flow: Flow, data: set[Node], c
     call = flow.calls.get(node)
     if call is not None:
         return _Choice([source for source in kinds if flow.calls.get(source) is call], "closed")
-
-    totals = flow.timeline.totals
-    earlier_totals = [source for source in kinds if source in totals and source.op in SUMS]
-    if node in totals and node.op in SUMS and earlier_totals and chains:
-        in_chains = [source for source in kinds if kinds[source] == "chain" and _is_private(source, flow)]
-        return _Choice(earlier_totals + in_chains, "chain")
 
     operands = dict.fromkeys(flow.sources(node))
     sources = [source for source in operands if source in data or node in flow.weights]

@@ -59,6 +59,8 @@ class _Wirer:
         flow, result = self.flow, link.source
         if result.op is None or link.user in self.columns.earlier:
             return
+        if result in flow.timeline.totals and not is_a_penalty(result, flow):  # only the start of a running total
+            return
         if result in flow.weights:
             is_penalty = link.user.op in SUMS and is_a_penalty(result, flow)
             if not is_penalty:
