@@ -70,6 +70,97 @@ def test_no_arrow_runs_through_a_box(name):
     assert not shapes_in_the_way(layout)
 
 
+def two_passes():
+    before, core, actor, critic = nn.Linear(2, 4), nn.LSTM(4, 3), nn.Linear(3, 1), nn.Linear(3, 1)
+    x = mg.randn(3, 1, 2)
+    value = critic(core(before(x).relu())[0])
+    score = actor(core(before(x).relu())[0])
+    return (value.square().mean() - score).mean()
+
+
+def parallel_rows(count=2):
+    x = mg.randn(12, 1, 3)
+    return sum(nn.Linear(4, 1)(nn.LSTM(3, 4)(x)[0]).square().sum() for _ in range(count))
+
+
+def two_terms_from_one_summary():
+    summary = nn.Linear(4, 4)(nn.GRU(3, 4)(mg.randn(3, 1, 3))[0][-1])
+    return nn.Linear(4, 2)(summary).square().sum() + nn.Linear(4, 2)(summary).tanh().sum()
+
+
+def stack_that_starts_a_decoder():
+    memory, h = nn.GRU(3, 4, num_layers=2, bidirectional=True)(mg.randn(3, 1, 3))
+    return nn.GRU(3, 4)(mg.randn(2, 1, 3), h[:1])[0].sum() + memory.square().sum()
+
+
+def state_read_before_its_cell():
+    encode, prior, cell = nn.Linear(7, 2), nn.Linear(4, 2), nn.GRUCell(5, 4)
+    h, loss = mg.zeros(2, 4), 0
+    for x in mg.randn(4, 2, 3):
+        z = encode(mg.cat([x, h], 1))
+        loss = loss + (z - prior(h)).square().sum()
+        h = cell(mg.cat([x, z], 1), h)
+    return loss
+
+
+TANGLES = {
+    "two_passes": two_passes,
+    "two_parallel_rows": parallel_rows,
+    "three_parallel_rows": lambda: parallel_rows(3),
+    "two_terms_from_one_summary": two_terms_from_one_summary,
+    "stack_that_starts_a_decoder": stack_that_starts_a_decoder,
+    "state_read_before_its_cell": state_read_before_its_cell,
+}
+
+
+def straight_pieces(arrow):
+    """The horizontal and vertical ones, up to the corners that rounding cut off, as (axis, position, low, high)."""
+    corners = [arrow.curve[0], *arrow.curve[4::6], arrow.curve[-1]]
+    for a, b in itertools.pairwise(corners):
+        if abs(a.real - b.real) < 1 < abs(a.imag - b.imag):
+            yield "vertical", a.real, *sorted([a.imag, b.imag])
+        elif abs(a.imag - b.imag) < 1 < abs(a.real - b.real):
+            yield "horizontal", a.imag, *sorted([a.real, b.real])
+
+
+def wires_in_one_line(layout):
+    """Pairs with neither end in common, that overlap or meet end to end."""
+    pieces = [(arrow, *piece) for arrow in layout.grid.wires if arrow.links for piece in straight_pieces(arrow)]
+    found = []
+    for (a, axis, at, low, high), (b, b_axis, b_at, b_low, b_high) in itertools.combinations(pieces, 2):
+        is_in_line = axis == b_axis and abs(at - b_at) < 3 and max(low, b_low) - min(high, b_high) < 10
+        if is_in_line and a.source is not b.source and a.target is not b.target:
+            found.append((axis, a.source.caption, a.target.caption, b.source.caption, b.target.caption))
+    return found
+
+
+@pytest.mark.parametrize("detail", ["cell", "gate"])
+@pytest.mark.parametrize("name", [name for name in GRAPHS | TANGLES if "perceptron" not in name])
+def test_unrelated_wires_never_read_as_one(name, detail):
+    layout = mg.draw((GRAPHS | TANGLES)[name](), detail=detail)._picture.layout
+    assert wires_in_one_line(layout) == []
+
+
+@pytest.mark.parametrize("name", TANGLES)
+def test_an_input_enters_a_cell_from_below(name):
+    arrows = mg.draw(TANGLES[name](), detail="cell")._picture.layout.arrows
+    inputs = [arrow for arrow in arrows if arrow.target.step and not arrow.state]
+    assert inputs
+    for arrow in inputs:
+        assert (arrow.target.at - arrow.curve[-1]).imag > arrow.target.height / 2 - 1
+
+
+def test_each_layer_has_its_directions_in_the_same_order():
+    shapes = mg.draw(stack_that_starts_a_decoder(), detail="cell")._picture.layout.shapes
+    cells = sorted((shape for shape in shapes if shape.step and shape.column == 0), key=lambda cell: cell.at.imag)
+    assert [cell.direction for cell in cells] == [1, -1, 1, -1]
+
+
+def test_an_initial_state_that_other_boxes_read_stands_beside_its_row():
+    arrows = mg.draw(state_read_before_its_cell(), detail="cell")._picture.layout.arrows
+    assert [arrow.is_straight for arrow in arrows if arrow.state and arrow.source.role == "state"] == [True]
+
+
 @pytest.mark.parametrize("detail", ["gate", "op"])
 @pytest.mark.parametrize("name", ["perceptron", "residual_perceptron"])
 def test_no_arrow_runs_through_a_box_of_a_graph_with_no_time(name, detail):

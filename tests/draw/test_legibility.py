@@ -50,14 +50,19 @@ def edge_numbers(drawing):
     return {name: mark for name, mark in marks(drawing).items() if name.endswith("text")}
 
 
-def test_every_state_arrow_of_a_plain_stack_has_its_number():
-    assert len(edge_numbers(mg.draw(nn.GRU(3, 4, 2)(mg.randn(4, 1, 3))[0].sum()))) == 2 * 4
+def test_every_state_arrow_of_a_plain_stack_has_its_number_if_asked():
+    assert len(edge_numbers(mg.draw(nn.GRU(3, 4, 2)(mg.randn(4, 1, 3))[0].sum(), grads=True))) == 2 * 4
+
+
+@pytest.mark.parametrize(("layer", "layers", "count"), [(nn.GRU, 1, 4), (nn.GRU, 2, 0), (nn.LSTM, 1, 0)])
+def test_by_default_only_one_row_with_one_state_has_numbers_on_its_edges(layer, layers, count):
+    assert len(edge_numbers(mg.draw(layer(3, 4, layers)(mg.randn(4, 1, 3))[0].sum()))) == count
 
 
 @pytest.mark.parametrize(("layer", "expected"), [(nn.GRU, [""]), (nn.LSTM, ["c", "c", "c", "c", "h"])])
 def test_an_edge_does_not_repeat_the_number_in_the_box_that_it_reaches(layer, expected):
     """With the loss at the end, all of h's gradient comes from the next step. c also gets some through its own h."""
-    drawing = mg.draw(layer(3, 4)(mg.randn(4, 1, 3))[0][-1].sum())
+    drawing = mg.draw(layer(3, 4)(mg.randn(4, 1, 3))[0][-1].sum(), grads=True)
     names = [mark.lines[0].rpartition(" ")[0] for mark in edge_numbers(drawing).values()]
     assert sorted(names) == expected  # one h is left, on the edge to h₀, whose box has no number
 
@@ -81,7 +86,8 @@ def crowded_numbers(drawing, margin=2.5):
 @pytest.mark.parametrize("detail", ["cell", "gate"])
 @pytest.mark.parametrize(("layer", "layers", "steps"), [(nn.LSTM, 1, 40), (nn.LSTM, 2, 10), (nn.GRU, 3, 5)])
 def test_numbers_on_edges_keep_clear_of_boxes_wires_and_each_other(layer, layers, steps, detail):
-    drawing = mg.draw(layer(3, 4, layers)(mg.randn(steps, 2, 3))[0].square().mean() / 1e4, detail=detail)
+    loss = layer(3, 4, layers)(mg.randn(steps, 2, 3))[0].square().mean() / 1e4
+    drawing = mg.draw(loss, detail=detail, grads=True)
     assert edge_numbers(drawing)
     assert crowded_numbers(drawing) == []
     assert crowded_numbers(drawing, margin=15)

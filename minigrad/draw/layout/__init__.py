@@ -8,6 +8,7 @@ levels      each box's place from bottom to top
 grid        the coordinates of those places
 routes      the way of each wire around the boxes
 channels    room for the wires that run side by side
+stubs       room between the ends of unrelated wires
 curves      a route as a curve
 
 The inside of a cell is drawn as in textbooks, if it is simple enough:

@@ -9,6 +9,7 @@ from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.routes import Lane, Route, Track, plan_route
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.layout.slots import Slot
+from minigrad.draw.layout.stubs import separate_stubs
 from minigrad.timeline.wiring import gathered
 
 _STRAIGHT = None  # the bus of a wire that goes straight up
@@ -39,10 +40,17 @@ def lay_out_grid(grid: Grid, gap: float, least_widths: dict[Slot, float]) -> Non
     grid.set_x(gap, least_widths, centre_top=highest_lane <= grid.highest + 0.5)
 
     _choose_ends(routes)
+    separate_stubs(grid, routes)
     grid.set_y(_number_tracks(grid, routes))
 
+    bypasses = [route for route in routes if route.is_bypass]
+    entered = {(route.wire.target, route.lanes[0].side) for route in bypasses}
+    left = {(route.wire.source, route.lanes[0].side) for route in bypasses}
+    entered |= {(route.wire.target, route.entry_side) for route in routes}
+    left |= {(route.wire.source, route.exit_side) for route in routes}
+    two_way_sides = entered & left
     for route in routes:
-        trace(grid, route)
+        trace(grid, route, two_way_sides)
 
 
 def _number_lanes(grid: Grid, routes: list[Route]) -> float:
@@ -134,11 +142,12 @@ def _spread_ends(routes: list[Route]) -> None:
         leaves_by_top = not route.exit_side and not wire.outlet
         columns = {wire.source.column, wire.target.column}
         joins_two_steps = len(columns - {None}) == 2  # the next such wire starts under this one's end
-        if leaves_by_top and (joins_two_steps or len(leaving[wire.source]) > 1):
+        keeps_to_side = joins_two_steps or bool(route.lanes)  # in the middle, it would seem to join stacked boxes
+        if leaves_by_top and (keeps_to_side or len(leaving[wire.source]) > 1):
             route.start_x += _offset_towards(wire.source, towards)
 
         enters_by_bottom = not route.entry_side and not wire.inlet
-        if enters_by_bottom and (joins_two_steps or len(arriving[wire.target]) > 1):
+        if enters_by_bottom and (keeps_to_side or len(arriving[wire.target]) > 1):
             offset = _offset_towards(wire.target, coming_from)
             nearest_bus = nearest.setdefault((wire.target, offset), route.bus)
             keeps_side = nearest_bus == route.bus or _STRAIGHT in arriving[wire.target]

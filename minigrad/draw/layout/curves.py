@@ -8,11 +8,11 @@ _BETWEEN_STATES = 24
 _ABOVE_NEARER_STATE = 13j
 
 
-def trace(grid: Grid, route: Route) -> None:
-    """Set the curve of the route's wire."""
+def trace(grid: Grid, route: Route, two_way_sides: set[tuple[Shape, int]]) -> None:
+    """Set the curve of the route's wire. `two_way_sides` are the sides of boxes at which wires both enter and leave."""
     wire = route.wire
     if route.is_bypass:
-        wire.curve = rounded(_bypass(grid, wire, route.lanes[0]))
+        wire.curve = rounded(_bypass(grid, wire, route.lanes[0], two_way_sides))
         return
     start = _start(grid, route)
     end = _end(grid, route)
@@ -42,16 +42,27 @@ def _corners(grid: Grid, route: Route, start: Point, end: Point) -> list[Point]:
     return [*corners, last]
 
 
-def _bypass(grid: Grid, wire: Arrow, lane: Lane) -> list[Point]:
-    source, target = wire.source, wire.target
-    # The sides of a cell are kept free for its states.
-    low_y = grid.tops[grid.level[source]] + 12 if source.step else source.at.imag
-    high_y = grid.bottoms[grid.level[target]] - 12 if target.step else target.at.imag
-    low = complex(lane.x, low_y)
-    high = complex(lane.x, high_y)
-    start = source.rim(source.at + lane.side * source.width / 6, low)
-    end = target.rim(target.at + lane.side * target.width / 6, high)
+def _bypass(grid: Grid, wire: Arrow, lane: Lane, two_way_sides: set[tuple[Shape, int]]) -> list[Point]:
+    start, low = _way_to_lane(grid, wire.source, lane, two_way_sides, is_leaving=True)
+    end, high = _way_to_lane(grid, wire.target, lane, two_way_sides, is_leaving=False)
     return [start, low, high, end]
+
+
+def _way_to_lane(
+    grid: Grid, box: Shape, lane: Lane, two_way_sides: set[tuple[Shape, int]], is_leaving: bool
+) -> tuple[Point, Point]:
+    """Where a bypass meets the box, and where it meets the lane."""
+    if box.step:  # the sides of a cell are kept free for its states
+        level = grid.level[box]
+        y = grid.tops[level] + 12 if is_leaving else grid.bottoms[level] - 12
+        x = box.at.real + lane.side * (box.width / 2 - 9)
+        return _on_top_or_bottom(box, x, is_top=is_leaving), complex(lane.x, y)
+
+    y = box.at.imag
+    if (box, lane.side) in two_way_sides:  # wires enter low and leave high
+        y += box.height / 4 if is_leaving else -box.height / 4
+    on_lane = complex(lane.x, y)
+    return box.rim(complex(box.at.real, y), on_lane), on_lane
 
 
 def _start(grid: Grid, route: Route) -> Point:

@@ -4,6 +4,7 @@ A series is the same box in every step, and all its boxes share a level. This is
 gets the lowest level that is above all that feed it.
 """
 
+import itertools
 from collections.abc import Hashable, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple, TypeAlias
@@ -66,6 +67,14 @@ def _constraints(boxes: Sequence[Shape], wires: Sequence[Arrow], times: dict[int
         is_in_steps = wire.source.step and wire.target.column is not None
         if is_in_steps and not wire.target.step and not wire.is_feedback and not _joins_two_sequences(wire, times):
             constraints.append(_Constraint(wire.source.series, wire.target.series, 1))
+
+    # Of two cells that read one box, the one that runs against time is the upper.
+    for box in boxes:
+        readers = [wire.target for wire in leaving[box] if not wire.state]
+        cells = [reader for reader in readers if reader.step and reader.column == box.column]
+        for first, second in itertools.permutations(cells, 2):
+            if first.direction > second.direction:
+                constraints.append(_Constraint(first.series, second.series, 1))
     return constraints
 
 

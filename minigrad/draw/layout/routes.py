@@ -144,8 +144,7 @@ class _Planner:
             if self.to_slot.is_clear(levels_between):
                 return [above_source]
             if self._can_bypass():
-                target = self.wire.target
-                return [Lane(self.from_slot, LEFT if target.step or target.is_sequence else RIGHT)]
+                return [Lane(self.from_slot, LEFT if self.wire.target.step else RIGHT)]
         return [above_source, self._lane_between_tracks(), below_target]
 
     def _can_bypass(self) -> bool:
@@ -153,6 +152,9 @@ class _Planner:
         if not self.stays_in_slot or self.wire.inlet or self.wire.outlet:
             return False
         levels = self.from_slot.levels
+        is_lane_far = any(len(boxes) > 1 for boxes in levels.values())
+        if is_lane_far and (self.wire.source.step or self.wire.target.step):  # too far for a slanted end
+            return False
         return len(levels[self.from_level]) == 1 and len(levels[self.to_level]) == 1
 
     def _lane_between_tracks(self) -> Lane:

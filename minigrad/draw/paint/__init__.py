@@ -31,7 +31,7 @@ def paint(layout: Layout, options: Options, frame: Frame) -> Dot:
         _paint_interior(dot, layout.outermost, frame)
         middle = 0.0
     else:
-        _paint_grid(dot, layout, grid, frame, options.rolled)
+        _paint_grid(dot, layout, grid, frame, options)
         middle = (grid.slots[0].left + grid.slots[-1].right) / 2
 
     if diagram.has_grads and options.legend is not False:
@@ -49,16 +49,16 @@ def _gradient_sizes(layout: Layout) -> list[float]:
     return sizes
 
 
-def _paint_grid(dot: Dot, layout: Layout, grid: Grid, frame: Frame, is_rolled: bool) -> None:
+def _paint_grid(dot: Dot, layout: Layout, grid: Grid, frame: Frame, options: Options) -> None:
     diagram = layout.diagram
     are_cells_closed = all(shape.inside is None for shape in grid.boxes)
-    margins.paint_steps(dot, grid, diagram, has_panels=are_cells_closed and not is_rolled)
+    margins.paint_steps(dot, grid, diagram, has_panels=are_cells_closed and not options.rolled)
     _paint_interior(dot, layout.outermost, frame, in_pairs=are_cells_closed and diagram.has_grads)
-    if is_rolled:
+    if options.rolled:
         for box in grid.boxes:
             if box.step:
                 paint_loops(dot, box, layout.arrows)
-    paint_labels(dot, grid, are_cells_closed, frame)
+    paint_labels(dot, grid, are_cells_closed, frame, are_asked_for=bool(options.grads))
     margins.paint_rows(dot, grid, diagram)
     paint_strips(dot, grid, diagram.strips, frame)
 

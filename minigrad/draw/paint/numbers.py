@@ -23,9 +23,11 @@ class _Label(NamedTuple):
     heights: list[float]  # how far above the arrow it may stand, from best to worst
 
 
-def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame) -> None:
+def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_for: bool) -> None:
     """A label is left out if it repeats a box's number, or if it has no clear place."""
     arrows = [arrow for arrow in grid.wires if arrow.links and _has_label(arrow)]
+    if not are_asked_for and _has_several_states(grid):  # their numbers would crowd the picture
+        arrows = [arrow for arrow in arrows if arrow.is_cut]
     cells = [cell for cell in grid.boxes if cell.step]
     zones = [Rectangle(x.at.real, x.at.imag, x.width, x.height + 2 * _FROM_OTHER_ROWS) for x in cells]
     zone_levels = np.array([grid.level[cell] for cell in cells])
@@ -44,6 +46,13 @@ def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame) -> None:
         is_shown = frame.has_value(arrow.target) if arrow.is_cut else frame.has_gradient(arrow.target)
         with dot.only_if(is_shown):
             dot.text(at, label.line, name=f"g{arrow.id}text" if arrow.gradient else "")
+
+
+def _has_several_states(grid: Grid) -> bool:
+    """Whether there are several rows, or several states in one."""
+    rows = {cell.series for cell in grid.boxes if cell.step}
+    states = {arrow.state for arrow in grid.wires if arrow.state}
+    return len(rows) > 1 or len(states) > 1
 
 
 def _has_label(arrow: Arrow) -> bool:
