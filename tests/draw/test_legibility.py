@@ -59,6 +59,10 @@ def test_by_default_only_one_row_with_one_state_has_numbers_on_its_edges(layer, 
     assert len(edge_numbers(mg.draw(layer(3, 4, layers)(mg.randn(4, 1, 3))[0].sum()))) == count
 
 
+def test_an_open_lstm_keeps_the_numbers_on_its_edges():
+    assert edge_numbers(mg.draw(nn.LSTM(3, 4)(mg.randn(2, 1, 3))[0].sum(), detail="gate"))
+
+
 @pytest.mark.parametrize(("layer", "expected"), [(nn.GRU, [""]), (nn.LSTM, ["c", "c", "c", "c", "h"])])
 def test_an_edge_does_not_repeat_the_number_in_the_box_that_it_reaches(layer, expected):
     """With the loss at the end, all of h's gradient comes from the next step. c also gets some through its own h."""

@@ -26,7 +26,8 @@ class _Label(NamedTuple):
 def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_for: bool) -> None:
     """A label is left out if it repeats a box's number, or if it has no clear place."""
     arrows = [arrow for arrow in grid.wires if arrow.links and _has_label(arrow)]
-    if not are_asked_for and _has_several_states(grid):  # their numbers would crowd the picture
+    is_crowded = in_pairs and _has_several_states(grid)  # an open cell has no other number for its states
+    if is_crowded and not are_asked_for:
         arrows = [arrow for arrow in arrows if arrow.is_cut]
     cells = [cell for cell in grid.boxes if cell.step]
     zones = [Rectangle(x.at.real, x.at.imag, x.width, x.height + 2 * _FROM_OTHER_ROWS) for x in cells]
