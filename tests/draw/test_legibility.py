@@ -10,8 +10,8 @@ import minigrad as mg
 from minigrad import nn
 from minigrad.draw.paint.scale import Scale
 from minigrad.draw.render import run_graphviz
+from tests.draw.architecture_programs import architecture
 from tests.draw.reading import marks, texts, with_role
-from tests.draw.test_generated_architectures import architecture
 from tests.draw.test_geometry import on_curve
 from tests.draw.test_slides import type_on_a_slide
 

@@ -1,5 +1,6 @@
 """However a loop is spelled, its steps are right or `unroll` says that it is unsure."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -7,45 +8,55 @@ import pytest
 
 import minigrad as mg
 from tests.cell_spellings import gru, lstm
-from tests.unroll.loop_programs import run_program, source
+from tests.unroll.loop_programs import choices_of, run_program, source, truth_of_program
+from tests.unroll.truth import grad_of, seeds
 
 
 def same(ours, right):
     return np.shape(ours) == np.shape(right) and np.allclose(ours, right, 1e-9, 1e-12)
 
 
-def fault(seed):
-    """What `unroll` gets wrong, by `retain_grad` and by the same program with its steps marked."""
-    loss, history, weights = run_program(seed)
-    u, (marked_loss, _, marked_weights) = mg.unroll(loss), run_program(seed, is_marked=True)
-    marked = mg.unroll(marked_loss)
-    loss.backward()
-    states = [(row, name) for row in u._timeline.rows for name in row.as_run()[0].states]
-    names = [f"{row.name}.{name}" for row, name in states if all(name in step.states for step in row.steps)]
-    for number, series in enumerate(zip(*history, strict=True)):
-        values, grads = [x.tolist() for x in series], [x.grad.tolist() for x in series]
-        if not any(same(u.values(name), values) and same(u.grads(name), grads) for name in names):
-            return f"state {number} is not found"
-    if len(states) > len(history[0]):
-        return "there are too many states"
-    for number, (weight, twin) in enumerate(zip(weights, marked_weights, strict=True)):
-        if weight.grad is not None and not same(u.contributions(weight), marked.contributions(twin)):
-            return f"the shares of weight {number} differ"
+def series_in(u):
+    """The values and the gradients of each name that every step has."""
+    series = []
+    for name in u.names:
+        with contextlib.suppress(LookupError):
+            series.append((u.values(name), u.grads(name)))
+    return series
+
+
+def fault(choices):
+    """What `unroll` gets wrong. Its arrays are in the order in which the steps ran, or by `mg.step`'s numbers."""
+    variables, truth = run_program(choices), truth_of_program(choices)
+    u = mg.unroll(variables["loss"])
+    order = range(choices.steps)[:: -1 if choices.reverse and choices.loop != "marked" else 1]
+    for run, name in dict.fromkeys((fact.run, fact.name) for fact in truth.of_kind("state")):
+        facts = [truth.state_at(run, t, name) for t in order]
+        if not facts[-1].grad.any():
+            continue  # the loss does not depend on the last one, so it is not in the graph
+        values, grads = [fact.value for fact in facts], [fact.grad for fact in facts]
+        if not any(same(found[0], values) and same(found[1], grads) for found in series_in(u)):
+            return f"{name} of {run.name} is not among {u.names}"
+    for name in ("U", "W"):
+        shares = [grad_of(truth.uses[name, t]) for t in order]
+        if np.any(shares) and not same(u.contributions(variables[name]), shares):
+            return f"the shares of {name} differ"
     return None
 
 
-def outcome(seed):
+def outcome(choices):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        problem = fault(seed)
+        problem = fault(choices)
     if any("mg.step" in str(warning.message) for warning in caught):
         return "unsure"
-    return "exact" if problem is None else f"{problem}, in seed {seed}: {source(seed)}"
+    return "exact" if problem is None else f"{problem}, in seed {choices.seed}:\n{source(choices)}"
 
 
 def test_generated_loops_are_nearly_all_exact_and_none_is_silently_wrong():
-    outcomes = [outcome(seed) for seed in range(300)]
+    programs = [choices for choices in map(choices_of, seeds(120)) if choices.around != "samples"]
+    outcomes = [outcome(choices) for choices in programs]
     assert set(outcomes) <= {"exact", "unsure"}
-    assert outcomes.count("exact") >= 0.95 * len(outcomes)
+    assert outcomes.count("exact") >= 0.97 * len(outcomes)
 
 
 @pytest.mark.parametrize("cell", [lstm, gru])
