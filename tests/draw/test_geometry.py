@@ -83,14 +83,20 @@ def parallel_rows(count=2):
     return sum(nn.Linear(4, 1)(nn.LSTM(3, 4)(x)[0]).square().sum() for _ in range(count))
 
 
-def two_terms_from_one_summary():
-    summary = nn.Linear(4, 4)(nn.GRU(3, 4)(mg.randn(3, 1, 3))[0][-1])
-    return nn.Linear(4, 2)(summary).square().sum() + nn.Linear(4, 2)(summary).tanh().sum()
+def three_terms_from_one_summary():
+    summary = nn.GRU(3, 4)(mg.randn(3, 1, 3))[0].mean(0)
+    first, second, third = (nn.Linear(4, 2)(summary).square().sum() for _ in range(3))
+    return first + second + third
 
 
 def stack_that_starts_a_decoder():
     memory, h = nn.GRU(3, 4, num_layers=2, bidirectional=True)(mg.randn(3, 1, 3))
-    return nn.GRU(3, 4)(mg.randn(2, 1, 3), h[:1])[0].sum() + memory.square().sum()
+    embed, decoder, s = nn.Embedding(5, 3), nn.GRUCell(11, 4), h[0, 0]
+    query, keys = nn.Linear(4, 8), memory[:, 0]
+    for token in mg.tensor([0, 1, 2]):
+        context = (keys @ query(s)).softmax(0) @ keys
+        s = decoder(mg.cat([embed(token), context]), s)
+    return s.sum()
 
 
 def state_read_before_its_cell():
@@ -107,7 +113,7 @@ TANGLES = {
     "two_passes": two_passes,
     "two_parallel_rows": parallel_rows,
     "three_parallel_rows": lambda: parallel_rows(3),
-    "two_terms_from_one_summary": two_terms_from_one_summary,
+    "three_terms_from_one_summary": three_terms_from_one_summary,
     "stack_that_starts_a_decoder": stack_that_starts_a_decoder,
     "state_read_before_its_cell": state_read_before_its_cell,
 }
@@ -154,6 +160,15 @@ def test_each_layer_has_its_directions_in_the_same_order():
     shapes = mg.draw(stack_that_starts_a_decoder(), detail="cell")._picture.layout.shapes
     cells = sorted((shape for shape in shapes if shape.step and shape.column == 0), key=lambda cell: cell.at.imag)
     assert [cell.direction for cell in cells] == [1, -1, 1, -1]
+
+
+def test_each_branch_above_the_steps_stands_in_one_piece():
+    summary = nn.GRU(3, 4)(mg.randn(3, 1, 3))[0].mean(0)
+    first, second = nn.Linear(4, 2), nn.Linear(4, 3)
+    loss = first(summary).tanh().sum() + second(summary).tanh().sum()
+    grid = mg.draw(loss, detail="op")._picture.layout.grid
+    skipping = [x for x in grid.wires if x.source in grid.on_top and grid.level[x.target] > grid.level[x.source] + 1]
+    assert len(skipping) == 2  # into the upper branch, and out of the lower
 
 
 def test_an_initial_state_that_other_boxes_read_stands_beside_its_row():

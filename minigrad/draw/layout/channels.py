@@ -43,14 +43,20 @@ def lay_out_grid(grid: Grid, gap: float, least_widths: dict[Slot, float]) -> Non
     separate_stubs(grid, routes)
     grid.set_y(_number_tracks(grid, routes))
 
-    bypasses = [route for route in routes if route.is_bypass]
-    entered = {(route.wire.target, route.lanes[0].side) for route in bypasses}
-    left = {(route.wire.source, route.lanes[0].side) for route in bypasses}
-    entered |= {(route.wire.target, route.entry_side) for route in routes}
-    left |= {(route.wire.source, route.exit_side) for route in routes}
-    two_way_sides = entered & left
+    two_way_sides = _two_way_sides(routes)
     for route in routes:
         trace(grid, route, two_way_sides)
+
+
+def _two_way_sides(routes: list[Route]) -> set[tuple[Shape, int]]:
+    """The left and right sides of boxes at which wires both enter and leave."""
+    exits = set()
+    entries = set()
+    for route in routes:
+        bypass_side = route.lanes[0].side if route.is_bypass else 0
+        exits.add((route.wire.source, route.exit_side or bypass_side))
+        entries.add((route.wire.target, route.entry_side or bypass_side))
+    return {(box, side) for box, side in exits & entries if side}
 
 
 def _number_lanes(grid: Grid, routes: list[Route]) -> float:

@@ -2,20 +2,25 @@
 
 from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.routes import Lane, Route
-from minigrad.draw.layout.shapes import Arrow, Point, Shape, rounded
+from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Point, Shape, rounded
 
 _BETWEEN_STATES = 24
 _ABOVE_NEARER_STATE = 13j
 
 
 def trace(grid: Grid, route: Route, two_way_sides: set[tuple[Shape, int]]) -> None:
-    """Set the curve of the route's wire. `two_way_sides` are the sides of boxes at which wires both enter and leave."""
+    """Set the curve of the route's wire."""
     wire = route.wire
     if route.is_bypass:
         wire.curve = rounded(_bypass(grid, wire, route.lanes[0], two_way_sides))
         return
     start = _start(grid, route)
     end = _end(grid, route)
+    if route.legs and not wire.state:
+        if wire.outlet is None and (wire.source, route.exit_side) in two_way_sides:
+            start = _on_two_way_side(wire.source, route.exit_side, is_leaving=True)
+        if (wire.target, route.entry_side) in two_way_sides:
+            end = _on_two_way_side(wire.target, route.entry_side, is_leaving=False)
     corners = _corners(grid, route, start, end)
     wire.curve = rounded([start, *corners, end])
     wire.is_straight = not corners
@@ -52,17 +57,25 @@ def _way_to_lane(
     grid: Grid, box: Shape, lane: Lane, two_way_sides: set[tuple[Shape, int]], is_leaving: bool
 ) -> tuple[Point, Point]:
     """Where a bypass meets the box, and where it meets the lane."""
+    side = RIGHT if lane.x > box.at.real else LEFT
     if box.step:  # the sides of a cell are kept free for its states
         level = grid.level[box]
         y = grid.tops[level] + 12 if is_leaving else grid.bottoms[level] - 12
-        x = box.at.real + lane.side * (box.width / 2 - 9)
+        x = box.at.real + side * (box.width / 2 - 9)
         return _on_top_or_bottom(box, x, is_top=is_leaving), complex(lane.x, y)
 
-    y = box.at.imag
-    if (box, lane.side) in two_way_sides:  # wires enter low and leave high
-        y += box.height / 4 if is_leaving else -box.height / 4
-    on_lane = complex(lane.x, y)
-    return box.rim(complex(box.at.real, y), on_lane), on_lane
+    if (box, side) in two_way_sides:
+        on_box = _on_two_way_side(box, side, is_leaving)
+    else:
+        on_box = box.rim(box.at, box.at + side * box.width)
+    return on_box, complex(lane.x, on_box.imag)
+
+
+def _on_two_way_side(box: Shape, side: int, is_leaving: bool) -> Point:
+    """Wires enter low and leave high."""
+    rise = box.height / 4 if is_leaving else -box.height / 4
+    inside = box.at + complex(0, rise)
+    return box.rim(inside, inside + side * box.width)
 
 
 def _start(grid: Grid, route: Route) -> Point:

@@ -82,7 +82,7 @@ def assign_slots(boxes: Sequence[Shape], wires: Sequence[Arrow], spans: list[tup
         if box.step:
             _line_up_initial_states(arriving[box], leaving, keys)
 
-    on_top = [box for box in timeless if box not in keys]
+    on_top = _chain_by_chain([box for box in timeless if box not in keys], arriving)
     for box in on_top:
         keys[box] = _median_key(arriving[box], keys, default=_Key(len(spans) - 1))
 
@@ -121,6 +121,21 @@ def _line_up_initial_states(arriving: list[Arrow], leaving: dict[Box, list[Arrow
         rivals = [box for box in older if keys[box] == key]
         for distance, box in enumerate(rivals, 2):
             keys[box] = _Key(key.span, key.side * distance)
+
+
+def _chain_by_chain(boxes: list[Shape], arriving: dict[Box, list[Arrow]]) -> list[Shape]:
+    """Depth first, so that two branches do not alternate. `boxes` and the result both have sources first."""
+    members = set(boxes)
+    ordered: dict[Shape, None] = {}
+    pending = list(boxes)
+    while pending:
+        sources = [wire.source for wire in arriving[pending[-1]]]
+        waiting = [source for source in sources if source in members and source not in ordered]
+        if waiting:
+            pending.append(waiting[0])
+        else:
+            ordered[pending.pop()] = None
+    return list(ordered)
 
 
 def _median_key(arriving: list[Arrow], keys: dict[Shape, _Key], default: _Key) -> _Key:
