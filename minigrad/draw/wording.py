@@ -50,6 +50,8 @@ _PHRASES = {
     r"equal on all (\d+) steps": r"\1개 시점 모두 같음",
     r"on all (\d+) steps": r"(\1개 시점 모두)",
     "padding": "패딩",
+    r"(\d+) of (\d+) sequences": r"시퀀스 \2개 중 \1개",
+    r"pass (\d+)": r"\1번째 실행",
     "mask": "마스크",
     r"(\d+) times": r"\1번",
     "cross-entropy": "교차 엔트로피",

@@ -121,6 +121,8 @@ class Columns:
             for leaves, part in self.parts(link):
                 if leaves in spanned:
                     yield leaves, leaves, part
+                elif link.source not in self.later and link.user in self.earlier:  # from an encoder's input
+                    yield from self._from_one_column(leaves, part)
                 elif leaves not in self.unread.get(link.user, ()):
                     yield from self._to_every_column(leaves, part)
         else:
@@ -303,7 +305,7 @@ class Columns:
         if any(self.state_of(link) for link in uses):
             self.drawn.add(node)
         elif uses and not self._is_operand(node):
-            self._settle(node, self._as_used(node, uses))
+            self._settle(node, self._as_first_used(node, uses))
             for link in self.flow.links[node]:
                 self._read_by(link)
             is_shared_setting = is_trainable(node) or size(node) == 1
@@ -313,6 +315,19 @@ class Columns:
     def _is_operand(self, node: Node) -> bool:
         """Weights, masks and targets are not what flows through the network."""
         return self.flow.timeline.roles.get(node) in ("weight", "mask", "target")
+
+    def _as_first_used(self, node: Node, uses: list[Link]) -> Array:
+        """A sequence that an encoder and its decoder both read is in the encoder's steps."""
+        columns = self._as_used(node, uses)
+        decoder_starts = [row.start for row in self.flow.timeline.rows if row.start]
+        if MIXED not in columns or not decoder_starts or any(link.user not in self.of for link in uses):
+            return columns
+        by_encoder = [link for link in uses if np.max(self.of[link.user]) < min(decoder_starts)]
+        if not by_encoder:
+            return columns
+        first = self._as_used(node, by_encoder)
+        is_sequence = len(distinct(first)) > 1
+        return np.where(first == NONE, columns, first) if is_sequence else columns
 
     def _as_used(self, node: Node, uses: list[Link]) -> Array:
         """The column in which each of a node's elements is used."""

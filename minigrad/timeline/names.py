@@ -187,7 +187,7 @@ class _RowNames:
     def _name_states(self, variables: list[Variable]) -> None:
         """After the outermost variable that carries the state to the next step, or that holds nothing else."""
         states = {key for step in self.row.steps for key in step.states if not self._is_chosen(key)}
-        fitting = [variable for variable in variables if variable.is_carried or not variable.is_reused]
+        fitting = [variable for variable in variables if _may_name_a_state(variable)]
         fitting.sort(key=_rank_as_state)
         for variable in fitting:
             key = self._key_of(variable)
@@ -250,6 +250,10 @@ def _written_at(node: Node) -> Hashable:
     """The place in the author's code that made a node."""
     call = node.call
     return (call.caller.code, call.offset) if call and call.caller else node
+
+
+def _may_name_a_state(variable: Variable) -> bool:
+    return variable.is_carried or not (variable.is_reused or variable.is_only_given)
 
 
 def _rank_as_state(variable: Variable) -> tuple[int, bool, bool, bool]:

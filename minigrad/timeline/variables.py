@@ -20,6 +20,7 @@ class Variable:
     is_container: bool  # whether its values are its items, as in `hs[t]`
     values: dict[Step, Node] = field(default_factory=dict)
     is_carried: bool = False  # whether the next step reads its value from it
+    is_only_given: bool = True  # whether it is a helper's parameter that is never assigned to
     is_reused: bool = False  # whether it also holds a tensor that does not come from the row's old states
 
 
@@ -60,6 +61,7 @@ def variables_of(wiring: Wiring, source: Source, row: Row) -> list[Variable]:
             variable = found.setdefault(key, Variable(first.name, first.depth, first.item is not None))
             variable.values[step] = value
             variable.is_carried |= any(_is_read_later(binding, inside) for binding in group)
+            variable.is_only_given &= all(map(_reads_a_parameter, group))
             variable.is_reused |= bool(held[key] - {value})
 
     outermost: dict[str, Variable] = {}
@@ -78,6 +80,11 @@ def _counts(binding: Binding, inside: set[Node], readers: set[Node]) -> bool:
     if _is_read_later(binding, inside):
         return binding.reader in readers and not _SAYS_EARLIER.search(binding.name)
     return True
+
+
+def _reads_a_parameter(binding: Binding) -> bool:
+    code = binding.call.code
+    return binding.reader is not None and binding.name in code.co_varnames[: code.co_argcount]
 
 
 def _is_read_later(binding: Binding, inside: set[Node]) -> bool:

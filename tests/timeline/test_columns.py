@@ -219,3 +219,13 @@ def test_a_target_is_not_drawn_in_a_last_step_that_has_no_state():
     targets = {node for node, role in columns.flow.timeline.roles.items() if role == "target"}
     assert len(targets) == 4
     assert targets.isdisjoint(columns.drawn)
+
+
+def test_an_embedding_that_encoder_and_decoder_share_is_in_the_encoders_steps():
+    words = nn.Embedding(9, 3)(mg.randint(9, (STEPS, 2)))
+    _, h = nn.GRU(3, 4)(words)
+    columns = columns_of(nn.GRU(3, 4)(words.tanh(), h)[0].sum())
+    embedding = next(node for node in columns.flow.nodes if node.op is ops.take)
+    assert columns.spanned(embedding) == tuple(range(STEPS))
+    (link,) = [link for link in columns.flow.uses[embedding] if link.user.op is ops.tanh]
+    assert [(leaves, enters) for leaves, enters, _ in columns.split(link)] == [(t, STEPS + t) for t in range(STEPS)]

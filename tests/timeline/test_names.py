@@ -1,5 +1,7 @@
 """Layers, rows and states are called as their author calls them."""
 
+import pytest
+
 import minigrad as mg
 from minigrad import nn
 from minigrad.timeline.calls import author_calls
@@ -70,3 +72,21 @@ def test_a_lone_step_names_its_state_as_the_longer_row_of_its_cell_does():
         backwards.append(cell(xs[4 - t], backwards[-1]))
     rows = Timeline((forwards[-1][0] + backwards[1][0]).sum()).rows
     assert [list(row.steps[0].states) for row in rows] == [["hx"], ["hx"]]
+
+
+@pytest.mark.parametrize("h_is_taken", [False, True])
+def test_the_states_of_listed_cells_are_called_neither_by_a_number_nor_by_a_helpers_parameter(h_is_taken):
+    def total(v):
+        return v.sum()
+
+    cells, states, loss = nn.ModuleList([nn.GRUCell(3, 3), nn.GRUCell(3, 3)]), [None, None], 0
+    for below in mg.randn(3, 2, 3):
+        for i in range(2):
+            states[i] = cells[i](below, states[i])
+            below = states[i]
+            if h_is_taken:
+                h = below.relu()
+                below = h
+        loss = loss + total(below if h_is_taken else states[1])
+    timeline = Timeline(loss)
+    assert {timeline.names.label(state) for state in timeline.states} == {"h"}

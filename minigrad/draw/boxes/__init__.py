@@ -39,7 +39,7 @@ from minigrad.draw.boxes.wires import wired
 from minigrad.draw.options import Options, Refusal, check_size
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import ALL, Flow, Link
-from minigrad.timeline.padding import padding
+from minigrad.timeline.padding import padding, still_running
 
 _MOST_CLOSED_CELLS = (10, 6, 5, 4, 3, 2)  # the numbers of steps to try
 _MOST_OPEN_CELLS = (3,)
@@ -83,6 +83,7 @@ def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
         boxes, wires = shortened_chains(boxes, wires)
     whole = Diagram(boxes, wires, labeller.numbers.has_grads, times=unfolded.times)
     whole.padding = padding(columns)
+    running = still_running(columns)
     if options.outputs is not None:
         add_outputs(whole, options.outputs, columns)
     words = _by_column(options.labels, whole)
@@ -91,6 +92,7 @@ def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
     for spans in _choices_of_steps(whole, columns.flow, options):
         diagram = folded(whole, spans)
         diagram.strips = strips
+        diagram.running = running
         for span, is_shown in spans:
             diagram.headings[span] = heading(span, is_shown, diagram, words.get(span.start), options.language)
         _label_grid(diagram, columns, labeller)

@@ -29,6 +29,9 @@ def heading(span: range, is_shown: bool, diagram: Diagram, word: str | None, lan
         lines = [Line(shortened(word), 13), Line(time, 10, GREY)]
     if diagram.padding.issuperset(span):
         lines.append(Line(translated("padding", language), 10, GREY))
+    elif is_shown and span[0] in diagram.running:
+        count, batch = diagram.running[span[0]]
+        lines.append(Line(translated(f"{count} of {batch} sequences", language), 10, GREY))
     return lines
 
 
@@ -74,6 +77,8 @@ def row_title(row: Row, rows: list[Row], timeline: Timeline, language: str = "en
     is_encoder_and_decoder = has_two_sequences and len(alike) == 2 and alike[0].start != alike[1].start
     if is_encoder_and_decoder:
         return f"{translated('decoder' if row.start else 'encoder', language)} {title}"
+    if len({other.pass_number for other in alike} - {0}) == len(alike):
+        return f"{title} {translated(f'pass {row.pass_number}', language)}"
     return f"{title} ({alike.index(row) + 1})"
 
 

@@ -85,6 +85,7 @@ class Diagram:
     row_labels: dict[Hashable, list[Line]] = field(default_factory=dict)  # of each series
     strips: list[Strip] = field(default_factory=list)
     padding: set[int] = field(default_factory=set)  # the columns that hold only padding
+    running: dict[int, tuple[int, int]] = field(default_factory=dict)  # where some sequences have ended: left, of all
 
 
 class Wires(dict[Hashable, Wire]):
