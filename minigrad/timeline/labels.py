@@ -1,5 +1,6 @@
 """The name that pictures show for each node. No two tensors of a step, and no two inputs of a column, share one."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping
 
@@ -9,7 +10,7 @@ from minigrad.engine import Node
 from minigrad.timeline.positions import piece_of
 from minigrad.timeline.source import Source
 from minigrad.timeline.steps import Row, Step, place_of
-from minigrad.timeline.wiring import Wiring, picks_one
+from minigrad.timeline.wiring import Wiring, picks_one, size
 
 _SAY_LITTLE = {"x", "xs", "xb", "x_t", "xt", "input", "inp", "packed"}  # no more than the default, x
 _PRIMES = ("", "′", "″")
@@ -130,7 +131,10 @@ class Labeller:
             return not (info and info.is_parameter) or node.role == "input"
         if self.roles.get(node) == "initial":
             return False
-        users = self.readers[self.wiring.identity[node]]  # each step may make its own `x.permute(0, 2, 1)`
+        users = self.wiring.users[node]
+        is_whole = size(node) == math.prod(piece_of(node).base.shape)
+        if is_whole:  # each step may make its own `x.permute(0, 2, 1)`
+            users = self.readers[self.wiring.identity[node]]
         if len(users) >= len(row.steps) > 1 and len(set(map(self.place.get, users))) >= len(row.steps):
             return False
         return node not in self.wiring.made_of or node.role == "input"
