@@ -74,3 +74,12 @@ def test_padding_starts_after_the_last_step_with_a_target():
     loss = F.cross_entropy(scores, mg.tensor([1, 0, 2, 3, 0, 0]), ignore_index=0)
     headings = diagram_of(loss, steps=slice(None)).headings
     assert [span.start for span, lines in headings.items() if lines[-1].text == "padding"] == [4, 5]
+
+
+def test_a_weight_with_no_name_does_not_take_another_weights_name():
+    W, V = mg.randn(2, 3, 3).unbind(0)
+    W, V, h = W.requires_grad_(), V.requires_grad_(), mg.ones(3)
+    for t, x in enumerate(mg.randn(4, 3)):
+        h = mg.tanh(x + h @ (W if t % 2 else V))
+    [strip] = diagram_of(h.sum(), weights=[V]).strips
+    assert strip.name in ("V", "weight")

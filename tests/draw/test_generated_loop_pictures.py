@@ -16,7 +16,7 @@ def names_of(choices):
     if choices.lag > 1:
         names["h"].add("hs")
     if choices.above == "inner loop":
-        names["h"] |= {"hs", "below", "v", "state0", "state1"}  # the last two are the defaults for unnamed states
+        names["h"] |= {"hs", "below", "v", "h_2", "state0", "state1"}  # the last three are defaults
     return names
 
 

@@ -81,7 +81,7 @@ def _strip(timeline: Timeline, row: Row, weight: TensorInfo) -> Strip:
         shares[step.column] = magnitude(share)
         total = total + share
     is_scalar = total.size == 1
-    name = timeline.name_of(weight) or ("w" if is_scalar else "W")
+    name = timeline.name_of(weight) or "weight"  # W may be the author's name for another one
     words = "sum" if is_scalar else "norm of the sum"
     is_used_elsewhere = len(timeline.weights.get(weight, ())) > 1
     if is_used_elsewhere:
