@@ -6,12 +6,12 @@ The graph holds only the ops that the call ran. Where those leave a doubt, no no
 import ast
 from typing import TypeAlias
 
+from minigrad.api import Tensor
 from minigrad.engine import Node, ops
 from minigrad.timeline.wiring import Wiring
 
 Path: TypeAlias = tuple[int, ...]  # a place in nested tuples: c is at (1, 1) in `out, (h, c)`
 
-_LIBRARY = {"mg", "minigrad", "torch", "F", "functional"}
 _JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack"}
 _KEEP_ORDER = _JOINS | {"matmul", "mm", "mv", "bmm", "dot", "linear", "add", "sub", "mul", "div", "where", "mse_loss"}
 _GIVE_SEVERAL = {"chunk", "split", "tensor_split", "unbind", "scan", "pack_padded_sequence", "pad_packed_sequence"}
@@ -20,6 +20,15 @@ _GIVE_VALUES_AND_INDICES = {"max", "min", "sort", "topk"}
 
 def is_module_call(node: Node) -> bool:
     return node.call is not None and node.call.code.co_name == "__call__"
+
+
+def _is_method_call(node: Node) -> bool:
+    """In `a.tanh()`, a is the operand. In `lib.tanh(c)` or `self.activation(c)`, the name before the dot is not."""
+    if node.call is None:
+        return False
+    code = node.call.code
+    is_wrapped_method = code.co_varnames[:1] == ("args",) and hasattr(Tensor, code.co_name)
+    return is_wrapped_method or code.co_varnames[:1] == ("self",)
 
 
 def arguments(wiring: Wiring, expression: ast.AST, nodes: list[Node]) -> list[tuple[ast.expr, Node]]:
@@ -61,7 +70,7 @@ def _function_arguments(call: ast.Call, nodes: list[Node]) -> list[tuple[ast.exp
     function = _last_word(call.func)
     given = _given(nodes)
     parts = call.args
-    if isinstance(call.func, ast.Attribute) and _last_word(call.func.value) not in _LIBRARY:
+    if isinstance(call.func, ast.Attribute) and _is_method_call(nodes[-1]):
         tensor = call.func.value
         if len(given) == 1:  # the method's other arguments were sizes or axes
             return [(tensor, given[0])]

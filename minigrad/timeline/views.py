@@ -1,4 +1,4 @@
-"""Inputs of the graph that are one tensor in several forms, as `x`, `x.T` and a second `xs[t]` are."""
+"""Inputs of the graph that are one tensor in several forms, as `x` and `x.T` are, and when two slices are one."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
@@ -16,23 +16,18 @@ class View(NamedTuple):
 
 
 def views_among(nodes: Iterable[Node]) -> dict[Node, View]:
-    """The constants that were sliced or rearranged from another constant of the graph, or are the same slice again."""
-    constants = [(node, node.origin) for node in nodes if _is_plain_constant(node)]
-    by_spelling: dict[Hashable, Node] = {}
-    for node, origin in constants:
-        by_spelling.setdefault(spelled_origin(origin), node)
-
+    """The constants that were transposed or reshaped from another constant of the graph."""
+    by_origin = {node.origin: node for node in nodes if _is_plain_constant(node)}
     views = {}
-    for node, origin in constants:
+    for origin, node in by_origin.items():
         moves: list[tuple[Op, Any]] = []
-        for step in steps_back(origin):
-            other = by_spelling.get(spelled_origin(step), node)
-            if other is not node and other.dtype == node.dtype:
-                views[node] = View(other, moves[::-1])  # the last that is found is the nearest to the base
-            if step.op is None:
-                break
-            if step.op is not ops.cast:
-                moves.append((step.op, step.argument))
+        while origin.op in (ops.permute, ops.reshape, ops.cast):
+            if origin.op is not ops.cast:
+                moves.insert(0, (origin.op, origin.argument))
+            origin = origin.source
+            other = by_origin.get(origin)
+            if other is not None and other.dtype == node.dtype and moves:
+                views[node] = View(other, list(moves))  # the last that is found is the nearest to the base
     return {node: view for node, view in views.items() if view.of not in views and _gives(view, node.value)}
 
 

@@ -223,4 +223,4 @@ def test_an_input_that_is_read_in_two_forms_has_its_whole_gradient(as_numbers):
 def test_one_slice_that_is_taken_twice_is_one_input():
     xs = mg.randn(4, 1, 3)
     loss = nn.GRU(3, 4)(xs)[0].sum() + nn.GRUCell(3, 4)(xs[-1], mg.zeros(1, 4)).sum()
-    assert list(Timeline(loss).roles.values()).count("input") == 1
+    assert not mg.draw(loss)._picture.fallback

@@ -167,3 +167,19 @@ def test_a_name_that_the_author_gave_or_a_view_of_the_state_does_not_warn():
         _, h = gru(x, h)
         total = total + (h[-1] @ W).sum()
     assert np.allclose(mg.unroll(total).values("h")[-1], h[0].tolist(), atol=1e-6)
+
+
+def test_the_name_before_a_functions_dot_is_not_its_operand():
+    def run(lib):
+        memory = mg.zeros(3)
+        for x in mg.randn(3, 3):
+            total = x + memory @ W
+            memory = lib.sigmoid(total) * lib.tanh(total)
+        return memory
+
+    (W,) = weights(1, 3, 3)
+    u = mg.unroll(run(mg).sum())
+    assert u.values("total").shape == (3, 3)
+    for name in ("lib", "mg"):
+        with pytest.raises(LookupError):
+            u.values(name)

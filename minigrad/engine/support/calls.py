@@ -7,13 +7,14 @@ from types import CodeType, FrameType
 from typing import Any, cast
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_DEMO = os.path.join(_PACKAGE, "cli", "demo.py")  # it is a program like a user's
 
 
 class _Files(dict[str, bool]):
     """Whether each file is minigrad's."""
 
     def __missing__(self, filename: str) -> bool:
-        self[filename] = filename.startswith(_PACKAGE)
+        self[filename] = filename.startswith(_PACKAGE) and filename != _DEMO
         return self[filename]
 
 
