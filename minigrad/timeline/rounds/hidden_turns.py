@@ -20,7 +20,8 @@ def regrouped(wiring: Wiring, run: Run) -> list[Run]:
         return _split(run, stretches)
     if run.may_hide_turns:
         inputs = inputs_by_round(wiring, run)
-        count = _layers_in_a_step(weights, inputs) or _updates_in_a_step(inputs)
+        layers = _layers_in_a_step(weights, inputs)
+        count = layers if layers and _reads_back(wiring, run, layers) else _updates_in_a_step(inputs)
         if count:
             return [_merged(run, count)]
     return [run]
@@ -65,6 +66,15 @@ def _layers_in_a_step(weights: list[int | None], inputs: list[set[int]]) -> int 
     if takes_turns and all(i < count or i % count == 0 for i in rounds_with_new_input(inputs)):
         return count
     return None
+
+
+def _reads_back(wiring: Wiring, run: Run, count: int) -> bool:
+    """A layer reads its own state, from `count` rounds before. Steps whose weights take turns read only the last."""
+    for earlier, nodes in zip(run.rounds, run.rounds[count:], strict=False):
+        read = {source for node in nodes for parent in wiring.parents[node] for source in wiring.sources(parent)}
+        if not read.isdisjoint(earlier):
+            return True
+    return False
 
 
 def _updates_in_a_step(inputs: list[set[int]]) -> int | None:

@@ -77,7 +77,8 @@ def _usual_reads_of_changed_states(wiring: Wiring, site: Mapping[Node, int], ste
             parents = wiring.parents[node]
             names = [changed[parent] for parent in parents if parent in changed]
             others = [parent for parent in parents if parent not in changed]
-            if names and not any(other.op is not None or is_trainable(other) for other in others):
+            meets_only_constants = not any(other.op is not None or is_trainable(other) for other in others)
+            if names and meets_only_constants and node.op is not ops.concat:  # a concat of constants is recorded
                 changed.setdefault(node, names[0])
                 continue
             for position, operand in enumerate(node.inputs):
