@@ -32,9 +32,9 @@ def views_among(nodes: Iterable[Node]) -> dict[Node, View]:
 
 
 def _is_plain_constant(node: Node) -> bool:
-    if node.op is not None or node.origin is None or node.origin.made_from:
+    if node.op is not None or node.origin is None:
         return False
-    return node.info is None or not (node.info.keeps_grad or node.info.is_parameter)
+    return node.info is None or not (node.info.keeps_grad or node.info.is_parameter or node.info.cut_from)
 
 
 def _gives(view: View, value: Any) -> bool:

@@ -6,9 +6,9 @@ Their data flow tells them apart: the weights take turns, or only every n-th rou
 from dataclasses import replace
 from itertools import groupby
 
-from minigrad.engine import Node, ops
+from minigrad.engine import Node, Op, ops
 from minigrad.timeline.rounds.run import Run
-from minigrad.timeline.wiring import Wiring
+from minigrad.timeline.wiring import SUMS, Wiring
 
 
 def regrouped(wiring: Wiring, run: Run) -> list[Run]:
@@ -28,17 +28,33 @@ def regrouped(wiring: Wiring, run: Run) -> list[Run]:
 
 
 def inputs_by_round(wiring: Wiring, run: Run) -> list[set[int]]:
-    """The identities of what each round reads from outside the loop, without what was drawn at random for it."""
+    """The identities of what each round reads from outside the loop. Targets and random masks do not count."""
     inside = {node for nodes in run.rounds for node in nodes}
+    carrying = _kinds_that_feed_later_rounds(wiring, run)
     inputs = []
     for nodes in run.rounds:
         read = set()
         for node in nodes:
+            if (node.op, wiring.weight_of(node)) not in carrying:
+                continue
             for parent in wiring.parents[node]:
                 if inside.isdisjoint(wiring.sources(parent)) and not wiring.is_drawn_whole(parent):
                     read.add(wiring.identity[parent])
         inputs.append(read)
     return inputs
+
+
+def _kinds_that_feed_later_rounds(wiring: Wiring, run: Run) -> set[tuple[Op | None, int | None]]:
+    """Each such op, with its weight. A result that later rounds only add to a total does not count."""
+    last_use: dict[Node, int] = {}  # the last round that computes with what a node leads to
+    kinds = set()
+    for i, nodes in reversed(list(enumerate(run.rounds))):
+        for node in reversed(nodes):
+            own = -1 if node.op in SUMS or wiring.only_moves(node) else i
+            last_use[node] = max([own, *(last_use.get(user, -1) for user in wiring.users[node])])
+            if last_use[node] > i:
+                kinds.add((node.op, wiring.weight_of(node)))
+    return kinds
 
 
 def rounds_with_new_input(inputs: list[set[int]]) -> list[int]:

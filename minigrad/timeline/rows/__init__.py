@@ -90,7 +90,7 @@ class Rows:
 
     def _analyse(self, run: Run) -> Recurrence:
         recurrence = Recurrence(self._wiring, run, self._in_steps)
-        self.totals |= recurrence.totals - self._in_steps.keys()
+        self.totals.update(node for node in recurrence.totals if node not in self._in_steps)
         return recurrence
 
     def _take(self, recurrence: Recurrence) -> None:

@@ -120,9 +120,13 @@ def _sequences(recurrence: Recurrence) -> list[range]:
     if not recurrence.run.may_hide_turns:
         return [range(count)]
     reach = list(range(count))  # the last round that reads each round
-    for source, user, _ in recurrence.carries:
-        made = recurrence.round_of[source]
-        reach[made] = max(reach[made], recurrence.round_of[user])
+    wiring = recurrence.wiring
+    for now, nodes in enumerate(recurrence.rounds):
+        operands = [parent for node in nodes if not wiring.only_moves(node) for parent in wiring.parents[node]]
+        for operand in operands:
+            for source in wiring.sources(wiring.fed_by.get(operand, operand)):
+                if source in recurrence.round_of and source not in recurrence.totals:
+                    reach[recurrence.round_of[source]] = now
 
     starts = [0]
     furthest = 0
@@ -147,7 +151,7 @@ def _add_steps(
         owner |= dict.fromkeys(states[-1].values(), number)
 
     # An op belongs to the first row whose state it leads to,
-    free = set(nodes) - owner.keys()
+    free = {node for node in nodes if node not in owner}
     cells = []
     for number, own_states in enumerate(states):
         cell = reachable(own_states.values(), lambda node: free.intersection(_read_by(wiring, node)))
@@ -155,11 +159,10 @@ def _add_steps(
         owner |= dict.fromkeys(cell, number)
         cells.append(cell)
     # or else to the highest row that it comes from, or else to the first that uses it.
-    for node in nodes:
-        numbers = [
-            owner[source] for parent in wiring.parents[node] for source in wiring.sources(parent) if source in owner
-        ]
-        if node in free and numbers:
+    for node in in_order(free):
+        sources = [source for parent in wiring.parents[node] for source in wiring.sources(parent)]
+        numbers = [owner[source] for source in sources if source in owner]
+        if numbers:
             owner[node] = max(numbers)
     for node in reversed(nodes):
         if node not in owner:
