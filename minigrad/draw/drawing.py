@@ -95,10 +95,10 @@ class Drawing:
     <Drawing of 2 nodes: write it with .save("graph.svg")>
     """
 
-    def __init__(self, _root: Roots, _options: Any) -> None:
+    def __init__(self, _root: Roots | Timeline, _options: Any) -> None:
         from minigrad.draw.pipeline import picture_of  # here, so that `import minigrad` loads only NumPy
 
-        self._timeline = Timeline(_root, "draw")
+        self._timeline = _root if isinstance(_root, Timeline) else Timeline(_root, "draw")
         self._options = _options
         self._picture = picture_of(self._timeline, _options)
 

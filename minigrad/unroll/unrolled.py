@@ -58,8 +58,8 @@ class Unrolled:
     A `name` is one of `.names`, or its end where that is unique. A `param` is a tensor that requires grad, or its name.
     """
 
-    def __init__(self, loss: Tensor | Sequence[Tensor]) -> None:
-        self._timeline = Timeline(loss)
+    def __init__(self, loss: Tensor | Sequence[Tensor] | Timeline) -> None:
+        self._timeline = loss if isinstance(loss, Timeline) else Timeline(loss)
 
     @property
     def names(self) -> list[str]:
