@@ -1,10 +1,11 @@
-"""`minigrad run`: run a PyTorch script on minigrad, and show one of its backward passes."""
+"""`minigrad run`: run a PyTorch script or notebook on minigrad, and show one of its backward passes."""
 
 import atexit
 import contextlib
 import functools
 import os
 import sys
+import traceback
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,26 +13,33 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.compat.swap import NeedsPyTorch, swap
-from minigrad.draw import draw
+from minigrad.cli.budget import available_bytes, give_memory_back, size_of
+from minigrad.cli.cells import NotANotebook, code_cells, run_cells
+from minigrad.compat.swap import NeedsPyTorch, swap_here_and_in_workers
+from minigrad.draw.drawing import Drawing
+from minigrad.draw.options import Options
 from minigrad.engine import enable_grad
 from minigrad.support.console import printable
 from minigrad.support.files import numbered, write_file
-from minigrad.unroll import unroll
+from minigrad.timeline.model import Timeline
+from minigrad.unroll.unrolled import Unrolled
 
 
-def run(script: str, arguments: list[str], out: Path, update: int, stop: bool) -> int:
+def run(script: str, arguments: list[str], out: Path, update: int, stop: bool, page: bool) -> int:
     """The script becomes `__main__`, and what it raises ends the process as it would under `python`."""
     path = Path(script).absolute()
-    if path.suffix == ".ipynb":
-        _say("in a notebook, run `%load_ext minigrad` first")
-        return 2
     if not path.is_file():
         _say(f"there is no script {script}")
         return 2
+    is_notebook = path.suffix.lower() == ".ipynb"
+    try:
+        cells = code_cells(path) if is_notebook else []
+    except NotANotebook as error:
+        _say(str(error))
+        return 2
 
-    swap()
-    show = functools.partial(_show, out.absolute() / path.stem, stop)
+    swap_here_and_in_workers()
+    show = functools.partial(_show, out.absolute() / path.stem, stop, page)
     report_too_few = _watch_backward(update, show)
     atexit.register(report_too_few)
 
@@ -41,30 +49,37 @@ def run(script: str, arguments: list[str], out: Path, update: int, stop: bool) -
             _say(str(error))
             return
         trace = _without_our_frames(trace, path)
-        sys.__excepthook__(kind, error.with_traceback(trace), trace)
+        print_error = traceback.print_exception if is_notebook else sys.__excepthook__  # which reads only real files
+        print_error(kind, error.with_traceback(trace), trace)
 
     sys.excepthook = excepthook
     sys.argv = [script, *arguments]
-    _run_as_main(path)
+    namespace = _new_main(path)
+    if is_notebook:
+        os.chdir(path.parent)  # as Jupyter does
+        os.environ.setdefault("MPLBACKEND", "agg")  # in a notebook, `plt.show()` does not wait for a window to close
+        run_cells(cells, path, namespace, _say)
+    else:
+        namespace["__file__"] = str(path)
+        code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
+        exec(code, namespace)
     return 0
 
 
-def _run_as_main(path: Path) -> None:
+def _new_main(path: Path) -> dict[str, Any]:
+    """The namespace of a new `__main__`."""
     main = ModuleType("__main__")
-    main.__file__ = str(path)
     sys.modules["__main__"] = main
 
     # Python puts the script's folder first, where it had put the folder that minigrad was started from.
     if not sys.flags.safe_path:
         del sys.path[0]
     sys.path.insert(0, str(path.resolve().parent))
-
-    code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
-    exec(code, vars(main))
+    return vars(main)
 
 
 def _without_our_frames(trace: TracebackType | None, script: Path) -> TracebackType | None:
-    while trace is not None and trace.tb_frame.f_code.co_filename != str(script):
+    while trace is not None and not trace.tb_frame.f_code.co_filename.startswith(str(script)):
         trace = trace.tb_next
     return trace
 
@@ -94,19 +109,34 @@ def _watch_backward(update: int, show: Callable[[Tensor], None]) -> Callable[[],
     return report_too_few
 
 
-def _show(stem: Path, stop: bool, loss: Tensor) -> None:
-    with _or_say_why_not("table"):
-        print(unroll(loss))
-    drawing = None
-    with _or_say_why_not("picture"):
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        drawing = draw(loss)
-        _publish(Path(f"{stem}.svg"), drawing._encoded(".svg"))
-    if drawing is not None:
-        with _or_say_why_not("page"):
-            _publish(Path(f"{stem}.html"), drawing._encoded(".html"))
+def _show(stem: Path, stop: bool, page: bool, loss: Tensor) -> None:
+    with _or_say_why_not("table or picture"):
+        _replay_and_show(stem, page, loss)
     if stop:
         sys.exit(0)
+    give_memory_back()
+
+
+def _replay_and_show(stem: Path, page: bool, loss: Tensor) -> None:
+    # Linux may kill a process that takes too much memory, and the training with it. So do not wait for an error.
+    size = size_of(loss)
+    available = available_bytes()
+    if size.replay_bytes > available:
+        problem = f"they need about {size.replay_bytes / 1e6:,.0f} MB, and {available / 1e6:,.0f} MB are available"
+        raise MemoryError(f"{problem}. Use a smaller batch or fewer steps")
+
+    timeline = Timeline(loss, "draw")
+    with _or_say_why_not("table"):
+        print(Unrolled(timeline))
+    with _or_say_why_not("picture"):
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        drawing = Drawing(timeline, Options())
+        _publish(Path(f"{stem}.svg"), drawing._encoded(".svg"))
+        if page or size.has_quick_page:
+            with _or_say_why_not("page"):
+                _publish(Path(f"{stem}.html"), drawing._encoded(".html"))
+        else:
+            _say("this graph's step-by-step page takes longer to make: to get it, use `minigrad run --page`")
 
 
 @contextlib.contextmanager
@@ -115,7 +145,7 @@ def _or_say_why_not(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _say(f"no {what}: {error}")
+        _say(f"no {what}: {str(error) or type(error).__name__}")
 
 
 def _publish(wanted: Path, content: bytes) -> None:

@@ -1,9 +1,11 @@
 """Make `torch` and its submodules mean minigrad, for `minigrad run` and `%load_ext minigrad`."""
 
 import importlib
+import os
 import pkgutil
 import sys
 import warnings
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
@@ -42,6 +44,35 @@ def swap() -> None:
         if _package_of(name) == "torch":
             del sys.modules[name]
     sys.meta_path.insert(0, _Importer())
+
+
+def swap_here_and_in_workers() -> None:
+    """Swap also in each process that `multiprocessing` starts without a fork, before that imports the script."""
+    import multiprocessing.spawn
+
+    swap()
+    spawn = multiprocessing.spawn
+    get_preparation_data = spawn.get_preparation_data
+    path_to_minigrad = [os.path.abspath(folder) for folder in sys.path]
+
+    def with_swap(name: str) -> dict[str, Any]:
+        """A worker unpickles this data first of all."""
+        find_minigrad = _CalledWhenUnpickled(spawn.prepare, {"sys_path": path_to_minigrad})
+        calls = [find_minigrad, _CalledWhenUnpickled(swap_here_and_in_workers)]
+        return {**get_preparation_data(name), "minigrad": calls}
+
+    spawn.get_preparation_data = with_swap
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        multiprocessing.set_forkserver_preload([])  # or the server would import the script, with no swap
+
+
+class _CalledWhenUnpickled:
+    def __init__(self, function: Callable[..., None], *arguments: object) -> None:
+        self._function = function
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function, self._arguments
 
 
 class NeedsPyTorch(ImportError):

@@ -2,6 +2,8 @@
 
 import argparse
 import io
+import json
+import multiprocessing
 import os
 import sys
 import textwrap
@@ -13,6 +15,8 @@ import pytest
 import safetensors.numpy
 
 import minigrad as mg
+from minigrad.cli.budget import size_of
+from minigrad.cli.cells import as_python
 from tests import processes
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +54,122 @@ def test_chosen_update_is_shown_and_stop_ends_there(run, tmp_path):
     result = run(TRAIN, "--update", "2", "--stop", "--out", "a/b")
     assert (result.returncode, result.stdout.count("update"), ": 5 steps" in result.stdout) == (0, 1, True)
     assert (tmp_path / "a/b/train.svg").exists()
+
+
+def test_table_picture_and_page_share_one_replay(run):
+    code = """
+    from minigrad.timeline.replay import Replay
+    replay = Replay.__init__
+    Replay.__init__ = lambda *arguments, **options: print("replayed") or replay(*arguments, **options)
+    """
+    result = run(textwrap.dedent(code) + TRAIN)
+    assert (result.stdout.count("replayed"), result.stderr.count("wrote")) == (1, 2)
+
+
+def test_long_page_is_written_only_when_asked_for(run, tmp_path):
+    code = "import torch; torch.nn.LSTM(1, 2)(torch.ones(40, 1))[0].sum().backward()"
+    assert run(code).stderr.count("--page") == 1
+    assert os.listdir(tmp_path / "out") == ["train.svg"]
+    assert "--page" not in run(code, "--page").stderr
+    assert (tmp_path / "out/train.html").exists()
+
+
+def test_size_counts_the_ops_inside_a_compiled_loop():
+    def step(h, x):
+        return mg.tanh(h * x), None
+
+    def loss(steps):
+        h, _ = mg.scan(step, mg.ones(100, requires_grad=True), mg.ones(steps, 100))
+        return h.sum()
+
+    short, long = size_of(loss(100)), size_of(loss(200))
+    assert long.op_count - short.op_count == 100 * 2
+    assert long.value_bytes - short.value_bytes == 100 * 3 * 400  # x, the product and h
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets a limit that only Linux keeps")
+def test_picture_that_would_not_fit_is_refused_and_training_goes_on(run, tmp_path):
+    code = """
+    import resource, torch
+    total = torch.zeros(1_000_000, requires_grad=True)
+    for _ in range(200):
+        total = total + 1
+    mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + 300_000_000,) * 2)
+    total.sum().backward()
+    print("trained")
+    """
+    result = run(code)
+    (line,) = result.stderr.splitlines()
+    assert (result.stdout, "MB are available" in line, (tmp_path / "out").exists()) == ("trained\n", True, False)
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_workers_get_minigrad_however_they_start(run, method):
+    code = """
+    import multiprocessing, sys, torch
+    def double(x):
+        return (torch.ones(1) * 2 * x).item(), torch.__version__.endswith("minigrad")
+    if __name__ == "__main__":
+        with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+            print(pool.map_async(double, [torch.tensor(3.0)]).get(60))
+    """
+    assert run(code, arguments=[method]).stdout == "[(6.0, True)]\n"
+
+
+def run_notebook(folder, *sources):
+    cells = [{"cell_type": "markdown", "source": ["# A title"]}]
+    for source in sources:
+        cells.append({"cell_type": "code", "source": source.splitlines(keepends=True)})
+    (folder / "course").mkdir()
+    (folder / "course/a.ipynb").write_text(json.dumps({"cells": cells, "nbformat": 4}), "utf-8-sig")
+    words = [sys.executable, "-m", "minigrad", "run", "course/a.ipynb"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    return processes.run(words, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
+
+
+def test_notebook_is_drawn_with_its_authors_names(tmp_path):
+    setup = "!pip install torch\nimport os, torch\ndecay = torch.tensor(0.5, requires_grad=True)"
+    loop = "%%time\nmemory = torch.tensor(1.0)\nfor t in range(3):\n    memory = torch.tanh(decay * memory)"
+    result = run_notebook(tmp_path, setup, loop, "memory.backward()\ndisplay(os.listdir())")
+    assert result.stderr.splitlines()[0] == "minigrad: skipped in code cell 1: !pip install torch"
+    assert result.stdout.endswith("['a.ipynb']\n")
+    text = "".join(ElementTree.parse(tmp_path / "out/a.svg").getroot().itertext())
+    assert ("memory" in text, "decay" in text) == (True, True)
+
+
+@pytest.mark.parametrize("line", ["x = 1 / 0", "x = = 1"])
+def test_error_in_a_notebook_names_the_cell_and_shows_the_line(tmp_path, line):
+    result = run_notebook(tmp_path, "x = 1", f"%%time\n{line}", "print('later')")
+    assert (result.returncode, result.stdout, result.stderr.count("File ")) == (1, "", 1)
+    assert 'a.ipynb, code cell 2", line 2' in result.stderr
+    assert line in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("cell", "python", "skips"),
+    [
+        ("x = (7\n% 2\n!= 0)\ns = '''\n!a\n'''", None, 0),
+        ("if x:\n    !echo it's\n%time y = 2", "if x:\n    pass\ny = 2", 1),
+        ("!pip install a \\\n  b\nx = 1", "pass\n\nx = 1", 1),
+        ("pip install a\nfiles = !ls\nlen?\n%matplotlib inline", "pass\npass\npass\npass", 4),
+        ("y = %time f(1)", "y = f(1)", 0),
+        ("  x = 1\r\n  y = 2", "x = 1\ny = 2", 0),
+        ("%%bash\necho it's", "", 1),
+        ("%%bash\necho (a]", "", 1),
+        ("%%capture\n!ls\nx = 1", "\npass\nx = 1", 1),
+    ],
+)
+def test_only_ipythons_own_lines_are_replaced(cell, python, skips):
+    source, skipped = as_python(cell)
+    assert (source.rstrip(), len(skipped)) == (cell if python is None else python, skips)
+
+
+def test_file_that_is_no_notebook_gets_one_line(run, tmp_path):
+    (tmp_path / "saved.ipynb").write_text("<!DOCTYPE html>")
+    result = run("", "saved.ipynb")
+    (line,) = result.stderr.splitlines()
+    assert (result.returncode, "saved.ipynb is not a notebook" in line) == (2, True)
 
 
 def test_failure_to_draw_does_not_stop_training(run, tmp_path):

@@ -1,6 +1,7 @@
 """All that the engine does for tools: pictures, `unroll`, `gradcheck`, `detect_anomaly` and the compiler of `scan`."""
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,8 +34,12 @@ class Observer:
         """Something else happened that the graph does not show: a value was read or written, say."""
 
 
+@dataclass(eq=False, repr=False)
 class Fused(Op):
     """An op that stands for many, as a compiled scan does. Its `forward` takes tensors, and runs them one by one."""
+
+    lines: Sequence[Any] = ()  # the trace of one step, which tells the size of a replay in advance
+    steps: int = 1
 
 
 def escape(how: str) -> None:

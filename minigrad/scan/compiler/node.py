@@ -62,6 +62,8 @@ class Scan:
         tracked = plan.tracked_after(self._steps)
         if tracked:
             op = Fused("scan", "scan", self._run_as_loop, joint_rule=self._rule, keeps="both")
+            op.lines = self._trace.lines
+            op.steps = self._steps
             node = Node(op, parents, ops.Bundle({SAVED: saved}), True, scope)
             node.call = current_call()
             node.saved = arrays

@@ -70,7 +70,7 @@ class SingleStep:
     def _record(self, inputs: Sequence[Tensor], arrays: tuple[Array, ...], results: list[Array], scope: Scope) -> Node:
         saved = ops.Bundle({SAVED: results[len(self._outputs) :]})
         # The op refers to `self`, so storing it on `self` would make a reference cycle.
-        op = Fused("step", "step", self._run_as_ops, joint_rule=self._rule, keeps="both")
+        op = Fused("step", "step", self._run_as_ops, joint_rule=self._rule, keeps="both", lines=self._head)
         parents = tuple(map(Tensor._current_node, inputs))
         node = Node(op, parents, saved, True, scope)
         node.saved = arrays
