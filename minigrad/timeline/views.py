@@ -19,6 +19,7 @@ def views_among(nodes: Iterable[Node]) -> dict[Node, View]:
     """The constants that were transposed or reshaped from another constant of the graph."""
     by_origin = {node.origin: node for node in nodes if _is_plain_constant(node)}
     views = {}
+    first_made: dict[Hashable, Node] = {}
     for origin, node in by_origin.items():
         moves: list[tuple[Op, Any]] = []
         while origin.op in (ops.permute, ops.reshape, ops.cast):
@@ -28,6 +29,10 @@ def views_among(nodes: Iterable[Node]) -> dict[Node, View]:
             other = by_origin.get(origin)
             if other is not None and other.dtype == node.dtype and moves:
                 views[node] = View(other, list(moves))  # the last that is found is the nearest to the base
+        if moves and node not in views:  # `x.T` may be made several times, with x itself not in the graph
+            first = first_made.setdefault((origin, spelled(moves), node.dtype), node)
+            if first is not node:
+                views[node] = View(first, [])
     return {node: view for node, view in views.items() if view.of not in views and _gives(view, node.value)}
 
 

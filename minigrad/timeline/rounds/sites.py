@@ -8,6 +8,7 @@ from minigrad.engine import Node, ops
 from minigrad.timeline.wiring import Wiring
 
 _MOST_COMPARISONS = 250_000  # of ops, to line up two rounds
+_RECENT_ROUNDS = 3
 _ACTIVATIONS = (ops.tanh, ops.sigmoid, ops.relu)
 
 
@@ -15,19 +16,19 @@ def sites_of(wiring: Wiring, rounds: Sequence[list[Node]]) -> dict[Node, int]:
     """A number for each op, which is equal for the same op in another round."""
     sites: dict[Node, int] = {}
     known: dict[int, int] = {}  # the site of each place in the code
-    before: list[Node] = []
-    for nodes in rounds:
+    for i, nodes in enumerate(rounds):
         places = places_of(wiring, nodes)
-        # An op at a new place, as in another branch, may stand for an op of the round before that did not run again.
-        new = [node for node in nodes if places[node] not in known]
-        if new:
+        # An op at a new place, as in another branch, may stand for an op of a recent round that did not run again.
+        for earlier in reversed(rounds[max(i - _RECENT_ROUNDS, 0) : i]):
+            new = [node for node in nodes if places[node] not in known]
+            if not new:
+                break
             ran_again = {known[place] for place in places.values() if place in known}
-            missing = [node for node in before if sites[node] not in ran_again]
+            missing = [node for node in earlier if sites[node] not in ran_again]
             for old, node in lined_up(wiring, missing, new):
                 known[places[node]] = sites[old]
         for node, place in places.items():
             sites[node] = known.setdefault(place, place)
-        before = nodes
     return sites
 
 
