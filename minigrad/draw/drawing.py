@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from minigrad.api import Tensor
 from minigrad.support.files import write_file
+from minigrad.timeline.given import roots_from
 from minigrad.timeline.model import Roots, Timeline
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".html")
 
 
 def draw(
-    root: Roots,
+    root: Roots | Mapping[Any, Any] | None = None,
     *,
     detail: Literal["cell", "gate", "op"] | None = None,
     steps: Iterable[int] | slice | None = None,
@@ -38,9 +39,10 @@ def draw(
 ) -> Drawing:
     """Draw the graph behind `root`, with time from left to right and the gradient on every edge.
 
-    It works before or after `backward()`, and changes no `.grad`. Given several tensors, in tuples or lists at any
-    depth, it shows the graph behind them all, and the gradients of the first if that is a scalar. For each option, None
-    is the choice that reads best on a slide.
+    It works before or after `backward()`, and changes no `.grad`. Given several tensors, in tuples, lists or dicts,
+    it shows the graph behind them all, and the gradients of the first if that is a scalar. In a dict, the loss counts
+    as the first. After `%load_ext minigrad`, `draw()` with no tensor shows the latest `backward()`. For each option,
+    None is the choice that reads best on a slide.
 
     detail: a box for each "cell", "gate" or "op".
     steps: the steps to show, counted as a list's indices are. The rest fold.
@@ -81,7 +83,7 @@ def draw(
         "language": language,
         "rolled": rolled,
     }
-    return Drawing(root, checked(Options(**as_typed)))
+    return Drawing(roots_from(root, "draw"), checked(Options(**as_typed)))
 
 
 class Drawing:
@@ -160,7 +162,7 @@ class Drawing:
             drawings.append(drawing)
         return drawings
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._picture.for_notebooks()
 
     def __repr__(self) -> str:

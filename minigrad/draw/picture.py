@@ -14,6 +14,7 @@ from minigrad.draw.options import Options
 from minigrad.draw.paint import paint
 from minigrad.draw.render import run_graphviz
 from minigrad.draw.text import SMALLEST_TYPE
+from minigrad.draw.wording import translated
 
 _PNG_DPI = 144
 _PNG_LEAST_DPI = 36
@@ -24,6 +25,12 @@ _PNG_LONGEST_SIDE = 32_000  # cairo's limit
 _WIDEST = 96 * SMALLEST_TYPE / 72
 _TALLEST = 54 * SMALLEST_TYPE / 72
 
+_CSS_DPI = 96
+_PANE_PIXELS = 800  # a notebook's output on a laptop, with the file browser open
+_CUE_WIDTH = 400  # points
+_CUE_HEIGHT = 26
+
+_SVG_SIZE = re.compile(r'<svg width="[^"]*" height="[^"]*"')
 _COMMENT_OR_TOOLTIP = re.compile(r"<!--.*?-->\n|<title>.*?</title>\n", re.DOTALL)
 
 
@@ -69,15 +76,51 @@ class Picture(NamedTuple):
         svg = svg[svg.index("<svg") :]
         return _COMMENT_OR_TOOLTIP.sub("", svg)
 
-    def for_notebooks(self) -> dict[str, str]:
+    def as_html(self) -> str:
         """The image shrinks to fit until its 12-point type is 11 pixels, and then it scrolls. This needs no script."""
-        svg = self.svg()
-        width, _ = self.inches
-        least_pixels = width * 72 * 11 / 12
-        style = f"max-width:100%;min-width:{least_pixels:.0f}px"
-        encoded = base64.b64encode(svg.encode()).decode()
+        style = f"max-width:100%;min-width:{self._least_pixels():.0f}px"
+        encoded = base64.b64encode(self.svg().encode()).decode()
         image = f'<img alt="The computation graph" style="{style}" src="data:image/svg+xml;base64,{encoded}">'
-        return {"text/html": f'<div style="overflow-x:auto">{image}</div>', "image/svg+xml": svg}
+        return f'<div style="overflow-x:auto">{image}</div>'
+
+    def for_notebooks(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The images and their metadata. They hold no HTML, which JupyterLab's export would turn into text."""
+        width, height = self.inches
+        natural_pixels = width * _CSS_DPI
+        pixels = round(max(self._least_pixels(), min(natural_pixels, _PANE_PIXELS)))
+        shown = self._with_cue() if pixels > _PANE_PIXELS else self
+
+        # JupyterLab shows an SVG at the width that it states. The height follows from its viewBox.
+        images: dict[str, Any] = {"image/svg+xml": _SVG_SIZE.sub(f'<svg width="{pixels}"', shown.svg(), count=1)}
+        is_very_large = width * height > 10 * _WIDEST * _TALLEST or max(width, height) * _CSS_DPI > _PNG_LONGEST_SIDE
+        if is_very_large:
+            return images, {}
+
+        # A notebook that is not trusted shows no SVG.
+        graph = shown.graph.copy()
+        graph.graph_attr["dpi"] = str(_CSS_DPI)
+        images["image/png"] = base64.b64encode(run_graphviz(graph.source, "nop2", "png")).decode()
+        return images, {"image/png": {"width": pixels, "unconfined": True}}
+
+    def _least_pixels(self) -> float:
+        width, _ = self.inches
+        return width * 72 * 11 / 12
+
+    def _with_cue(self) -> Picture:
+        """With a line above its left end, since a notebook's pane gives no sign that it cuts a picture off."""
+        graph = self.graph.copy()
+        left, bottom, right, top = map(float, graph.graph_attr["bb"].split(","))
+        graph.graph_attr["bb"] = f"{left},{bottom},{right},{top + _CUE_HEIGHT}"
+        graph.node(
+            "cue",
+            label=translated("This picture is wide: scroll right to see all of it", self.options.language) + r" →\l",
+            pos=f"{left + _CUE_WIDTH / 2},{top + _CUE_HEIGHT / 2}",
+            shape="plaintext",
+            fixedsize="true",
+            width=f"{_CUE_WIDTH / 72:.2f}",
+            height=f"{_CUE_HEIGHT / 72:.2f}",
+        )
+        return self._replace(graph=graph)
 
     def rendered(self, format: str) -> bytes:
         graph = self.graph.copy()

@@ -29,6 +29,7 @@ NOTES = {
     "and more": "등",
 }
 _PHRASES = {
+    "This picture is wide: scroll right to see all of it": "그림이 넓습니다. 오른쪽으로 스크롤하세요",
     "weighted sum": "가중합",
     "norm of this row's sum": "이 행의 합의 노름",
     "this row's sum": "이 행의 합",

@@ -1,5 +1,6 @@
 """The figures of `Unrolled.plot`. Only this module and text_plot.py need Matplotlib."""
 
+import functools
 import io
 import itertools
 import os
@@ -44,13 +45,13 @@ class _Panel(NamedTuple):
 _Strip: TypeAlias = list[_Panel]  # panels side by side
 
 
-class _ShownOnce(Figure):
-    """A notebook shows a cell's value, and then every figure that pyplot still holds. This one leaves pyplot first."""
+def _leave_pyplot(shown: Figure, **_: object) -> None:
+    """A notebook shows a cell's value, and then every figure that pyplot still holds. So the value leaves pyplot."""
+    if "inline" in pyplot.get_backend():  # elsewhere, closing would take the figure's window away
+        pyplot.close(shown)
 
-    def _repr_mimebundle_(self, **_: object) -> None:
-        if "inline" in pyplot.get_backend():  # elsewhere, closing would take the figure's window away
-            pyplot.close(self)
 
+class _SavedWhole(Figure):
     def savefig(self, fname: Any, **options: Any) -> None:
         """Replace an old file only once the new one is complete."""
         if not isinstance(fname, str | os.PathLike) or not Path(fname).suffix:
@@ -77,6 +78,8 @@ def figure(timeline: Timeline, kind: str, chosen: list[Any], labels: Any, ax: An
         if words and not is_text:
             _label_steps(axes, words)
     result: Figure = all_axes[0].figure.figure  # the Axes may belong to a subfigure
+    # IPython calls this when it shows the figure, which may be the user's own.
+    vars(result)["_repr_mimebundle_"] = functools.partial(_leave_pyplot, result)
     shows_gradients = kind != "gates" and unit is None
     if shows_gradients:
         _add_hook_note(result, timeline)
@@ -175,7 +178,7 @@ def _new_axes(strips: list[_Strip]) -> list[Any]:
     widths = [len(strip) * strip[0].width for strip in strips]
     heights = [strip[0].height for strip in strips]
     size = (max(6.4, *widths), sum(heights))
-    result = pyplot.figure(figsize=size, layout="constrained", FigureClass=_ShownOnce)
+    result = pyplot.figure(figsize=size, layout="constrained", FigureClass=_SavedWhole)
     subfigures = result.subfigures(len(strips), squeeze=False, height_ratios=heights)[:, 0]
     all_axes: list[Any] = []
     for subfigure, strip in zip(subfigures, strips, strict=True):

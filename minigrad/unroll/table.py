@@ -1,6 +1,7 @@
 """What `print(mg.unroll(loss))` shows."""
 
 import math
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
@@ -14,9 +15,12 @@ from minigrad.timeline.wiring import size
 from minigrad.unroll.series import Series
 from minigrad.unroll.verdict import judge
 
-LINE_WIDTH = 110
+_LINE_WIDTH = 100
+_WIDEST_TITLE = 80
 _MOST_LINES = 21
-_MOST_WEIGHTS = 3
+_MOST_WEIGHTS = 8
+_SHORT_REMARK = re.compile(r"\([^()]{1,30}\)")  # it stays on one line
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 class _Quantity(NamedTuple):
@@ -37,8 +41,11 @@ def table(timeline: Timeline, row: Row, has_hooks: bool) -> str:
     heading = f"{row.name}: {count} steps" if count > 1 else f"{row.name}: {count} step"
     if stride > 1:
         heading += f", one in {stride} shown"
-    lines = [heading, *_aligned(_columns(timeline, row, steps))]
+    lines = [filled(heading)]
+    for block in _blocks(_columns(timeline, row, steps)):
+        lines += _aligned(block)
     if timeline.has_grads:
+        lines += _left_out(timeline, row)
         lines.append(_conclusion(timeline, row, has_hooks))
     return "\n".join(lines)
 
@@ -53,14 +60,38 @@ def _columns(timeline: Timeline, row: Row, steps: list[Step]) -> list[list[str]]
         if size(node) != 1:
             title = f"‖{title}‖"
         columns[title] = [f"{magnitude(array) + 0.0:.4g}" for array in arrays]  # adding 0.0 turns -0 into 0
-    return [[printable(title), *cells] for title, cells in columns.items()]
+    return [[_shortened(printable(title)), *cells] for title, cells in columns.items()]
+
+
+def _blocks(columns: list[list[str]]) -> list[list[list[str]]]:
+    """The columns in groups that each fit a line. Every group starts with the steps."""
+    steps, *quantities = columns
+    blocks = [[steps]]
+    for column in quantities:
+        titles = _aligned([*blocks[-1], column])[0]
+        if width_of(titles) > _LINE_WIDTH:
+            blocks.append([steps])
+        blocks[-1].append(column)
+    return blocks
+
+
+def _left_out(timeline: Timeline, row: Row) -> list[str]:
+    """A line about the row's weights that have no column, if there are any."""
+    shown = _shown_weights(timeline, row)
+    others = [weight for weight, rows in timeline.weights.items() if row in rows and weight not in shown]
+    if not others:
+        return []
+    names = [name for name in map(timeline.name_of, others) if name][:_MOST_WEIGHTS]
+    if len(names) < len(others):
+        names.append(f"{len(others) - len(names)} more")
+    return [filled(f"No column for: {', '.join(names)}. Use .contributions(weight).")]
 
 
 def _conclusion(timeline: Timeline, row: Row, has_hooks: bool) -> str:
     verdict = judge(timeline, row)
     if verdict:
         word = f"{verdict.word} without hooks" if has_hooks else verdict.word
-        return textwrap.fill(f"{word}: {verdict.sentence}", LINE_WIDTH)
+        return filled(f"{word}: {verdict.sentence}")
     if any(step.states for step in row.steps):
         return "No gradient reaches these states."
     return "No state is carried between these steps."
@@ -80,10 +111,7 @@ def _states(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quanti
 
 def _shares(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:
     """Each step's share of the gradient of the main weights."""
-    weights = main_weights(timeline, row)
-    if len(weights) > _MOST_WEIGHTS:
-        recurrent_first = sorted(weights, key=lambda weight: weight not in row.recurrent)
-        weights = recurrent_first[:_MOST_WEIGHTS]
+    weights = _shown_weights(timeline, row)
     route = timeline.route(weights)
     by_step = [timeline.shares(step, route) for step in steps]
     names = [timeline.name_of(weight) for weight in weights]
@@ -93,6 +121,14 @@ def _shares(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quanti
             name += f" ({index + 1})"
         arrays = [shares.get(weight) for shares in by_step]
         yield _Quantity(f"share of {name}", timeline.inputs_of[weight][0], arrays)
+
+
+def _shown_weights(timeline: Timeline, row: Row) -> list[TensorInfo]:
+    weights = main_weights(timeline, row)
+    if len(weights) <= _MOST_WEIGHTS:
+        return weights
+    recurrent_first = sorted(weights, key=lambda weight: weight not in row.recurrent)
+    return recurrent_first[:_MOST_WEIGHTS]
 
 
 def main_weights(timeline: Timeline, row: Row) -> list[TensorInfo]:
@@ -118,6 +154,27 @@ def _aligned(columns: list[list[str]]) -> list[str]:
         width = max(map(width_of, column))
         padded.append([" " * (width - width_of(cell)) + cell for cell in column])
     return ["  ".join(cells) for cells in zip(*padded, strict=True)]
+
+
+def _shortened(title: str) -> str:
+    """A very long title loses its middle."""
+    kept = _WIDEST_TITLE // 2
+    short = title
+    while width_of(short) > _WIDEST_TITLE:
+        short = f"{title[:kept]}...{title[-kept:]}"
+        kept -= 1
+    return short
+
+
+def filled(text: str) -> str:
+    """The text in lines that fit the table's width. `textwrap` counts characters, but a Korean one is two wide."""
+    text = _SHORT_REMARK.sub(lambda remark: remark[0].replace(" ", _NO_BREAK), printable(text))
+    characters = _LINE_WIDTH
+    lines = textwrap.wrap(text, characters)
+    while any(width_of(line) > _LINE_WIDTH for line in lines):
+        characters -= 1
+        lines = textwrap.wrap(text, characters)
+    return "\n".join(lines).replace(_NO_BREAK, " ")
 
 
 def width_of(text: str) -> int:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -14,12 +13,13 @@ import numpy as np
 from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Shape, TensorInfo
 from minigrad.support.console import printable
+from minigrad.timeline.given import roots_from
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.names import matching
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.series import Series, Shares
-from minigrad.unroll.table import LINE_WIDTH, table
+from minigrad.unroll.table import filled, table
 from minigrad.unroll.verdict import Verdict, verdicts
 
 if TYPE_CHECKING:
@@ -37,10 +37,11 @@ _NO_STEPS = (
 )
 
 
-def unroll(loss: Tensor | Sequence[Tensor]) -> Unrolled:
+def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None) -> Unrolled:
     """The graph behind `loss`, by time step. It works before or after `backward()`, and changes no `.grad`.
 
     Given several tensors, it shows the steps behind them all, and the gradients of the first.
+    After `%load_ext minigrad`, `unroll()` with no tensor shows the latest `backward()`.
     It runs no hooks: where they changed what `backward()` gave, its table says so and its numbers come with a warning.
 
     >>> w, h = mg.tensor(0.5, requires_grad=True), mg.tensor(1.0)
@@ -49,7 +50,7 @@ def unroll(loss: Tensor | Sequence[Tensor]) -> Unrolled:
     >>> mg.unroll(h).grads("h")
     array([0.25, 0.5 , 1.  ], dtype=float32)
     """
-    return Unrolled(loss)
+    return Unrolled(roots_from(loss, "unroll"))
 
 
 class Unrolled:
@@ -183,14 +184,14 @@ class Unrolled:
             if row.sample < _MOST_SAMPLES:
                 paragraphs.append(table(timeline, row, has_hooks=bool(note)))
         if not paragraphs:
-            return printable(f"T{_NO_STEPS[1:]}.")
+            return filled(f"T{_NO_STEPS[1:]}.")
 
         hidden = len(timeline.rows) - len(paragraphs)
         if hidden:
             paragraphs.append(f"{hidden} more rows ran other sequences through the same weights: .names lists them.")
         for text in (timeline.doubt, note):
             if text:
-                paragraphs.append(textwrap.fill(text, LINE_WIDTH))
+                paragraphs.append(filled(text))
         if not timeline.has_grads:
             paragraphs.append("For gradients, unroll a loss: one number that requires grad.")
         return printable("\n\n".join(paragraphs))

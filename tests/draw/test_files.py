@@ -1,4 +1,3 @@
-import base64
 import errno
 import os
 import subprocess
@@ -58,12 +57,6 @@ def test_restyled_graph_is_what_gets_saved(loss, tmp_path):
     assert isinstance(drawing.graph, graphviz.Digraph)
     drawing.graph.graph_attr["bgcolor"] = "#123456"
     assert "#123456" in drawing.save(tmp_path / "a.svg").read_text("utf-8")
-
-
-def test_notebook_gets_an_image_that_fits(loss):
-    shown = mg.draw(loss)._repr_mimebundle_(include=None, exclude=None)
-    assert "max-width:100%" in shown["text/html"]
-    assert base64.b64decode(shown["text/html"].split("base64,")[1].split('"')[0]).decode() == shown["image/svg+xml"]
 
 
 def test_without_any_graphviz_the_error_says_what_to_install_and_dot_still_saves(loss, tmp_path, monkeypatch):
@@ -131,9 +124,9 @@ def test_dot_that_fails_gives_way_to_the_bundled_graphviz(script, loss, tmp_path
 
 def test_svg_with_windows_line_ends_loses_its_tooltips_too(loss, monkeypatch):
     drawing, run = mg.draw(loss), picture.run_graphviz
-    clean = drawing._repr_mimebundle_()["image/svg+xml"]
+    clean = drawing._repr_mimebundle_()[0]["image/svg+xml"]
     monkeypatch.setattr(picture, "run_graphviz", lambda *arguments: run(*arguments).replace(b"\n", b"\r\n"))
-    assert drawing._repr_mimebundle_()["image/svg+xml"] == clean
+    assert drawing._repr_mimebundle_()[0]["image/svg+xml"] == clean
     assert "<title>" not in clean
 
 

@@ -17,7 +17,7 @@ from tools import gallery
 
 
 def svg_of(drawing):
-    return ElementTree.fromstring(drawing._repr_mimebundle_()["image/svg+xml"])
+    return ElementTree.fromstring(drawing._encoded(".svg"))
 
 
 def words(drawing):

@@ -182,7 +182,8 @@ def test_the_gradient_of_c_in_a_ragged_batch_includes_the_path_through_h(reads_c
     clicked = [part["shows"] for part in page["views"]["cell"]["parts"].values() if "shows" in part]
     on_page = {(node := page["nodes"][str(i)])["name"]: node["grad"] for numbers in clicked for i in numbers}
     assert [on_page[f"c{t}"]["norm"] for t in "₁₂₃₄"] == pytest.approx(wanted, rel=1e-4)
-    assert str(mg.unroll(loss)).split("\n")[-1] == str(mg.unroll(by_hand)).split("\n")[-1]  # the verdict
+    verdict = f"\n{mg.unroll(by_hand).verdict}:"
+    assert str(mg.unroll(loss)).split(verdict)[1] == str(mg.unroll(by_hand)).split(verdict)[1]
 
 
 @pytest.mark.parametrize("spread", [lambda start: start.expand(5, -1), lambda start: start.repeat(5, 1)])

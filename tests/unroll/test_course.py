@@ -72,7 +72,7 @@ def test_jacobians(rnn, t, k, expected):
 def test_the_printed_table_has_the_signed_numbers(rnn):
     lines = str(mg.unroll(sum(rnn[2]))).splitlines()
     assert lines[3].split() == ["2", "0.3537", "-0.8043", "0", "-0.3252"]
-    assert lines[-1].startswith("healthy: the gradient from step 3 reaches 3 of 3 steps, with 0.32 times")
+    assert lines[-2].startswith("healthy: the gradient from step 3 reaches 3 of 3 steps, with 0.32 times")
 
 
 def linear(w, steps, every_step=False):
@@ -123,6 +123,6 @@ def test_an_overflow_is_called_exploding():
 
 
 def test_a_long_table_is_thinned_and_keeps_both_ends():
-    lines = str(linear(1.0, 500)).splitlines()
-    assert len(lines) < 26
-    assert (lines[2].split()[0], lines[-2].split()[0]) == ("1", "500")
+    lines = str(linear(1.0, 500)).split("healthy:")[0].splitlines()
+    assert len(lines) < 25
+    assert (lines[2].split()[0], lines[-1].split()[0]) == ("1", "500")

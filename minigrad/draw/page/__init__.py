@@ -48,7 +48,7 @@ class Page:
         views = _views(story)
         data = overview_of(story) | story.data()
         data |= {"weights": sums_of(story), "views": views, "detail": _still.options.detail}
-        self._image = _still.for_notebooks()["text/html"]
+        self._image = _still.as_html()
         parts = {
             "title": html.escape(_options.title or "Backpropagation, step by step"),
             "note": html.escape(_still.layout.diagram.note),

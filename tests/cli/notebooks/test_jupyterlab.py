@@ -15,18 +15,22 @@ drawing = mg.draw(loss)"""
 ROOM_TO_SCROLL = "print('line\\n' * 60)"
 
 
-def smallest_type(image):
+def smallest_type(image, svg):
     """In pixels on the screen."""
     image.evaluate("image => image.decode()")
-    svg = ElementTree.fromstring(base64.b64decode(image.get_attribute("src").split("base64,")[1]))
     scale = image.bounding_box()["width"] / float(svg.get("viewBox").split()[2])
     return scale * min(float(text.get("font-size")) for text in svg.iter(f"{SVG}text"))
 
 
-def assert_readable(lab, output):
+def svg_in(cell):
+    (output,) = cell["outputs"]
+    return ElementTree.fromstring("".join(output["data"]["image/svg+xml"]))
+
+
+def assert_readable(lab, output, svg):
     """The type is large enough, the picture keeps its shape, and the wheel brings its far end into view."""
     image, frame = output.locator("img"), output.bounding_box()
-    assert smallest_type(image) > 10.5
+    assert smallest_type(image, svg) > 10.5
     box = image.bounding_box()
     assert box["width"] / box["height"] == pytest.approx(image.evaluate("i => i.naturalWidth / i.naturalHeight"), 0.01)
     lab.page.mouse.move(box["x"] + 100, box["y"] + 100)
@@ -38,15 +42,17 @@ def assert_readable(lab, output):
 
 
 def figures_in(cell):
-    return sum("image/png" in output.get("data", {}) for output in cell["outputs"])
+    """Matplotlib's, which have no SVG."""
+    shown = [output.get("data", {}) for output in cell["outputs"]]
+    return sum("image/png" in data and "image/svg+xml" not in data for data in shown)
 
 
 def test_a_picture_is_readable_also_when_handed_out(lab):
     cells = lab.run(LSTM, "drawing")
-    assert_readable(lab, lab.output(1))
+    assert_readable(lab, lab.output(1), svg_in(cells[1]))
     lab.open(cells)
     assert not lab.page.evaluate("panel.model.cells.get(1).trusted")
-    assert_readable(lab, lab.output(1))
+    assert_readable(lab, lab.output(1), svg_in(cells[1]))
 
 
 def test_a_plot_shows_once(lab):
@@ -56,6 +62,8 @@ def test_a_plot_shows_once(lab):
         "figure",
         'u.plot("gradients");',
         'u.plot("gradients")\nplt.show()',
+        'figure, ax = plt.subplots()\nu.plot("gradients", ax=ax)',
+        'figure, axes = plt.subplots(2)\nfor ax in axes: u.plot("gradients", ax=ax)',
         'display(u.plot("gradients"))',
         'figure = u.plot("gradients")\nplt.title("mine")\nfigure',
     ]
@@ -123,4 +131,5 @@ def test_a_handed_out_page_shows_the_still_picture_and_says_why(lab):
     assert output.locator("iframe").count() == 0
     (line,) = output.locator(".jp-OutputArea-output").inner_text().strip().splitlines()
     assert "trust" in line.lower() and len(line) < 200
-    assert_readable(lab, output)
+    encoded = output.locator("img").get_attribute("src").split("base64,")[1]
+    assert_readable(lab, output, ElementTree.fromstring(base64.b64decode(encoded)))
