@@ -108,27 +108,28 @@ class Rows:
     def _doubts(self, recurrence: Recurrence, row: Row) -> Iterator[str]:
         """Each completes "the time steps found may be wrong: ..."."""
         wiring = self._wiring
-        paths = {wiring.paths.of(state.call) for step in row.steps for state in step.states.values()}
-        inside = {node for step in row.steps for node in step.nodes}
-        carried = {source for source, _, _ in recurrence.carries if source in inside}
-        made_like_states = [node for node in carried if wiring.paths.of(node.call) in paths]
-        counts = Counter(recurrence.round_of[node] for node in made_like_states)
-        if len(set(counts.values())) > 1 and min(counts.values()) > len(row.steps[0].states):
+        if self._is_a_tree(recurrence, row):
             yield "the recurrence branches"
         if recurrence.run.kind != "written out":
             return
 
         if len({frozenset(step.states) for step in row.steps[:-1]}) > 1 or not row.steps[-1].states:
             yield "they do not all hand on the same states"
-        states = {state for step in row.steps for state in step.states.values()}
-        handed = {(recurrence.round_of[user], source) for source, user, _ in recurrence.carries if source in states}
-        received = Counter(user_round for user_round, _ in handed)
-        by_round = [received[i] for i in sorted({recurrence.round_of[node] for node in inside})]
-        has_two_children = max(by_round) > len(row.steps[0].states)
-        if has_two_children and by_round != sorted(by_round):
-            yield "the recurrence branches"
         uses: set[tuple[int | None, int]] = set()
         for step in row.steps:
             uses |= Counter(wiring.weight_of(node) for node in step.nodes if node.op is ops.matmul).items()
         if len(uses) > len(dict(uses)):
             yield "some may hold several rounds"
+
+    def _is_a_tree(self, recurrence: Recurrence, row: Row) -> bool:
+        """A round reads several values of one state, and yet no value is read by two rounds."""
+        paths = self._wiring.paths
+        making_states = {paths.of(state.call) for step in row.steps for state in step.states.values()}
+        inside = {node for step in row.steps for node in step.nodes}
+        handed = set()
+        for source, user, _ in recurrence.carries:
+            if source in inside and paths.of(source.call) in making_states:
+                handed.add((source, recurrence.round_of[user]))
+        received = Counter(reader for _, reader in handed)
+        is_read_once = len(handed) == len(dict(handed))
+        return is_read_once and max(received.values(), default=0) > max(len(step.states) for step in row.steps)
