@@ -81,7 +81,7 @@ def as_python(cell: str) -> tuple[str, list[str]]:
         if timed:
             lines[index] = timed[1] + timed[2]
         elif _LOADS_MINIGRAD.match(command):
-            lines[index] = f"{indent}import minigrad"
+            lines[index] = f"{indent}import minigrad; minigrad.cli.notebook.keep_latest_backward()"
         else:
             skipped.append(command)
             _blank_continued_line(lines, index)

@@ -14,11 +14,12 @@ def load_ipython_extension(ipython: Any) -> None:
 
     swap()
     ipython.push({"minigrad": sys.modules["minigrad"]})
-    if not LATEST.is_kept:  # `%reload_ext` calls this again
-        _keep_latest_backward()
+    keep_latest_backward()
 
 
-def _keep_latest_backward() -> None:
+def keep_latest_backward() -> None:
+    if LATEST.is_kept:  # as after `%reload_ext`
+        return
     backward = Tensor.backward
 
     @functools.wraps(backward)

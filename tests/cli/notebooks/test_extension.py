@@ -1,5 +1,6 @@
 """`%load_ext minigrad`, in an IPython shell of its own."""
 
+import json
 import os
 import sys
 
@@ -77,3 +78,11 @@ def test_errors_say_what_to_do(printed):
 
 def test_a_timed_cell_keeps_the_names_of_its_weights(printed):
     assert printed["timed names"].splitlines()[1].split() == ["step", "h", "∂L/∂h", "share", "of", "w"]
+
+
+def test_the_same_cells_work_under_minigrad_run(tmp_path):
+    cells = [{"cell_type": "code", "source": CELLS[name]} for name in ("load", "define", "table")]
+    notebook = tmp_path / "course.ipynb"
+    notebook.write_text(json.dumps({"cells": cells}))
+    output = processes.output([sys.executable, "-m", "minigrad", "run", "--out", str(tmp_path), str(notebook)])
+    assert output.splitlines()[-1] == "[0.25, 0.5, 1.0]"
