@@ -37,7 +37,7 @@ class Tensor(TensorBase, Methods):
     """
 
     __slots__ = ()  # TensorBase has the fields: the array, and the node that made it
-    __array_ufunc__ = None  # NumPy then leaves `array * tensor` to this class
+    __array_priority__ = 1000  # NumPy then leaves `array * tensor` to this class
 
     def __init__(self, *data: Any, device: Device = None) -> None:
         """As in PyTorch: a float32 tensor from data or, given integers, zeros of that shape."""

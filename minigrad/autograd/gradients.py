@@ -1,10 +1,12 @@
-"""`grad`: gradients as results, with no `.grad` changed."""
+"""Differentiate several outputs at once: `grad` returns the gradients, and `backward` adds them to `.grad`."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.api import Tensor, require_tensor
+from minigrad.api import Tensor, cat, require_tensor
+from minigrad.engine import shape_error
 from minigrad.engine.backward import gradients_of
+from minigrad.engine.scope import enable_grad
 
 
 def as_tuple(tensors: Any) -> tuple[Any, ...]:
@@ -16,6 +18,36 @@ def as_tuple(tensors: Any) -> tuple[Any, ...]:
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
     """A new leaf with the same value. Older PyTorch programs wrap their tensors in this."""
     return require_tensor(data).detach().requires_grad_(requires_grad)
+
+
+def backward(
+    tensors: Tensor | Sequence[Tensor],
+    grad_tensors: Tensor | Sequence[Tensor | None] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """`Tensor.backward` for several tensors in one pass, each with its gradient in `grad_tensors`."""
+    outputs = [require_tensor(y) for y in as_tuple(tensors)]
+    seeds = (None,) * len(outputs) if grad_tensors is None else as_tuple(grad_tensors)
+    if len(seeds) != len(outputs):
+        raise ValueError(f"backward got {len(outputs)} tensors but {len(seeds)} grad_tensors")
+    if len(outputs) == 1:
+        outputs[0].backward(seeds[0], retain_graph, create_graph)
+        return
+
+    # Join them end to end, so that the pass has one root, which a picture can show.
+    flat_seeds = []
+    with enable_grad():
+        for position, (output, seed) in enumerate(zip(outputs, seeds, strict=True)):
+            if not output.requires_grad:
+                raise RuntimeError(f"tensor {position} does not require grad, so there is nothing to differentiate")
+            if seed is None and output.numel() == 1:
+                seed = output.new_ones(output.shape)
+            if seed is None or seed.shape != output.shape:
+                raise shape_error("backward", f"tensor {position} needs a gradient of its own shape, {output.shape}")
+            flat_seeds.append(seed.reshape(-1))
+        joined = cat([output.reshape(-1) for output in outputs])
+    joined.backward(cat(flat_seeds), retain_graph, create_graph)
 
 
 def grad(

@@ -5,9 +5,8 @@ from types import ModuleType
 from minigrad.nn import Module
 
 _NAMES = [
-    "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "BatchNorm2d", "Conv1d", "Conv2d", "ConvTranspose2d", "DataParallel",
-    "LazyConv2d", "MaxPool1d", "MaxPool2d", "MultiheadAttention", "Transformer", "TransformerDecoder",
-    "TransformerDecoderLayer", "TransformerEncoder", "TransformerEncoderLayer",
+    "DataParallel", "LazyConv2d", "MultiheadAttention", "Transformer", "TransformerDecoder", "TransformerDecoderLayer",
+    "TransformerEncoder", "TransformerEncoderLayer",
 ]  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from minigrad.compat import saving
+from minigrad.compat import jit, saving
 from minigrad.compat.version import Version
 
 _PYTORCH_VERSION = Version("2.13.0+minigrad")  # the one that the tests compare with; scripts branch on it
@@ -27,6 +27,7 @@ _SYNONYMS = {"concatenate": "cat", "divide": "div", "multiply": "mul", "subtract
 # Names whose meaning under `torch` differs from their meaning under `minigrad`.
 _OVERRIDES: dict[str, dict[str, Any]] = {
     "torch": {"__version__": _PYTORCH_VERSION, "load": saving.load, "save": saving.save},
+    "torch.jit": {name: getattr(jit, name) for name in jit.__all__},
     "torch.serialization": {
         "load": saving.load,
         "save": saving.save,

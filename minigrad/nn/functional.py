@@ -4,27 +4,29 @@
 # ruff: noqa: I001
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from minigrad.api import Tensor, cat, draw, floating, leaf, require_tensor, sigmoid, tanh, where
+from minigrad.api import Tensor, draw, floating, leaf, require_tensor, sigmoid, tanh, where
 from minigrad.api.indexing import Sizes, check_positions, shape_of
 from minigrad.engine import Array, elementwise, ops, shape_error
 from minigrad.engine.support.views import record_take
+from minigrad.nn.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from minigrad.nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
 from minigrad.nn.losses import huber_loss, l1_loss, mse_loss, smooth_l1_loss
+from minigrad.nn.padding import pad
+from minigrad.nn.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_max_pool1d, adaptive_max_pool2d
+from minigrad.nn.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 
 __all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_similarity", "cross_entropy", "dropout", "elu",
-    "embedding", "gelu", "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid",
-    "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu", "sigmoid", "silu", "smooth_l1_loss", "softmax",
-    "softplus", "tanh",
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
+    "avg_pool2d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv_transpose1d",
+    "conv_transpose2d", "cosine_similarity", "cross_entropy", "dropout", "dropout2d", "elu", "embedding", "gelu",
+    "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid", "max_pool1d",
+    "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu", "sigmoid", "silu", "smooth_l1_loss",
+    "softmax", "softplus", "tanh",
 ]  # fmt: skip
-
-# Each mode of `pad`, and its name in NumPy.
-_PAD_MODES: dict[str, Any] = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -67,12 +69,24 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each element with probability p and scale the rest by 1 / (1 − p), which keeps the mean."""
+    return _drop(input, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, H, W) or (N, C, L)."""
+    if require_tensor(input).ndim not in (3, 4):
+        raise shape_error("dropout2d", f"expected (N, C, H, W) or (N, C, L), not shape {input.shape}")
+    return _drop(input, p, training, inplace, shared_axes=input.ndim - 2)
+
+
+def _drop(input: Tensor, p: float, training: bool, inplace: bool, shared_axes: int = 0) -> Tensor:
+    """Along the last `shared_axes` axes, elements are kept or dropped together."""
     if not 0 <= p <= 1:
         raise ValueError(f"a dropout probability must be between 0 and 1, not {p}")
     if not training or p == 0:
         return input
     input = floating(input)
-    shape = input.shape
+    shape = input.shape[: input.ndim - shared_axes] + (1,) * shared_axes
     scale = input.dtype.type(1 / (1 - p) if p < 1 else 0)
 
     def random_factors(source: np.random.Generator) -> Any:
@@ -114,65 +128,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     unit1 = normalize(x1.expand(shape), 2, dim, eps)
     unit2 = normalize(x2.expand(shape), 2, dim, eps)
     return (unit1 * unit2).sum(dim)
-
-
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """Lengthen axes by `pad` = (before, after, ...), from the last axis backwards. A negative amount shortens.
-
-    `mode` is "constant", which fills with `value` or 0, "reflect", "replicate" or "circular".
-    """
-    has_valid_amounts = len(pad) % 2 == 0 and len(pad) <= 2 * require_tensor(input).ndim
-    has_needless_value = value and mode != "constant"
-    if mode not in _PAD_MODES or has_needless_value or not has_valid_amounts:
-        modes = list(_PAD_MODES)
-        raise ValueError(f"pad takes at most a pair for each axis, a mode from {modes}, and a value if constant")
-    for pair in range(len(pad) // 2):
-        axis = input.ndim - 1 - pair
-        before = pad[2 * pair]
-        after = pad[2 * pair + 1]
-        _check_padding(input.shape[axis], before, after, mode)
-        if mode == "circular":  # as in PyTorch, only what remains wraps around
-            input = _shorten(input, axis, before, after)
-            input = _lengthen(input, axis, before, after, mode, value)
-        else:
-            input = _lengthen(input, axis, before, after, mode, value)
-            input = _shorten(input, axis, before, after)
-    return input
-
-
-def _lengthen(input: Tensor, axis: int, before: int, after: int, mode: str, value: float | None) -> Tensor:
-    """Apply the amounts that are positive."""
-    amounts = (max(before, 0), max(after, 0))
-    if mode != "constant":
-        positions = np.pad(np.arange(input.shape[axis]), amounts, _PAD_MODES[mode])
-        return input.index_select(axis, leaf(positions))
-    ends = []
-    for amount in amounts:
-        shape = list(input.shape)
-        shape[axis] = amount
-        ends.append(input.new_full(tuple(shape), value or 0))
-    return cat([ends[0], input, ends[1]], axis)
-
-
-def _shorten(input: Tensor, axis: int, before: int, after: int) -> Tensor:
-    """Apply the amounts that are negative."""
-    if before >= 0 and after >= 0:
-        return input
-    start = max(-before, 0)
-    stop = input.shape[axis] + min(after, 0)
-    return input.narrow(axis, start, stop - start)
-
-
-def _check_padding(size: int, before: int, after: int, mode: str) -> None:
-    problem = f"cannot pad an axis of size {size} by ({before}, {after}) in mode {mode!r}"
-    remaining = size + min(before, 0) + min(after, 0)
-    if mode in ("constant", "circular") and remaining < 0:
-        raise RuntimeError(f"{problem}: that removes more than the axis has")
-    if mode in ("reflect", "replicate") and size + before + after < 1:
-        raise RuntimeError(f"{problem}: at least one element must remain")
-    limits = {"reflect": size - 1, "circular": remaining}
-    if mode in limits and max(before, after) > limits[mode]:
-        raise RuntimeError(f"{problem}: each amount must be at most {limits[mode]}")
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:

@@ -53,7 +53,7 @@ def eye_(tensor: _T) -> _T:
 
 def orthogonal_(tensor: _T, gain: float = 1.0) -> _T:
     """A random matrix with orthonormal rows or columns, which neither shrinks nor stretches a gradient."""
-    columns, _ = _fans(tensor)
+    columns, _ = _calculate_fan_in_and_fan_out(tensor)
     rows = tensor.shape[0]
     tall_shape = (max(rows, columns), min(rows, columns))
     q, r = np.linalg.qr(generator().normal(size=tall_shape))
@@ -65,13 +65,13 @@ def orthogonal_(tensor: _T, gain: float = 1.0) -> _T:
 
 def xavier_uniform_(tensor: _T, gain: float = 1.0) -> _T:
     """Uniform, with variance gain² · 2 / (fan_in + fan_out)."""
-    bound = gain * math.sqrt(6 / sum(_fans(tensor)))
+    bound = gain * math.sqrt(6 / sum(_calculate_fan_in_and_fan_out(tensor)))
     return uniform_(tensor, -bound, bound)
 
 
 def xavier_normal_(tensor: _T, gain: float = 1.0) -> _T:
     """Normal, with variance gain² · 2 / (fan_in + fan_out)."""
-    return normal_(tensor, 0, gain * math.sqrt(2 / sum(_fans(tensor))))
+    return normal_(tensor, 0, gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor))))
 
 
 def kaiming_uniform_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> _T:
@@ -90,6 +90,10 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     slope = 0.01 if param is None else param
     gains = {
         "linear": 1,
+        "conv1d": 1,
+        "conv2d": 1,
+        "conv_transpose1d": 1,
+        "conv_transpose2d": 1,
         "sigmoid": 1,
         "tanh": 5 / 3,
         "relu": 2**0.5,
@@ -104,13 +108,16 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
     gain = calculate_gain(nonlinearity, slope)
-    fan_in, fan_out = _fans(tensor)
+    fan_in, fan_out = _calculate_fan_in_and_fan_out(tensor)
     fan = fan_in if mode == "fan_in" else fan_out
     return gain / math.sqrt(max(fan, 1))
 
 
-def _fans(tensor: Tensor) -> tuple[int, int]:
-    """fan_in and fan_out: how many inputs each output has, and how many outputs each input has."""
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """fan_in and fan_out: how many inputs each output has, and how many outputs each input has.
+
+    The name is PyTorch's. Programs with layers of their own call it.
+    """
     if tensor.ndim < 2:
         raise shape_error("init", f"this needs a matrix, not shape {tensor.shape}: start a bias with zeros_")
     field = math.prod(tensor.shape[2:])

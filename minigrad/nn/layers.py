@@ -216,9 +216,9 @@ class LayerNorm(Module):
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
-class BatchNorm1d(Module):
-    """Bring each feature of (N, C) or (N, C, L) to mean 0 and variance 1 over the batch, then scale and shift it."""
-
+class _BatchNorm(Module):
+    _input_axes: tuple[int, ...]  # how many the input may have
+    _layout: str  # of the axes after the features
     weight: Parameter | None
     bias: Parameter | None
     # These three are None without `track_running_stats`.
@@ -269,8 +269,9 @@ class BatchNorm1d(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """Normalize by the batch's statistics while training, and by their running means after `eval()`."""
-        if require_tensor(input).ndim not in (2, 3) or input.shape[1] != self.num_features:
-            raise shape_error("BatchNorm1d", f"expected (N, C = {self.num_features}[, L]), not shape {input.shape}")
+        if require_tensor(input).ndim not in self._input_axes or input.shape[1] != self.num_features:
+            expected = f"(N, C = {self.num_features}{self._layout})"
+            raise shape_error(type(self).__name__, f"expected {expected}, not shape {input.shape}")
         x = input.transpose(1, -1)  # features last
         mean, variance = self._statistics(x)
         y: Tensor = (x - mean) / (variance + self.eps).sqrt()
@@ -285,7 +286,9 @@ class BatchNorm1d(Module):
             return self.running_mean, self.running_var
         rows = x.flatten(0, -2)
         if len(rows) < 2:
-            raise ValueError("BatchNorm1d needs more than 1 value of each feature to train: call eval() first")
+            raise ValueError(
+                f"{type(self).__name__} needs more than 1 value of each feature to train: call eval() first"
+            )
         if has_running_stats and self.track_running_stats:
             self._track(rows)
         return rows.mean(0), rows.var(0, unbiased=False)
@@ -296,6 +299,20 @@ class BatchNorm1d(Module):
         momentum = 1 / count.item() if self.momentum is None else self.momentum
         self.running_mean.add_(momentum * (rows.mean(0) - self.running_mean))
         self.running_var.add_(momentum * (rows.var(0) - self.running_var))
+
+
+class BatchNorm1d(_BatchNorm):
+    """Bring each feature of (N, C) or (N, C, L) to mean 0 and variance 1 over the batch, then scale and shift it."""
+
+    _input_axes = (2, 3)
+    _layout = "[, L]"
+
+
+class BatchNorm2d(_BatchNorm):
+    """Bring each channel of (N, C, H, W) to mean 0 and variance 1 over the batch, then scale and shift it."""
+
+    _input_axes = (4,)
+    _layout = ", H, W"
 
 
 class Dropout(Module):
@@ -315,6 +332,14 @@ class Dropout(Module):
     def extra_repr(self) -> str:
         """The probability, for `repr`."""
         return describe_settings(p=self.p, inplace=self.inplace)
+
+
+class Dropout2d(Dropout):
+    """`F.dropout2d` while training, and nothing after `eval()`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        """While training, zero each channel with probability p, and scale the rest by 1 / (1 − p)."""
+        return F.dropout2d(input, self.p, self.training, self.inplace)
 
 
 class Identity(Module):

@@ -18,8 +18,8 @@ from minigrad.scan.loop import Pure, ScanStep
 _WEIGHT_NAME = r"(weight|bias)_(ih|hh|hr)_l\d+(_reverse)?"
 
 
-class _BuiltIn(RecurrentBase, CachesSteps):
-    """What the three layers share. Each runs the equations of its `_cell_type`, with parameters of its own."""
+class RNNBase(RecurrentBase, CachesSteps):
+    """What RNN, LSTM and GRU share. Each runs the equations of its `_cell_type`, with parameters of its own."""
 
     input_size: int
     hidden_size: int
@@ -117,7 +117,7 @@ def _suffix(layer: int, direction: int) -> str:
     return f"_l{layer}_reverse" if direction else f"_l{layer}"
 
 
-class RNN(_BuiltIn):
+class RNN(RNNBase):
     """`RNNCell` over time: `output, h_n = rnn(input, h_0)`. Each step computes
 
         h′ = tanh(W·[x; h] + b)
@@ -161,7 +161,7 @@ class RNN(_BuiltIn):
         return f"RNN_{name}".upper()
 
 
-class LSTM(_BuiltIn):
+class LSTM(RNNBase):
     """`LSTMCell` over time: `output, (h_n, c_n) = lstm(input, (h_0, c_0))`, shaped as in `RNN`. Each step computes
 
         i  = σ(W_i·[x; h] + b_i)       input gate
@@ -199,7 +199,7 @@ class LSTM(_BuiltIn):
         self._make_parameters(bias, device, dtype, proj_size)
 
 
-class GRU(_BuiltIn):
+class GRU(RNNBase):
     """`GRUCell` over time: `output, h_n = gru(input, h_0)`, with the shapes of `RNN`. Each step computes
 
         r  = σ(W_r·[x; h] + b_r)                    reset gate

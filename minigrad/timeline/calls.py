@@ -21,6 +21,7 @@ _USUAL_NAMES = {
     "binary cross entropy": "binary cross-entropy",
 }
 _BETWEEN_WORDS = re.compile(r"(?<=[a-zA-Z1])(?=[A-Z][a-z])|_")
+_SLIDES_A_WINDOW = re.compile(r"(conv|conv transpose|.* pool)[12]d")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ANY_LAYER = {"fc", "dense", "layer", "layers", "module", "model", "net", "embeddings", "embeds", "linears", "fcs"}
 
@@ -39,7 +40,7 @@ def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     calls: dict[Node, NamedCall] = {}
     for (call, _), nodes in by_call.items():
         name = _library_name(call, nodes[-1]) if call else ""
-        if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes))):
+        if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes)) or _SLIDES_A_WINDOW.fullmatch(name)):
             calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
 

@@ -28,7 +28,10 @@ def is_along_last_axis(node: Node) -> bool:
 
 def is_selection(node: Node) -> bool:
     """`x.max(dim)` and the like take elements as indexing does, but they compare all of them first."""
-    return node.op is ops.take and node.call is not None and node.call.code.co_name in ("max", "min", "topk")
+    if node.op is not ops.take or node.call is None:
+        return False
+    is_max_pooling = any(parent.op is ops.argmax and parent.call is node.call for parent in node.parents)
+    return is_max_pooling or node.call.code.co_name in ("max", "min", "topk")
 
 
 def reduced_axes(node: Node) -> tuple[int, ...] | None:

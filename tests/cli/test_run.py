@@ -232,7 +232,7 @@ def test_pytorchs_module_paths_lead_to_minigrad(run):
 
     SummaryWriter('logs').add_scalar('loss', 1)
 
-    class Scripted(torch.jit.ScriptModule):
+    class Scripted(torch.jit.TracedModule):
         pass
 
     for lacking in (torch.onnx.export, torch.jit.load, torch.nn.modules.linear.Bilinear, Scripted):
@@ -242,7 +242,7 @@ def test_pytorchs_module_paths_lead_to_minigrad(run):
             print(str(error).split()[3])
     """
     result = run(code, helper="import torch; x = torch.ones(1)")
-    expected = ["onnx.export", "jit.load", "nn.modules.linear.Bilinear", "jit.ScriptModule"]
+    expected = ["onnx.export", "jit.load", "nn.modules.linear.Bilinear", "jit.TracedModule"]
     assert result.stdout.split() == [f"torch.{name}:" for name in expected], result.stderr
     assert result.stderr.count("UserWarning: minigrad writes no TensorBoard logs") == 1
 

@@ -286,7 +286,7 @@ def test_retain_grad_follows_an_update_in_place():
                 "mg.fft",
                 "w.cummax",
                 "nn.Conv3d",
-                "F.conv1d",
+                "F.conv3d",
                 "mg.optim.Rprop",
                 "nn.init.dirac_",
                 "nn.Tanh().cuda",

@@ -129,6 +129,8 @@ class Conversions:
         """Convert to a dtype, or to that of `mg.LongTensor` and the like. With none, the type's name in PyTorch."""
         if dtype is None:
             return dtypes.TYPE_NAMES[self.dtype]
+        if dtype is self._result_class:  # `mg.Tensor` stands for the default dtype
+            dtype = dtypes.get_default_dtype()
         return self.to(dtype)
 
     def float(self: Tensor) -> Tensor:

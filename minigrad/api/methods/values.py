@@ -12,6 +12,7 @@ from minigrad.api import dtypes
 from minigrad.api.dtypes import get_default_dtype
 from minigrad.api.operands import (
     Tensor,
+    to_tensor,
 )
 from minigrad.api.settings import PRINT_OPTIONS
 from minigrad.engine import Array, Node, TensorInfo, current_scope, escape, shape_error, views
@@ -50,6 +51,10 @@ class Values:
         self._refuse_to_lose_gradient()
         array = self._read() if copy else self.numpy()
         return np.array(array, dtype, copy=copy)
+
+    def __array_wrap__(self: Tensor, array: Array, context: Any = None, return_scalar: bool = False) -> Tensor:
+        """`np.exp(x)` gives a tensor, as in PyTorch. NumPy computes it, so x must not require grad."""
+        return to_tensor(array)
 
     def __bool__(self: Tensor) -> bool:
         """`bool(x)`: whether the only element is nonzero."""
