@@ -1,14 +1,27 @@
 """Convolutions. Each window of the input becomes a row, and one matrix product weighs all rows ("im2col")."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+
+import numpy as np
 
 from minigrad.api import Tensor, require_same_dtype, require_tensor, stack
 from minigrad.engine import shape_error
 from minigrad.engine.scope import current_scope, scoped
 from minigrad.nn.padding import pad
-from minigrad.nn.windows import PerAxis, Window, channels_last, in_layout_of, pad_amounts, per_axis, slide, windows_of
+from minigrad.nn.windows import (
+    PerAxis,
+    Window,
+    channels_last,
+    filler,
+    in_layout_of,
+    padded,
+    per_axis,
+    slide,
+    windows_of,
+)
 
 
 def conv1d(
@@ -86,11 +99,14 @@ def convolve(
     name = f"conv{axes}d"
     _check_kernel(name, axes, weight, groups)
     windows = windows_of(axes, weight.shape[2:], stride, dilation)
-    amounts = pad_amounts(padding_ends(padding, windows))
+    ends = padding_ends(padding, windows)
     with _recording_input(weight):
         x = channels_last(name, input, axes)
         _check_channels(name, input, x.shape[-1], weight.shape[1] * groups)
-        x = pad(x, amounts, "constant" if padding_mode == "zeros" else padding_mode)
+        if padding_mode == "zeros":
+            x = padded(x, ends)
+        else:
+            x = pad(x, [0, 0, *itertools.chain(*reversed(ends))], padding_mode)  # from the channels backwards
         y = _weigh(name, slide(name, x, windows), weight, bias, groups)
         return in_layout_of(input, y)
 
@@ -127,14 +143,14 @@ def convolve_transposed(
 
 
 def _spread_out(x: Tensor, windows: Sequence[Window], paddings: Sequence[int], extras: Sequence[int]) -> Tensor:
-    """The input of a transposed convolution, with its zeros."""
-    ends = []
-    for axis, (window, padding, extra) in enumerate(zip(windows, paddings, extras, strict=True), start=1):
-        gap = [x.new_zeros(x.shape)] * (window.stride - 1)
-        x = stack([x, *gap], axis + 1).flatten(axis, axis + 1)
-        margin = window.span - 1 - padding
-        ends.append((margin, margin + extra - len(gap)))  # the last element has a gap after it too
-    return pad(x, pad_amounts(ends))
+    """The input of a transposed convolution, with its zeros. Here `padding` removes elements from both ends."""
+    for axis, window in enumerate(windows, start=1):
+        gap = [filler(np.zeros(x.shape, x.dtype))] * (window.stride - 1)
+        with_gaps = stack([x, *gap], axis + 1).flatten(axis, axis + 1)
+        x = with_gaps.narrow(axis, 0, with_gaps.shape[axis] - len(gap))
+    x = padded(x, [(window.span - 1, window.span - 1 + extra) for window, extra in zip(windows, extras, strict=True)])
+    inner = [slice(padding, -padding or None) for padding in paddings]
+    return x[(slice(None), *inner)]
 
 
 def _recording_input(weight: Tensor) -> AbstractContextManager[object]:

@@ -1,6 +1,7 @@
 """Convolutions as modules, with PyTorch's arguments, parameters and initialization."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from minigrad.api import Device, Tensor, zeros
@@ -116,10 +117,26 @@ class _ConvTransposeNd(_ConvNd):
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
         )
 
-    def forward(self, input: Tensor) -> Tensor:
-        """Add a copy of the kernel for each element of the input, scaled by that element, and then the bias."""
-        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """Add up a scaled copy of the kernel for each element. `output_size` takes the place of `output_padding`."""
+        extras = self.output_padding if output_size is None else self._output_padding_for(input, output_size)
+        settings = (self.stride, self.padding, extras, self.groups, self.dilation)
         return convolve_transposed(self._axes, input, self.weight, self.bias, *settings)
+
+    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        if len(output_size) not in (self._axes, input.ndim):
+            raise ValueError(f"output_size must have {self._axes} or {input.ndim} numbers, not {output_size}")
+        windows = windows_of(self._axes, self.kernel_size, self.stride, self.dilation)
+        paddings = per_axis("padding", self.padding, self._axes, least=0)
+        extras = []
+        for axis in range(-self._axes, 0):
+            window = windows[axis]
+            least = (input.shape[axis] - 1) * window.stride + window.span - 2 * paddings[axis]
+            most = least + window.stride - 1
+            if not least <= output_size[axis] <= most:
+                raise ValueError(f"output_size[{axis}] must be from {least} to {most}, not {output_size[axis]}")
+            extras.append(output_size[axis] - least)
+        return tuple(extras)
 
 
 class ConvTranspose1d(_ConvTransposeNd):

@@ -7,16 +7,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from minigrad.api import Tensor, leaf
+from minigrad.api import Tensor
 from minigrad.engine import Array
-from minigrad.nn.padding import pad
 from minigrad.nn.windows import (
     PerAxis,
     Window,
     channels_last,
+    filler,
     in_layout_of,
     merge_window_axes,
-    pad_amounts,
+    padded,
     per_axis,
     slide,
     window_axis_last,
@@ -112,7 +112,7 @@ def max_pool(
     windows = windows_of(axes, kernel_size, kernel_size if stride is None else stride, dilation)
     x = _floats_with_channels_last(name, input, axes)
     ends = _padding_ends(x, windows, padding, ceil_mode)
-    patches = slide(name, pad(x, pad_amounts(ends), value=-math.inf), windows)
+    patches = slide(name, padded(x, ends, -math.inf), windows)
     return in_layout_of(input, patches.max(-2).values)
 
 
@@ -132,7 +132,7 @@ def avg_pool(
     windows = windows_of(axes, kernel_size, kernel_size if stride is None else stride, 1)
     x = _floats_with_channels_last(name, input, axes)
     ends = _padding_ends(x, windows, padding, ceil_mode)
-    sums = slide(name, pad(x, pad_amounts(ends)), windows).sum(-2)
+    sums = slide(name, padded(x, ends), windows).sum(-2)
     if divisor_override is not None:
         return in_layout_of(input, sums / divisor_override)
 
@@ -180,9 +180,9 @@ def _padding_ends(x: Tensor, windows: Sequence[Window], padding: PerAxis, ceil_m
             raise ValueError(
                 f"a pooling's padding must be at most half of its kernel_size, {window.size}, not {amount}"
             )
-        padded = length + 2 * amount
-        missing = (window.span - padded) % window.stride
-        last_start = padded + missing - window.span
+        full_length = length + 2 * amount
+        missing = (window.span - full_length) % window.stride
+        last_start = full_length + missing - window.span
         has_partial_window = ceil_mode and last_start < amount + length  # none starts in the padding at the end
         ends.append((amount, amount + missing if has_partial_window else amount))
     return ends
@@ -204,8 +204,8 @@ def _adaptive_windows(x: Tensor, output_size: OutputSize, fill: float) -> tuple[
         if length % size:
             positions = starts[:, None] + np.arange(max(stops - starts))
             positions[positions >= stops[:, None]] = length  # where the fill is
-            filled = pad(x, [0, 0] * (x.ndim - 1 - axis) + [0, 1], value=fill)
-            x = filled.index_select(axis, leaf(positions))
+            filled = padded(x, [(0, 0)] * (axis - 1) + [(0, 1)], fill)
+            x = filled.index_select(axis, filler(positions))
         by_window = x.reshape(*x.shape[:axis], size, x.shape[axis] // size, *x.shape[axis + 1 :])
         x = window_axis_last(by_window, axis + 1)
     return merge_window_axes(x, axes), counts
@@ -214,4 +214,4 @@ def _adaptive_windows(x: Tensor, output_size: OutputSize, fill: float) -> tuple[
 def _divide(sums: Tensor, counts: Sequence[Array]) -> Tensor:
     """Divide each window's sum by its number of elements, given that number along each axis."""
     elements = functools.reduce(np.multiply.outer, counts)
-    return sums / leaf(elements[..., None].astype(sums.dtype))
+    return sums / filler(elements[..., None].astype(sums.dtype))

@@ -8,8 +8,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from minigrad.api import Tensor, require_tensor, stack
-from minigrad.engine import shape_error
+import numpy as np
+
+from minigrad.api import Tensor, cat, leaf, require_tensor, stack
+from minigrad.engine import Array, shape_error
 
 PerAxis: TypeAlias = int | Sequence[int]  # one number for all spatial axes, or one for each
 
@@ -64,12 +66,21 @@ def in_layout_of(input: Tensor, result: Tensor) -> Tensor:
     return batch if input.ndim == batch.ndim else batch.squeeze(0)
 
 
-def pad_amounts(ends: Sequence[tuple[int, int]]) -> list[int]:
-    """What `F.pad` takes, from (before, after) for each spatial axis. It is empty if there is nothing to add."""
-    amounts = [0, 0]  # for the channels
-    for before, after in reversed(ends):
-        amounts += [before, after]
-    return amounts if any(amounts) else []
+def filler(values: Array) -> Tensor:
+    """A constant of the layer's own, such as its padding. Its role keeps a picture from showing it as an input."""
+    constant = leaf(values)
+    constant._current_node().role = "mask"
+    return constant
+
+
+def padded(x: Tensor, ends: Sequence[tuple[int, int]], fill: float = 0) -> Tensor:
+    """Add (before, after) elements to each spatial axis."""
+    for axis, amounts in enumerate(ends, start=1):
+        if any(amounts):
+            shapes = [(*x.shape[:axis], amount, *x.shape[axis + 1 :]) for amount in amounts]
+            before, after = (filler(np.full(shape, fill, x.dtype)) for shape in shapes)
+            x = cat([before, x, after], axis)
+    return x
 
 
 def slide(name: str, x: Tensor, windows: Sequence[Window]) -> Tensor:

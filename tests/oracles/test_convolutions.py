@@ -145,3 +145,10 @@ def test_dropout2d_drops_whole_channels():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises((RuntimeError, ValueError), match=message):
         call(mg.ones(2, 3, 5))
+
+
+def test_a_transposed_convolution_gives_the_size_that_is_asked_for():
+    layer = nn.ConvTranspose2d(1, 1, 3, stride=2, padding=1)
+    assert layer(mg.ones(1, 1, 3, 3), output_size=(5, 6)).shape == (1, 1, 5, 6)
+    with pytest.raises(ValueError, match="from 5 to 6"):
+        layer(mg.ones(1, 1, 3, 3), output_size=(5, 7))

@@ -312,3 +312,45 @@ def test_workers_copy_a_list_once_however_many_names_it_has():
     data.nested = [(1, [])]
     assert [batch.item() for batch in mg.utils.data.DataLoader(data, num_workers=2)] == [3, 3, 5, 5]
     assert (data.rows, data.nested) == ([(1, "a")], [(1, [])])
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize(
+    "code",
+    [
+        "L.arange(3).type(L.Tensor)",
+        "x.double().type(L.Tensor)",
+        "np.exp(x)",
+        "np.maximum(x, 0)",
+        "np.float32(2) * x",
+        "L.nn.functional.selu(x)",
+        "L.tensor(L.nn.init._calculate_fan_in_and_fan_out(L.ones(2, 3, 5)))",
+        "L.tensor([isinstance(layer(1, 1), L.nn.RNNBase) for layer in (L.nn.GRU, L.nn.GRUCell)])",
+        "L.tensor([[w.numel() for w in ws] for ws in L.nn.LSTM(2, 3, 2, bidirectional=True).all_weights])",
+    ],
+)
+def test_small_names_give_pytorchs_tensor(code):
+    ours, theirs = (eval(code, {"L": L, "np": np, "x": L.tensor([-1.0, 2.0])}) for L in (mg, torch))
+    assert isinstance(ours, mg.Tensor)
+    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-6, strict=True)
+
+
+def test_numpy_keeps_a_gradient_or_refuses():
+    w = mg.ones(2, requires_grad=True)
+    (np.array([2.0, 3.0], np.float32) * w).sum().backward()
+    assert w.grad.tolist() == [2, 3]
+    with pytest.raises(RuntimeError, match="would lose its gradient"):
+        np.exp(w)
+
+
+def test_backward_of_several_tensors_is_one_pass():
+    def run(library):
+        x = library.tensor([1.0, 2.0], requires_grad=True)
+        y = x * x
+        seen = []
+        y.register_hook(lambda grad: seen.append(grad.tolist()))
+        library.autograd.backward([y.sum(), 3 * y], [None, library.tensor([1.0, 5.0])])
+        library.autograd.backward(x.sum())
+        return seen, x.grad.tolist()
+
+    assert run(mg) == run(torch)
