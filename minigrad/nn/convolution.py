@@ -156,7 +156,7 @@ def _spread_out(x: Tensor, windows: Sequence[Window], paddings: Sequence[int], e
 def _recording_input(weight: Tensor) -> AbstractContextManager[object]:
     """Ops on data leave no node. Record them here, or a picture would show the windows as if they were the data."""
     scope = current_scope()
-    is_training = scope.grad_enabled and weight._requires_grad
+    is_training = scope.grad_enabled and weight._current_node().requires_grad
     return scoped(records_all=scope.records_all or is_training)
 
 

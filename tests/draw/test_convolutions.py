@@ -1,0 +1,31 @@
+"""A convolution or a pooling is one box. Its windows and its padding are neither steps nor inputs."""
+
+import pytest
+
+import minigrad as mg
+from minigrad import nn
+from tests.draw.reading import boxes, diagram
+
+pytestmark = pytest.mark.filterwarnings("error")  # a picture that falls back to a plainer one warns
+
+
+@pytest.mark.parametrize(
+    ("make", "caption", "steps"),
+    [
+        (lambda: nn.Conv1d(4, 4, 3), "conv1d", 4),
+        (lambda: nn.Conv1d(4, 4, 3, stride=2, padding=1, groups=2), "conv1d", 3),
+        (lambda: nn.Conv1d(4, 4, 3, padding="same", padding_mode="reflect"), "conv1d", 6),
+        (lambda: nn.ConvTranspose1d(4, 4, 2, stride=2, padding=4), "conv transpose1d", 4),
+        (lambda: nn.MaxPool1d(3, 2, 1), "max pool1d", 3),
+        (lambda: nn.AvgPool1d(3, 2, 1), "avg pool1d", 3),
+        (lambda: nn.AdaptiveAvgPool1d(4), "adaptive avg pool1d", 4),
+    ],
+)
+def test_a_layer_in_front_of_an_lstm_has_one_box_in_each_step(make, caption, steps):
+    layer = make()
+    is_trained = "pool" in caption  # a pooling of data alone leaves no node
+    x = mg.randn(2, 4, 6, requires_grad=is_trained)
+    outputs, _ = nn.LSTM(4, 3)(layer(x).permute(2, 0, 1))
+    picture = diagram(outputs[-1].sum(), steps=slice(None), detail="cell")
+    assert [(box.caption, box.column) for box in boxes(picture, "layer")] == [(caption, t) for t in range(steps)]
+    assert len(boxes(picture, "input")) == (0 if is_trained else 1)  # a trained x is a weight
