@@ -13,6 +13,7 @@ import ctypes
 import faulthandler
 import gc
 import importlib
+import json
 import os
 import re
 import shutil
@@ -40,6 +41,12 @@ SIZES = {  # batch, steps, input, hidden
     "large": (64, 100, 256, 512),
     "long": (8, 2000, 8, 64),
 }
+DRAWN_MODELS = [  # the model, and its vocabulary, units, steps and batch
+    ("lstm", 10_000, 200, 35, 20),
+    ("lstm", 80, 256, 100, 64),
+    ("lstm", 20, 48, 1000, 16),
+    ("decoder", 3000, 128, 30, 32),
+]
 PATIENCE = 900  # seconds, for a process that we start
 SPEED_UPS = [("C", "PyTorch"), ("C", "JAX"), ("NumPy", "PyTorch loop"), ("eager", "PyTorch loop")]
 
@@ -295,6 +302,44 @@ def drawing(args: argparse.Namespace) -> None:
     table("Drawing an LSTM as SVG", ["s"], rows)
 
 
+def training_cost(launcher: list[str], model: str, size: Sequence[int]) -> Any:
+    """What tools/timed_training.py prints. `launcher` stands between `python` and the script."""
+    script = Path(__file__).with_name("timed_training.py")
+    command = [sys.executable, *launcher, str(script), model, *map(str, size)]
+    printed = subprocess.check_output(command, timeout=PATIENCE, stderr=subprocess.DEVNULL)
+    return json.loads(printed.splitlines()[-1])
+
+
+def cost_of_run(model: str, size: Sequence[int]) -> list[str]:
+    """It draws the second update, since the first also compiles the loops."""
+    alone = training_cost([], model, size)
+    with tempfile.TemporaryDirectory() as folder:
+        drawn = training_cost(["-m", "minigrad", "run", "--update", "2", "--out", folder], model, size)
+        if not list(Path(folder).glob("*.svg")):
+            return ["no picture"] * 7
+
+    update = min(alone["seconds"])
+    extra = drawn["seconds"][1] - update
+    time_budget = 2 + 5 * update
+    memory_budget = 2 * alone["peak"] + 100
+    times = [f"{update:.2f}", f"{extra:.1f}", f"{extra / update:.0f}", f"{time_budget:.1f}"]
+    peak = f"{drawn['peak']:.0f}, {alone['peak']:.0f}"
+    kept = f"{drawn['kept']:.0f}, {alone['kept']:.0f}"
+    return [*times, peak, f"{memory_budget:.0f}", kept]
+
+
+def running(args: argparse.Namespace) -> None:
+    columns = ["update, s", "`run`, s", "in updates", "budget, s"]
+    columns += ["peak MB: `run`, alone", "budget, MB", "MB afterwards: `run`, alone"]
+    for factor in args.longer:
+        rows = {}
+        for model, vocabulary, units, steps, batch in DRAWN_MODELS:
+            size = (vocabulary, units, factor * steps, batch)
+            name = f"{model}: {', '.join(map(str, size))}"
+            rows[name] = cost_of_run(model, size)
+        table("Vocabulary, units, steps, batch", columns, rows)
+
+
 # The time in ms from pressing a key until the next frame has been painted.
 PRESS_KEY = """async (key) => {
     const start = performance.now();
@@ -354,9 +399,8 @@ def start(args: argparse.Namespace) -> None:
     table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{min(times):.0f}"]})
 
 
-PARTS = {
-    part.__name__: part for part in (programs, footprint, layers, cells, research, memory, length, drawing, page, start)
-}
+_ALL_PARTS = (programs, footprint, layers, cells, research, memory, length, drawing, running, page, start)
+PARTS = {part.__name__: part for part in _ALL_PARTS}
 
 
 def main() -> None:
@@ -368,6 +412,7 @@ def main() -> None:
     parser.add_argument("--cells", nargs="+", choices=["LSTM", "GRU", "RNN"], default=["LSTM", "GRU", "RNN"])
     parser.add_argument("--programs", nargs="+", metavar="NAME", help="of the programs or the researchers' cells")
     parser.add_argument("--only", nargs="+", metavar="CONTESTANT", help="as the tables name them, such as C PyTorch")
+    parser.add_argument("--longer", nargs="+", type=int, default=[1, 10], help="factors on the steps of `run` (1 10)")
     args = parser.parse_args()
     unknown = set(args.parts) - set(PARTS)
     if unknown:

@@ -83,6 +83,14 @@ def words(L: ModuleType) -> Run:
     return _language_model(L, text, embedding, lstm, head)
 
 
+def two_layers(L: ModuleType, vocabulary: int, units: int, steps: int, batch: int) -> Run:
+    embedding = L.nn.Embedding(vocabulary, units)
+    lstm = L.nn.LSTM(units, units, 2)
+    head = L.nn.Linear(units, vocabulary)
+    text = _tokens(L, vocabulary, steps + 1, batch)
+    return _language_model(L, text, embedding, lstm, head)
+
+
 def classifier(L: ModuleType) -> Run:
     nn = L.nn
     embedding = nn.Embedding(20_000, 128)
@@ -101,16 +109,16 @@ def classifier(L: ModuleType) -> Run:
     return _update(L, [embedding, lstm, head], loss_of)
 
 
-def decoder(L: ModuleType) -> Run:
+def decoder(L: ModuleType, vocabulary: int = 3000, units: int = 128, steps: int = 10, batch: int = 32) -> Run:
     nn = L.nn
-    embedding = nn.Embedding(3000, 128)
-    gru = nn.GRU(256, 128, batch_first=True)
-    head = nn.Linear(128, 3000)
-    query = nn.Linear(128, 128)
-    key = nn.Linear(128, 128)
-    score = nn.Linear(128, 1)
-    target = _tokens(L, 3000, 32, 11)
-    memory = _noise(L, 32, 10, 128)
+    embedding = nn.Embedding(vocabulary, units)
+    gru = nn.GRU(2 * units, units, batch_first=True)
+    head = nn.Linear(units, vocabulary)
+    query = nn.Linear(units, units)
+    key = nn.Linear(units, units)
+    score = nn.Linear(units, 1)
+    target = _tokens(L, vocabulary, batch, steps + 1)
+    memory = _noise(L, batch, 10, units)
 
     def attend(h: Tensor) -> Tensor:
         features = L.tanh(query(h.permute(1, 0, 2)) + key(memory))
@@ -120,7 +128,7 @@ def decoder(L: ModuleType) -> Run:
     def loss_of() -> Tensor:
         h = memory[:, -1].unsqueeze(0).contiguous()
         outputs = []
-        for t in range(10):
+        for t in range(steps):
             context = attend(h)
             word = embedding(target[:, t : t + 1])
             output, h = gru(L.cat([word, context], 2), h)

@@ -1,5 +1,6 @@
 """Numbers and names as a picture shows them."""
 
+import functools
 import html
 import math
 import unicodedata
@@ -34,19 +35,28 @@ class Line(NamedTuple):
 
     @property
     def width(self) -> float:
-        return self.points * sum(map(_ems, self.text))
+        return self.points * _width_in_ems(self.text)
 
     @property
     def markup(self) -> str:
         """For an HTML-like label. Graphviz reads `\\N` even there, and refuses control characters and empty text."""
-        shown = "".join(map(_printable, self.text))
-        escaped = html.escape(shown).replace("\\", "\\\\").replace("]", "&#93;") or " "
-        return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{escaped}</FONT>'
+        return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{_escaped(self.text)}</FONT>'
 
 
 class Extent(NamedTuple):
     width: float
     height: float
+
+
+@functools.lru_cache(4096)  # steps repeat their words
+def _escaped(text: str) -> str:
+    shown = "".join(map(_printable, text))
+    return html.escape(shown).replace("\\", "\\\\").replace("]", "&#93;") or " "
+
+
+@functools.lru_cache(4096)
+def _width_in_ems(text: str) -> float:
+    return sum(map(_ems, text))
 
 
 def _printable(character: str) -> str:

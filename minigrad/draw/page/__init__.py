@@ -17,10 +17,13 @@ controls.js   the buttons, the keys and the address
 """
 
 import base64
+import contextlib
+import gc
 import gzip
 import html
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,9 +42,22 @@ _FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps,
 _SCRIPTS = ["names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A long page is made of millions of objects that all stay alive. The collector would search them many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Page:
     """What `Drawing.page()` returns. A notebook shows it, and `html` is its text."""
 
+    @_without_garbage_collection()
     def __init__(self, _timeline: Timeline, _options: Options, _still: Picture) -> None:
         story = Story(_timeline, _options, _still)
         _check_length(len(story.columns), len(story.played))
@@ -94,7 +110,7 @@ def _views(story: Story) -> Json:
 
 def _packed(data: Json) -> str:
     """JSON, gzipped, in Base64."""
-    text = json.dumps(data, allow_nan=False)
+    text = json.dumps(data, allow_nan=False, check_circular=False, separators=(",", ":"))
     compressed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
     return base64.b64encode(compressed).decode()
 

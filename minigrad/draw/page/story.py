@@ -3,8 +3,10 @@
 The page knows a node by its position in the order of recording. The backward pass takes them in the opposite order.
 """
 
+import functools
 import inspect
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -187,14 +189,16 @@ class Story:
         array = np.asarray(value)
         row_length = array.shape[-1] if array.ndim else 1
         table = array.reshape(math.prod(array.shape[:-1]), row_length)
-        corner = table[: self._most_rows, : self._most_columns].astype(float)
-        rows = [list(map(rounded, row)) for row in corner.tolist()]
+        corner = table[: self._most_rows, : self._most_columns]
+        rows = [_rounded_row(row) for row in corner.tolist()]
         result: Json = {"shape": array.shape, "rows": rows}
-        if array.size > 1:
-            result["norm"] = rounded(norm(array))
-            result["min"] = rounded(array.min())
-            result["max"] = rounded(array.max())
-        if array.size > 1 and has_nan_or_inf(array):
+        if array.size <= 1:
+            return result
+        length = norm(array)
+        result["norm"] = rounded(length)
+        result["min"] = rounded(array.min())
+        result["max"] = rounded(array.max())
+        if not math.isfinite(length) and has_nan_or_inf(array):
             result["firstFault"] = np.argwhere(~np.isfinite(array))[0].tolist()
         return result
 
@@ -230,6 +234,14 @@ def rounded(value: Any) -> float | str:
     return float(f"{value:.6g}")
 
 
+def _rounded_row(row: list[float]) -> list[float | str]:
+    """As `rounded` does to each, but quicker. A long page has millions of numbers."""
+    if not math.isfinite(sum(row)):
+        return list(map(rounded, row))
+    text = "%.6g " * len(row) % tuple(row)
+    return list(map(float, text.split()))
+
+
 def _as_text(argument: Any) -> str:
     """An op's input that is not a node, such as an index or an axis."""
     if isinstance(argument, tuple):
@@ -247,10 +259,13 @@ def _as_text(argument: Any) -> str:
     return str(argument)[:60]
 
 
+@functools.lru_cache(256)
+def _named_parameters(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
+
+
 def _parameter_names(node: Node) -> list[str]:
     """What the op's formula calls each input."""
-    names = []
-    if node.op and node.op.formula:
-        parameters = inspect.signature(node.op.forward).parameters.values()
-        names = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
+    names = _named_parameters(node.op.forward) if node.op and node.op.formula else []
     return names + [f"part {i + 1}" for i in range(len(node.inputs))]

@@ -1,7 +1,7 @@
 """Each weight's gradient as a sum with one term for each step."""
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,13 +13,16 @@ from minigrad.timeline.moves import MOVES
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import gathered
 
+_Index: TypeAlias = tuple[Any, ...]
+
 
 class _Term(NamedTuple):
     """What one step adds to a weight's gradient."""
 
     step: Step | None
     node: Node  # the op at which the backward pass completes it
-    share: Any
+    element: float  # the one that the page shows
+    norm: float
 
 
 @np.errstate(all="ignore")
@@ -29,7 +32,8 @@ def sums_of(story: Story) -> list[Json]:
     route = _leaves_and_rearrangements(timeline)
     users = [node for node in story.needed - route if node.op and not route.isdisjoint(timeline.parents[node])]
     totals = pulled_back([(node, timeline.grad(node)) for node in users], route)
-    terms = _terms(timeline, users, route)
+    largest = {weight: _largest(total) for weight, total in totals.items() if total.size}
+    terms = _terms(timeline, users, route, largest)
 
     sums: list[Json] = []
     for weight in timeline.inputs_of:
@@ -50,39 +54,49 @@ def _leaves_and_rearrangements(timeline: Timeline) -> set[Node]:
     return route
 
 
-def _terms(timeline: Timeline, users: list[Node], route: set[Node]) -> dict[TensorInfo, list[_Term]]:
-    """Each weight's terms, in the order of the backward pass."""
+def _largest(total: Any) -> _Index:
+    return np.unravel_index(np.abs(total).argmax(), total.shape)
+
+
+def _terms(
+    timeline: Timeline, users: list[Node], route: set[Node], shown: dict[TensorInfo, _Index]
+) -> dict[TensorInfo, list[_Term]]:
+    """Each weight's terms, in the order of the backward pass. A share is as large as its weight, so none is kept."""
     found: list[tuple[TensorInfo, _Term]] = []
     latest_first = sorted(users, key=lambda node: node.serial, reverse=True)
     for step, nodes in groupby(latest_first, timeline.place.get):
-        in_step: dict[TensorInfo, _Term] = {}
+        in_step: dict[TensorInfo, Any] = {}
+        completed_at = {}
         for node in nodes:
             shares = pulled_back([(node, timeline.grad(node))], route)
             for weight, share in shares.items():
-                so_far = in_step[weight].share if weight in in_step else 0
-                in_step[weight] = _Term(step, node, share + so_far)
-        found += in_step.items()
+                in_step[weight] = share + in_step.get(weight, 0)
+                completed_at[weight] = node
+        for weight, share in in_step.items():
+            if weight in shown:
+                term = _Term(step, completed_at[weight], float(share[shown[weight]]), norm(share))
+                found.append((weight, term))
     return gathered(found)
 
 
 def _sum(story: Story, weight: TensorInfo, total: Any, terms: list[_Term]) -> Json:
     timeline = story.timeline
-    largest = np.unravel_index(np.abs(total).argmax(), total.shape)
+    largest = _largest(total)
     is_in_several_rows = len(timeline.weights.get(weight, ())) > 1
     rows = timeline.rows if is_in_several_rows else []
     prefixes = {row: row_title(row, timeline.rows, timeline) + ", " for row in rows}
 
     listed = []
     so_far = 0.0
-    for step, node, share in terms:
+    for step, node, share, share_norm in terms:
         origin = "no step" if step is None else prefixes.get(step.row, "") + f"t = {step.t + 1}"
-        so_far += float(share[largest])
+        so_far += share
         term = {
             "node": timeline.position[node],
             "from": origin,
-            "share": rounded(share[largest]),
+            "share": rounded(share),
             "sum": rounded(so_far),
-            "norm": rounded(norm(share)),
+            "norm": rounded(share_norm),
         }
         listed.append(term)
     listed[-1]["sum"] = rounded(total[largest])  # as `backward()` rounds it, which shows when the terms cancel

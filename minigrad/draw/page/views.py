@@ -1,5 +1,6 @@
 """One picture as the page needs it: its SVG elements, and which of them stand for which nodes."""
 
+import operator
 import re
 
 import numpy as np
@@ -16,10 +17,11 @@ from minigrad.timeline.wiring import gathered
 
 # A mark is one SVG group: a node, an edge or a cluster.
 _MARK = re.compile(r'<g id="(\w+)" (class="(?:node|edge|cluster).*?)</g>\n', re.DOTALL)
-# An x coordinate in a tag, and so not in a label's text.
-_X = re.compile(r'((?<=[ c]x=")-?[\d.]+|(?<=[" MC])-?[\d.]+(?=,-?\d[^<>]*>))')
-# What differs between marks of one shape: a text and its x, and a line's colour and width.
-_BLANK = re.compile(r'((?<=>)[^<]+(?=</text>)|(?<= x=")[-\d.]+|(?<=stroke=")#\w+|(?<=stroke-width=")[\d.]+)')
+# An x coordinate in a tag, and so not in a label's text: all of x="…" or cx="…", or the first of a pair in a path.
+# The pattern looks behind only after a digit or a sign, which makes the search much quicker.
+_X = re.compile(r'([-0-9](?<=[" MC].)(?:(?<=[ c]x=".)[0-9.]*|[0-9.]*+(?=,-?\d[^<>]*+>)))')
+# What differs between marks of one shape, after what introduces it: a text and its x, and a line's colour and width.
+_BLANK = re.compile(r'(>(?=[^<]+</text>)| x="|stroke="(?=#)|stroke-width=")([^<"]+)')
 
 
 def view_of(picture: Picture, story: Story) -> Json:
@@ -53,21 +55,24 @@ def _as_stencils(svg: str) -> Json:
     """Compress the SVG. Steps look alike, so marks share a template, their stencil, and store only what differs."""
     stencils: dict[tuple[str, ...], int] = {}
     marks = []
-    for name, body in _MARK.findall(svg):
+    parts = _MARK.split(svg)
+    frame = "".join(parts[::3])
+    for name, body in zip(parts[1::3], parts[2::3], strict=True):
         # `split` puts the text between matches at the even indices, and the matches at the odd ones.
         pieces = _X.split(body)
-        xs = [float(x) for x in pieces[1::2]]
+        xs = list(map(float, pieces[1::2]))
         left = min(xs, default=0)
         right = max(xs, default=0)
-        pieces[1::2] = [f"{x - left:.0f}" for x in xs]
+        pieces[1::2] = [str(round(x - left)) for x in xs]
 
         pieces = _BLANK.split("".join(pieces))
-        stencil = tuple(pieces[::2])
-        blanks = pieces[1::2]
+        introductions = [*pieces[1::3], ""]
+        stencil = tuple(map(operator.add, pieces[::3], introductions))
+        blanks = pieces[2::3]
         number = stencils.setdefault(stencil, len(stencils))
         marks.append([name, left, right, number, blanks])
     marks.reverse()  # the topmost first
-    return {"frame": _MARK.sub("", svg), "stencils": list(stencils), "marks": marks}
+    return {"frame": frame, "stencils": list(stencils), "marks": marks}
 
 
 def _described(box: Shape, picture: Picture, story: Story) -> list[int]:

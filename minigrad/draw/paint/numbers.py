@@ -1,5 +1,6 @@
 """The label beside an arrow: the gradient along a state's arrow, or "detach" at a cut."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -23,27 +24,59 @@ class _Label(NamedTuple):
     heights: list[float]  # how far above the arrow it may stand, from best to worst
 
 
+class _ByColumn:
+    """Rectangles, sorted into columns of one width, so that a search does not grow with the picture's length."""
+
+    _WIDTH = 100
+
+    def __init__(self) -> None:
+        self._columns: defaultdict[int, list[Rectangle]] = defaultdict(list)
+
+    def add(self, rectangle: Rectangle) -> None:
+        for column in self._covering(rectangle.x, rectangle.width / 2):
+            self._columns[column].append(rectangle)
+
+    def near(self, x: float, reach: float) -> list[Rectangle]:
+        """All that come within `reach` of x, and some more."""
+        found = []
+        for column in self._covering(x, reach):
+            found += self._columns[column]
+        return found
+
+    def _covering(self, x: float, reach: float) -> range:
+        return range(int((x - reach) // self._WIDTH), int((x + reach) // self._WIDTH) + 1)
+
+
 def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_for: bool) -> None:
     """A label is left out if it repeats a box's number, or if it has no clear place."""
     arrows = [arrow for arrow in grid.wires if arrow.links and _has_label(arrow)]
     is_crowded = in_pairs and _has_several_states(grid)  # an open cell has no other number for its states
     if is_crowded and not are_asked_for:
         arrows = [arrow for arrow in arrows if arrow.is_cut]
-    cells = [cell for cell in grid.boxes if cell.step]
-    zones = [Rectangle(x.at.real, x.at.imag, x.width, x.height + 2 * _FROM_OTHER_ROWS) for x in cells]
-    zone_levels = np.array([grid.level[cell] for cell in cells])
-    cell_zones = np.reshape(zones, (-1, 4))
+    if not arrows:
+        return
 
-    # A row for each thing painted: x, y, width and height. The labels' rows are at infinity until they are placed.
-    unplaced = [Rectangle(np.inf, 0, 0, 0)] * len(arrows)
-    painted = np.array([*dot.taken, *unplaced])
-    for row, arrow in enumerate(arrows, len(dot.taken)):
+    zones: defaultdict[int, _ByColumn] = defaultdict(_ByColumn)  # around the cells, by level
+    for cell in grid.boxes:
+        if cell.step:
+            zone = Rectangle(cell.at.real, cell.at.imag, cell.width, cell.height + 2 * _FROM_OTHER_ROWS)
+            zones[grid.level[cell]].add(zone)
+
+    painted = _ByColumn()
+    for rectangle in dot.taken:
+        painted.add(rectangle)
+
+    for arrow in arrows:
         label = _label(arrow, in_pairs, dot.language)
-        other_rows = cell_zones[zone_levels != grid.level[arrow.target]]
-        at = _free_place(arrow, label, np.concatenate([painted, other_rows]))
+        reach = _MOST_SHIFT + label.line.width + 2 * _CLEARANCE
+        obstacles = painted.near(arrow.middle.real, reach)
+        for level, of_level in zones.items():
+            if level != grid.level[arrow.target]:
+                obstacles += of_level.near(arrow.middle.real, reach)
+        at = _free_place(arrow, label, np.reshape(obstacles, (-1, 4)))
         if at is None:
             continue
-        painted[row] = at.real, at.imag, label.line.width + 6, _DIGIT_HEIGHT
+        painted.add(Rectangle(at.real, at.imag, label.line.width + 6, _DIGIT_HEIGHT))
         is_shown = frame.has_value(arrow.target) if arrow.is_cut else frame.has_gradient(arrow.target)
         with dot.only_if(is_shown):
             dot.text(at, label.line, name=f"g{arrow.id}text" if arrow.gradient else "")

@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.draw.text import ALARM
 
 # Each stop is darker than the one before, so the order survives a greyscale print.
-_STOPS = np.array([(253, 219, 126), (253, 165, 76), (243, 100, 60), (214, 44, 62)])
+_STOPS = [(253, 219, 126), (253, 165, 76), (243, 100, 60), (214, 44, 62)]
 
 
 class Scale:
@@ -40,11 +40,11 @@ class Scale:
         """`paler` is the fraction of white to mix in."""
         if not math.isfinite(size):
             return ALARM
-        fraction = self.fraction(size)
-        positions = np.linspace(0, 1, len(_STOPS))
+        position = self.fraction(size) * (len(_STOPS) - 1)
+        below = min(int(position), len(_STOPS) - 2)
         colour = "#"
-        for stops in _STOPS.T:  # red, green and blue
-            channel = np.interp(fraction, positions, stops)
+        for start, end in zip(_STOPS[below], _STOPS[below + 1], strict=True):  # red, green and blue
+            channel = start + (position - below) * (end - start)
             channel += paler * (255 - channel)
             colour += f"{round(channel):02x}"
         return colour
