@@ -316,7 +316,7 @@ def cost_of_run(model: str, size: Sequence[int]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         drawn = training_cost(["-m", "minigrad", "run", "--update", "2", "--out", folder], model, size)
         if not list(Path(folder).glob("*.svg")):
-            return ["no picture"] * 7
+            return ["no picture"] * 8
 
     update = min(alone["seconds"])
     extra = drawn["seconds"][1] - update
@@ -324,13 +324,13 @@ def cost_of_run(model: str, size: Sequence[int]) -> list[str]:
     memory_budget = 2 * alone["peak"] + 100
     times = [f"{update:.2f}", f"{extra:.1f}", f"{extra / update:.0f}", f"{time_budget:.1f}"]
     peak = f"{drawn['peak']:.0f}, {alone['peak']:.0f}"
-    kept = f"{drawn['kept']:.0f}, {alone['kept']:.0f}"
-    return [*times, peak, f"{memory_budget:.0f}", kept]
+    kept = [f"{drawn['resident'][i]:.0f}, {alone['resident'][i]:.0f}" for i in (1, -1)]
+    return [*times, peak, f"{memory_budget:.0f}", *kept]
 
 
 def running(args: argparse.Namespace) -> None:
     columns = ["update, s", "`run`, s", "in updates", "budget, s"]
-    columns += ["peak MB: `run`, alone", "budget, MB", "MB afterwards: `run`, alone"]
+    columns += ["peak MB: `run`, alone", "budget, MB", "MB after that update", "MB two updates later"]
     for factor in args.longer:
         rows = {}
         for model, vocabulary, units, steps, batch in DRAWN_MODELS:

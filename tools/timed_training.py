@@ -27,11 +27,13 @@ def main() -> None:
     make = two_layers if model == "lstm" else decoder
     update = make(minigrad, *map(int, size))
     seconds = []
+    resident = []
     for _ in range(UPDATES):
         start = processor_seconds()
         update()
         seconds.append(processor_seconds() - start)
-    print(json.dumps({"seconds": seconds, "peak": megabytes("VmHWM"), "kept": megabytes("VmRSS")}))
+        resident.append(megabytes("VmRSS"))
+    print(json.dumps({"seconds": seconds, "peak": megabytes("VmHWM"), "resident": resident}))
 
 
 if __name__ == "__main__":

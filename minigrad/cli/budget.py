@@ -39,13 +39,25 @@ def size_of(loss: Tensor) -> GraphSize:
     value_bytes = 0
     for node in history([loss._current_node()]):
         if isinstance(node.op, Fused):
-            step = [line for line in node.op.lines if line.op is not None]
+            step = _ops_of_each_step(node.op)
             op_count += node.op.steps * len(step)
             value_bytes += node.op.steps * sum(map(_bytes_of, step))
         else:
             op_count += node.op is not None
             value_bytes += _bytes_of(node)
     return GraphSize(op_count, value_bytes)
+
+
+def _ops_of_each_step(loop: Fused) -> list[Any]:
+    """Those that depend on the state or on x. What a cell makes of its weights alone, it makes once."""
+    inputs = [slot for slot, line in enumerate(loop.lines) if line.op is None]
+    varying = set(inputs[: loop.argument_count])
+    found = []
+    for slot, line in enumerate(loop.lines):
+        if not varying.isdisjoint(line.slots):
+            varying.add(slot)
+            found.append(line)
+    return found
 
 
 def _bytes_of(result: Any) -> int:

@@ -75,16 +75,18 @@ def test_long_page_is_written_only_when_asked_for(run, tmp_path):
 
 
 def test_size_counts_the_ops_inside_a_compiled_loop():
+    w = mg.ones(100, requires_grad=True)
+
     def step(h, x):
-        return mg.tanh(h * x), None
+        return mg.tanh(h * x * w.exp()), None
 
     def loss(steps):
         h, _ = mg.scan(step, mg.ones(100, requires_grad=True), mg.ones(steps, 100))
         return h.sum()
 
     short, long = size_of(loss(100)), size_of(loss(200))
-    assert long.op_count - short.op_count == 100 * 2
-    assert long.value_bytes - short.value_bytes == 100 * 3 * 400  # x, the product and h
+    assert long.op_count - short.op_count == 100 * 3
+    assert long.value_bytes - short.value_bytes == 100 * 4 * 400  # x, two products and h
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets a limit that only Linux keeps")
@@ -136,6 +138,11 @@ def test_notebook_is_drawn_with_its_authors_names(tmp_path):
     assert result.stdout.endswith("['a.ipynb']\n")
     text = "".join(ElementTree.parse(tmp_path / "out/a.svg").getroot().itertext())
     assert ("memory" in text, "decay" in text) == (True, True)
+
+
+def test_notebook_that_loads_the_extension_can_ask_for_the_latest_backward(tmp_path):
+    result = run_notebook(tmp_path, "%load_ext minigrad", TRAIN, "print(len(minigrad.unroll().grad_norms('h')))")
+    assert result.stdout.endswith("update 2\n6\n"), result.stderr
 
 
 @pytest.mark.parametrize("line", ["x = 1 / 0", "x = = 1"])

@@ -39,6 +39,7 @@ class Fused(Op):
     """An op that stands for many, as a compiled scan does. Its `forward` takes tensors, and runs them one by one."""
 
     lines: Sequence[Any] = ()  # the trace of one step, which tells the size of a replay in advance
+    argument_count: int = 0  # the first inputs among those lines are the state and x
     steps: int = 1
 
 

@@ -63,6 +63,7 @@ class Scan:
         if tracked:
             op = Fused("scan", "scan", self._run_as_loop, joint_rule=self._rule, keeps="both")
             op.lines = self._trace.lines
+            op.argument_count = self._xs.stop
             op.steps = self._steps
             node = Node(op, parents, ops.Bundle({SAVED: saved}), True, scope)
             node.call = current_call()

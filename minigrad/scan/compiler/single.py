@@ -71,6 +71,7 @@ class SingleStep:
         saved = ops.Bundle({SAVED: results[len(self._outputs) :]})
         # The op refers to `self`, so storing it on `self` would make a reference cycle.
         op = Fused("step", "step", self._run_as_ops, joint_rule=self._rule, keeps="both", lines=self._head)
+        op.argument_count = len(inputs) - len(self._head_weights)
         parents = tuple(map(Tensor._current_node, inputs))
         node = Node(op, parents, saved, True, scope)
         node.saved = arrays
