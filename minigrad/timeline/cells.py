@@ -6,7 +6,7 @@ A new state is multiplied out, so that `z*h + (1-z)*g` and `g + z*(h-g)` are one
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -40,29 +40,77 @@ class _Term(NamedTuple):
     is_weighted: bool  # whether a weight multiplies it
 
 
-def recognise(wiring: Wiring, step: Step) -> Cell | None:
-    """The cell that a step is, or None if it is any other, however similar."""
-    own = _Equations(wiring, step, _is_first(step))
-    cell = own.cell
-    if cell is None:
-        return None
-    all_parts = _PARTS[cell.kind]
-    if own.is_recurrent and not own.is_first and cell.parts.keys() == all_parts:
-        return cell
+class _Match(NamedTuple):
+    """What one step's own equations say."""
 
-    # A first step may not show how its gates read a constant state, and a last step lacks o if nothing used h.
-    # So the neighbouring steps must be the same cell, and show what is missing.
-    steps = step.row.steps
-    index = steps.index(step)
+    cell: Cell | None
+    is_recurrent: bool  # whether the gates were seen to read h
+
+
+def recognised(wiring: Wiring, rows: list[Row]) -> dict[Step, Cell]:
+    """The cell that each step is. A step that is any other, however similar, is left out."""
+    cells = {}
+    for row in rows:
+        matches = list(_matches(wiring, row))
+        for index, step in enumerate(row.steps):
+            cell, is_recurrent = matches[index]
+            if cell is None:
+                continue
+            is_plain = is_recurrent and not _is_first(step) and cell.parts.keys() == _PARTS[cell.kind]
+            if is_plain or _show_together(cell.kind, matches[max(index - 1, 0) : index + 2]):
+                cells[step] = cell
+    return cells
+
+
+def _show_together(kind: str, neighbours: list[_Match]) -> bool:
+    """A first step may not show how its gates read a constant state, and a last step lacks o if nothing used h.
+
+    So the neighbouring steps must be the same cell, and show what is missing.
+    """
     seen_parts: set[str] = set()
-    is_recurrent = False
-    for neighbour in steps[max(index - 1, 0) : index + 2]:
-        other = _Equations(wiring, neighbour, _is_first(neighbour))
-        if other.cell is None or other.cell.kind != cell.kind:
-            return None
-        seen_parts.update(other.cell.parts)
-        is_recurrent |= other.is_recurrent
-    return cell if is_recurrent and seen_parts == all_parts else None
+    for cell, _ in neighbours:
+        if cell is None or cell.kind != kind:
+            return False
+        seen_parts.update(cell.parts)
+    return seen_parts == _PARTS[kind] and any(match.is_recurrent for match in neighbours)
+
+
+def _matches(wiring: Wiring, row: Row) -> Iterator[_Match]:
+    """For each step. Steps with one structure have the same equations, so only the first of them is read."""
+    known: dict[Hashable, tuple[_Equations, dict[Node, int]]] = {}
+    for step in row.steps:
+        numbers: dict[Node, int] = {}
+        structure = _structure(wiring, step, numbers)
+        if structure not in known:
+            known[structure] = _Equations(wiring, step, _is_first(step)), numbers
+        equations, their_numbers = known[structure]
+        cell = equations.cell
+        if cell is not None:
+            nodes = list(numbers)
+            cell = Cell(cell.kind, {part: nodes[their_numbers[node]] for part, node in cell.parts.items()})
+        yield _Match(cell, equations.is_recurrent)
+
+
+def _structure(wiring: Wiring, step: Step, numbers: dict[Node, int]) -> Hashable:
+    """All that `_Equations` reads of a step. Its nodes and their parents are numbered in `numbers`, as they are met."""
+
+    def spell(item: Any) -> Hashable:
+        if type(item) is Node:
+            return numbers.setdefault(item, len(numbers))
+        return repr(item) if isinstance(item, int | float | np.generic | np.ndarray) and not np.ndim(item) else None
+
+    links = tuple((spell(node), *map(spell, node.inputs)) for node in step.nodes)
+    states = tuple((name, spell(node)) for name, node in step.states.items())
+    incoming = tuple((name, spell(node)) for name, node in step.incoming.items())
+    kinds = tuple((node.op, node.shape, node.dtype, node in wiring.made_of, _is_ones(node)) for node in numbers)
+    return _is_first(step), links, states, incoming, kinds
+
+
+def _is_ones(node: Node) -> bool:
+    """Whether it is an input that is 1 everywhere. The first element settles most cases."""
+    if node.op is not None:
+        return False
+    return bool((node.value.flat[:1] == 1).all() and (node.value == 1).all())
 
 
 def _is_first(step: Step) -> bool:
@@ -279,8 +327,7 @@ class _Equations:
         if type(item) is not Node:
             return {(): np.nan if np.ndim(item) else float(item)}
         node = self._bare(item)
-        is_input = node.op is None and node not in self.old
-        if is_input and (self.wiring.values[node] == 1).all():
+        if node not in self.old and _is_ones(node):
             return {(): 1}
         is_arithmetic = node in self.inside and node.op in (ops.add, ops.subtract, ops.multiply)
         if not is_arithmetic or depth == 0:

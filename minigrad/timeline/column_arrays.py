@@ -3,11 +3,14 @@
 They broadcast to the tensor's shape: the columns of scores of shape (time, batch, words) have the shape (time, 1, 1).
 """
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from minigrad.engine import Array, Shape
+from minigrad.timeline.elements import runs
 
 NONE = -1  # in place of a column: the element belongs to no step
 MIXED = 2**30  # it belongs to several
@@ -55,6 +58,20 @@ def at(columns: Any, shape: Shape, positions: Any) -> Any:
     if isinstance(positions, slice):
         return every.reshape(-1)[positions]
     return every.flat[positions]
+
+
+def elements_by_column(columns: Array, shape: Shape) -> Iterator[tuple[int, Array]]:
+    """Each column, with its elements counted flat. It sorts whole rows, since a row of scores may be very long."""
+    axes = columns.ndim
+    while axes and columns.shape[axes - 1] == 1:
+        axes -= 1
+    of_rows = np.broadcast_to(columns.reshape(columns.shape[:axes]), shape[:axes])
+    dtype = np.int32 if math.prod(shape) < 2**31 else np.int64
+    in_row = np.arange(math.prod(shape[axes:]), dtype=dtype)
+    for column, rows in runs(of_rows.reshape(-1)):
+        if column != NONE:
+            starts = rows.astype(dtype) * len(in_row)
+            yield column, np.add.outer(starts, in_row).reshape(-1)
 
 
 def distinct(columns: Any) -> tuple[int, ...]:

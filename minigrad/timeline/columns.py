@@ -12,7 +12,17 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Node, ops, reachable
-from minigrad.timeline.column_arrays import MIXED, NONE, at, collapsed, distinct, merged, merged_along, reshaped
+from minigrad.timeline.column_arrays import (
+    MIXED,
+    NONE,
+    at,
+    collapsed,
+    distinct,
+    elements_by_column,
+    merged,
+    merged_along,
+    reshaped,
+)
 from minigrad.timeline.elements import ALL, runs
 from minigrad.timeline.flow import Flow, Link
 from minigrad.timeline.masks import masking
@@ -112,7 +122,10 @@ class Columns:
 
     def parts(self, link: Link) -> list[tuple[int, Link]]:
         """The parts of a link, each with the column that it leaves."""
-        return _by_column(link, at(self.of[link.source], link.source.shape, link.positions))
+        columns = self.of[link.source]
+        if link.positions is ALL and self._varies(link.source):
+            return [(column, link.part(chosen)) for column, chosen in elements_by_column(columns, link.source.shape)]
+        return _by_column(link, at(columns, link.source.shape, link.positions))
 
     def split(self, link: Link) -> Iterator[tuple[int | None, int | None, Link]]:
         """The parts of a link, each with the column that it leaves and the column that it enters."""

@@ -30,6 +30,9 @@ def runs(keys: Array) -> Iterator[tuple[int, Array]]:
     """Each distinct key, and where it occurs."""
     if len(keys) == 0:
         return
+    if keys.min() == keys.max():
+        yield int(keys[0]), np.arange(len(keys))
+        return
     order = np.argsort(keys, kind="stable")
     changes = np.flatnonzero(np.diff(keys[order])) + 1
     for places in np.split(order, changes):
@@ -102,7 +105,11 @@ class Elements:
         if node not in self._numbers:
             return [Held(self._wholes.get(node, node), ALL, ALL)]
         if node not in self._held:
-            self._held[node] = self._decoded(self._numbers[node].reshape(-1))
+            self._held[node] = []
+            for source, positions, slots in self._decoded(self._numbers[node].reshape(-1)):
+                positions = _shortened(positions, size(source))
+                slots = _shortened(slots, size(node)) if positions is ALL else slots
+                self._held[node].append(Held(source, positions, slots))
         return self._held[node]
 
     def held_at(self, node: Node, positions: Any) -> list[Held]:
@@ -148,3 +155,13 @@ class Elements:
                 positions = numbers[slots] - (k << _POSITION_BITS)
                 held.append(Held(self.timeline.nodes[k], positions, slots))
         return held
+
+
+def _shortened(indices: Array, count: int) -> Any:
+    """ALL, which takes no memory, if these are all of `count` elements in their order."""
+    is_all = len(indices) == count and is_increasing(indices)
+    return ALL if is_all else indices
+
+
+def is_increasing(indices: Array) -> bool:
+    return bool((indices[1:] > indices[:-1]).all())

@@ -6,7 +6,7 @@ h₃ to the cell above it. A `Link` is such an arrow.
 
 import functools
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +14,14 @@ import numpy as np
 from minigrad.engine import Array, Node, ops
 from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.elements import ALL as ALL
-from minigrad.timeline.elements import Elements, Held
+from minigrad.timeline.elements import Elements, Held, is_increasing
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_selection
-from minigrad.timeline.steps import Step
+from minigrad.timeline.steps import Step, Use
 from minigrad.timeline.wiring import gathered, size
+
+_MOST_GRADIENTS_KEPT = 4
 
 
 class Link(NamedTuple):
@@ -70,8 +72,8 @@ class Flow:
                 self.links[node] = [link for link in self._links_into(node) if link.source not in hidden]
         self._keep_what_is_read()
         self.nodes = list(self.links)
-        # The links into one op come one after another, and a stack has as many as there are steps.
-        self._sent = functools.lru_cache(1)(timeline.sent)
+        # The wires of a sequence's steps come one after another, and each is a part of the same gradient.
+        self._sent = functools.lru_cache(_MOST_GRADIENTS_KEPT)(functools.partial(_sent_by, timeline))
 
     def sources(self, node: Node) -> list[Node]:
         return [link.source for link in self.links.get(node, ())]
@@ -184,15 +186,31 @@ class Flow:
         return np.where(has_begun.reshape(-1)[link.positions], grad, 0)
 
     def _sent_along(self, links: list[Link], columns: dict[Node, Any]) -> Iterator[tuple[Link, Any]]:
-        """Each link, with the gradient of its whole operand. Links that differ `only` in their column count as one."""
-        for link in links:
-            if link.only is None:
-                yield link, self._sent(link.user).get(link.operand)
+        """Each link, with the gradient of its whole operand. Links that differ in their user or column count as one."""
+        whole = gathered((_carried(link), link) for link in links if link.only is None)
+        for alike in whole.values():
+            yield alike[0], self._sent(tuple((link.user, link.operand) for link in alike))
         partial = gathered(((link.user, link.operand, link.source), link) for link in links if link.only is not None)
         for (user, operand, _), alike in partial.items():
             wanted = np.array([link.only for link in alike])
-            grads = self.timeline.sent(user, only=np.isin(columns[user], wanted))
+            grads = self.timeline.sent(user, only=np.isin(columns[user], wanted), to=user.inputs[operand])
             yield alike[0], grads.get(operand)
+
+
+def _carried(link: Link) -> Hashable:
+    """Equal for links that bring the same elements to several users of one operand, as attention's do at each step."""
+    return link.source, link.user.inputs[link.operand], id(link.positions), id(link.slots)
+
+
+@np.errstate(all="ignore")
+def _sent_by(timeline: Timeline, uses: tuple[Use, ...]) -> Any:
+    """The sum of the gradients that some uses send to their one operand. None if they send none."""
+    total = None
+    for user, operand in uses:
+        grad = timeline.sent(user, to=user.inputs[operand]).get(operand)
+        if not isinstance(grad, dict | None):
+            total = grad if total is None else total + grad
+    return total
 
 
 def _cell_proper(step: Step) -> list[Node]:
@@ -207,5 +225,8 @@ def _added(parts: list[tuple[Any, Any]]) -> Any:
     if all(positions is ALL for positions, _ in parts):
         return sum(grads)
     every_position = [np.arange(len(grad)) if positions is ALL else positions for positions, grad in parts]
-    _, elements = np.unique(np.concatenate(every_position), return_inverse=True)
+    used = np.concatenate(every_position)
+    if is_increasing(used):  # no element was used twice
+        return np.concatenate(grads)
+    _, elements = np.unique(used, return_inverse=True)
     return np.bincount(elements, np.concatenate(grads))

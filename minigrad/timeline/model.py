@@ -24,7 +24,7 @@ from minigrad.engine import (
 )
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
-from minigrad.timeline.cells import Cell, recognise
+from minigrad.timeline.cells import recognised
 from minigrad.timeline.names import Names
 from minigrad.timeline.positions import Piece, piece_of
 from minigrad.timeline.replay import Replay
@@ -92,11 +92,7 @@ class Timeline(Wiring):
         self.made_of = {node: parts for node, parts in self.made_of.items() if self._is_weight_or_input(node)}
 
         # 3. What all that is called.
-        self.cells: dict[Step, Cell] = {}
-        for step in self._steps():
-            cell = recognise(self, step)
-            if cell is not None:
-                self.cells[step] = cell
+        self.cells = recognised(self, self.rows)
         self.names = Names(self, self.rows, self.cells, self.roles, self.in_sequence)
 
     def _steps(self) -> list[Step]:
@@ -144,6 +140,7 @@ class Timeline(Wiring):
     def of_rows(self, rows: list[Row]) -> "Timeline":
         """The same graph, with the ops of any other row in no step. While there are rows, the weights stay shared."""
         other = copy.copy(self)
+        other._inner = self._inner  # they go with the gradients, which may be shared
         other.rows = rows
         other.place = place_of(rows)
         other.weights = self.weights if rows else {}
@@ -168,29 +165,55 @@ class Timeline(Wiring):
         return {node for node in weights if copies[self.identity[node]] > 1} - {self.roots[0]}
 
     @cached_property
+    def _inner(self) -> dict[Node, Step]:
+        """The ops that touch nothing outside their step. Their gradients are worked out when the step is shown."""
+        inner = {}
+        for step in self._steps():
+            nodes = set(step.nodes)
+            for node in nodes.difference(step.states.values(), self.roots):
+                if nodes.issuperset(self.parents[node]) and nodes.issuperset(self.users[node]):
+                    inner[node] = step
+        return {node: step for node, step in inner.items() if node not in self._unkept}
+
+    @cached_property
     def _grads(self) -> dict[Node, Any]:
-        return gradients_at(self.values.keys() - self._unkept, self.seeds())
+        return gradients_at(self.position.keys() - self._unkept - self._inner.keys(), self.seeds())
+
+    @np.errstate(all="ignore")
+    def _walk_within(self, step: Step) -> None:
+        """Add the gradients of a step's inner ops, from those of its other ops."""
+        inner = {node for node in step.nodes if node in self._inner}
+        seeds = []
+        for node in reversed(step.nodes):
+            if node not in inner and not inner.isdisjoint(self.parents[node]) and self.grad(node) is not None:
+                seeds += chain_rule(node, self.grad(node), inner)
+        found = gradients_at(inner, seeds, confined_to(inner))
+        self._grads.update({node: found.get(node) for node in inner})
 
     def walked_by(self, step_back: Callable[[Node, Any], Any]) -> "Timeline":
         """The same graph, with the gradients of another backward pass."""
         other = copy.copy(self)
-        other._grads = gradients_at(self._grads, self.seeds(), step_back)
+        other._inner = {}
+        other._grads = gradients_at(self.position.keys() - self._unkept, self.seeds(), step_back)
         return other
 
     def grad(self, node: Node) -> Any:
         """∂root/∂node, or None if no gradient reaches it."""
+        if node in self._inner and node not in self._grads:
+            self._walk_within(self._inner[node])
         if node not in self._unkept:
             return self._grads.get(node)
         shares = []
         for user in dict.fromkeys(self.users[node]):
-            shares += [share for position, share in self.sent(user).items() if user.inputs[position] is node]
+            shares += self.sent(user, to=node).values()
         return sum(shares) if shares else None
 
     @np.errstate(all="ignore")
-    def sent(self, node: Node, only: Array | None = None) -> dict[int, Any]:
+    def sent(self, node: Node, only: Array | None = None, to: Node | None = None) -> dict[int, Any]:
         """The gradient on each edge into a node, by position in `node.inputs`.
 
         With the mask `only`, it is the gradient that comes through just those elements of the node.
+        With `to`, only the edges from that parent are given.
         """
         grad = self.grad(node)
         if grad is None or node.op is None:
@@ -199,7 +222,7 @@ class Timeline(Wiring):
             grad = np.where(only, grad, 0)
         edges = {}
         position = 0
-        for parent, share in chain_rule(node, grad):
+        for parent, share in chain_rule(node, grad, None if to is None else [to]):
             while node.inputs[position] is not parent:
                 position += 1
             edges[position] = dense(share)

@@ -186,7 +186,8 @@ class _RowNames:
 
     def _name_states(self, variables: list[Variable]) -> None:
         """After the outermost variable that carries the state to the next step, or that holds nothing else."""
-        states = {key for step in self.row.steps for key in step.states if not self._is_chosen(key)}
+        keys = {key for step in self.row.steps for key in step.states}
+        states = {key for key in keys if not self._is_chosen(key)}
         fitting = [variable for variable in variables if _may_name_a_state(variable)]
         fitting.sort(key=_rank_as_state)
         for variable in fitting:

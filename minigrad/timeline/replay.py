@@ -1,4 +1,4 @@
-"""Run a recorded graph again from its inputs, keeping every value. Training pays nothing for pictures this way."""
+"""Run a recorded graph again from its inputs. Training pays nothing for pictures this way."""
 
 import dataclasses
 import functools
@@ -27,6 +27,7 @@ from minigrad.engine import (
 )
 from minigrad.engine.support.rehearsal import rehearsal
 from minigrad.timeline.numbers import changing_numbers
+from minigrad.timeline.values import Values
 from minigrad.timeline.views import views_among
 
 
@@ -40,7 +41,7 @@ class Replay(Observer):
 
     def __init__(self, roots: Sequence[Tensor]) -> None:
         escape("draws or unrolls a graph")  # first, so that a traced step gets its real history back
-        self.values: dict[Node, Any] = {}
+        self.values = Values()
         self.copies: dict[int, Node] = {}  # by the original's serial
         self.numbers: set[Node] = set()  # the inputs that were Python numbers
         self._call: Call | None = None  # of the op that is being copied
@@ -50,7 +51,8 @@ class Replay(Observer):
         self._copy_all(recorded)
         self.roots = [self.copies[node.serial] for node in originals]
         self.nodes = history(self.roots)
-        self.values = {node: node.value if node.op is None else self.values[node] for node in self.nodes}
+        for unused in self.values.keys() - self.nodes:
+            del self.values[unused]
 
         # Read from the recording, since the replay of a compiled loop makes its outputs anew.
         self.variables: list[tuple[Node, TensorInfo]] = []
@@ -59,7 +61,7 @@ class Replay(Observer):
                 self.variables.append((self.copies[node.serial], node.info))
 
     def computed(self, node: Node, operands: Any, value: Any) -> None:
-        self.values[node] = value
+        self.values.note(node, operands, value)
         node.call = self._call  # and not the call that draws
 
     def cut(self, result: Tensor, source: Tensor) -> None:
@@ -78,6 +80,7 @@ class Replay(Observer):
         views = views_among(recorded)
         viewed = {view.of for view in views.values()}  # these come first
         results: dict[Node, Any] = {}
+        last_user = {parent: node for node in recorded for parent in node.parents}
         with scoped(), np.errstate(all="ignore"):
             for node in sorted(recorded, key=lambda node: node not in viewed):
                 SCOPE.set(observed(node.scope))
@@ -94,6 +97,9 @@ class Replay(Observer):
                         self.numbers.add(item._current_node())
                     operands.append(item)
                 results[node] = self._copy(node, operands)
+                for parent in node.parents:
+                    if last_user[parent] is node and parent not in viewed:
+                        results.pop(parent, None)
 
     def _copy_view(self, node: Node, tensor: Tensor, moves: list[tuple[Op, Any]]) -> Tensor:
         """As ops on the tensor that it came from, so that its gradient adds to that one's."""

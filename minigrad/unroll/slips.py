@@ -1,6 +1,7 @@
 """The slips that learners make in BPTT. We make each one ourselves, to see whether it gives their numbers."""
 
 import copy
+from collections import ChainMap
 import math
 from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeAlias
@@ -71,7 +72,7 @@ def _transposing(timeline: Timeline) -> StepBack:
     recurrent = set()
     for row in timeline.rows:
         recurrent.update(row.recurrent)
-    values = dict(timeline.values)
+    values = ChainMap[Node, Any]({}, timeline.values)
 
     def operands(node: Node) -> list[Any]:
         return [values[item] if type(item) is Node else item for item in node.inputs]

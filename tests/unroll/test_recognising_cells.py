@@ -5,14 +5,14 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.timeline.cells import lone_cell, recognise
+from minigrad.timeline.cells import lone_cell, recognised
 from minigrad.timeline.model import Timeline
 from tests.cell_spellings import gru, lstm
 
 
 def cells_of(loss):
     timeline = Timeline(loss)
-    return timeline, [recognise(timeline, step) for row in timeline.rows for step in row.steps]
+    return timeline, [timeline.cells.get(step) for row in timeline.rows for step in row.steps]
 
 
 @pytest.mark.parametrize(("program", "kind"), [(lstm, "LSTM"), (gru, "GRU")])
@@ -61,7 +61,7 @@ def test_one_lstm_step_alone_is_a_row(width, requires_grad):
     (step,) = row.steps
     found = [timeline.values[nodes[name]].tolist() for nodes in (step.incoming, step.states) for name in "hc"]
     assert found == [h_prev.tolist(), c_prev.tolist(), h.tolist(), c.tolist()]
-    assert recognise(timeline, step).kind == "LSTM"
+    assert recognised(timeline, [row])[step].kind == "LSTM"
 
 
 @pytest.mark.parametrize("is_gru", [True, False])
