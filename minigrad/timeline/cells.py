@@ -110,7 +110,8 @@ def _is_ones(node: Node) -> bool:
     """Whether it is an input that is 1 everywhere. The first element settles most cases."""
     if node.op is not None:
         return False
-    return bool((node.value.flat[:1] == 1).all() and (node.value == 1).all())
+    value: Any = node.value
+    return bool((value.flat[:1] == 1).all() and (value == 1).all())
 
 
 def _is_first(step: Step) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Shape
-from minigrad.timeline.elements import runs
+from minigrad.timeline.elements import index_type, runs
 
 NONE = -1  # in place of a column: the element belongs to no step
 MIXED = 2**30  # it belongs to several
@@ -66,7 +66,7 @@ def elements_by_column(columns: Array, shape: Shape) -> Iterator[tuple[int, Arra
     while axes and columns.shape[axes - 1] == 1:
         axes -= 1
     of_rows = np.broadcast_to(columns.reshape(columns.shape[:axes]), shape[:axes])
-    dtype = np.int32 if math.prod(shape) < 2**31 else np.int64
+    dtype = index_type(math.prod(shape))
     in_row = np.arange(math.prod(shape[axes:]), dtype=dtype)
     for column, rows in runs(of_rows.reshape(-1)):
         if column != NONE:

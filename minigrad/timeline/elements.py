@@ -108,7 +108,7 @@ class Elements:
             self._held[node] = []
             for source, positions, slots in self._decoded(self._numbers[node].reshape(-1)):
                 positions = _shortened(positions, size(source))
-                slots = _shortened(slots, size(node)) if positions is ALL else slots
+                slots = _shortened(slots, size(node)) if positions is ALL else slots.astype(index_type(size(node)))
                 self._held[node].append(Held(source, positions, slots))
         return self._held[node]
 
@@ -160,7 +160,12 @@ class Elements:
 def _shortened(indices: Array, count: int) -> Any:
     """ALL, which takes no memory, if these are all of `count` elements in their order."""
     is_all = len(indices) == count and is_increasing(indices)
-    return ALL if is_all else indices
+    return ALL if is_all else indices.astype(index_type(count))
+
+
+def index_type(count: int) -> type[np.signedinteger[Any]]:
+    """The smaller type that can count so many elements."""
+    return np.int32 if count < 2**31 else np.int64
 
 
 def is_increasing(indices: Array) -> bool:

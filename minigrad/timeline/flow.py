@@ -6,7 +6,7 @@ h₃ to the cell above it. A `Link` is such an arrow.
 
 import functools
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,10 @@ class Flow:
                 self.links[node] = [link for link in self._links_into(node) if link.source not in hidden]
         self._keep_what_is_read()
         self.nodes = list(self.links)
-        # The wires of a sequence's steps come one after another, and each is a part of the same gradient.
-        self._sent = functools.lru_cache(_MOST_GRADIENTS_KEPT)(functools.partial(_sent_by, timeline))
+        # The links into one op come one after another, and a stack has as many as there are steps.
+        sent = functools.lru_cache(1)(timeline.sent)
+        # So do the wires of a sequence's steps, of which each is a part of the same gradient.
+        self._sent = functools.lru_cache(_MOST_GRADIENTS_KEPT)(functools.partial(_sum_sent, sent))
 
     def sources(self, node: Node) -> list[Node]:
         return [link.source for link in self.links.get(node, ())]
@@ -102,7 +104,7 @@ class Flow:
     def _links_into(self, node: Node) -> Iterator[Link]:
         for operand, parent in enumerate(node.inputs):
             if type(parent) is Node:
-                for source, positions, slots in self.origins(parent):
+                for source, positions, slots in self._elements.held_by(parent):
                     yield Link(source, positions, node, operand, slots)
 
     def _keep_what_is_read(self) -> None:
@@ -203,11 +205,12 @@ def _carried(link: Link) -> Hashable:
 
 
 @np.errstate(all="ignore")
-def _sent_by(timeline: Timeline, uses: tuple[Use, ...]) -> Any:
+def _sum_sent(sent: Callable[..., dict[int, Any]], uses: tuple[Use, ...]) -> Any:
     """The sum of the gradients that some uses send to their one operand. None if they send none."""
     total = None
     for user, operand in uses:
-        grad = timeline.sent(user, to=user.inputs[operand]).get(operand)
+        sends_all_at_once = user.op is not None and user.op.joint_rule is not None
+        grad = sent(user, to=None if sends_all_at_once else user.inputs[operand]).get(operand)
         if not isinstance(grad, dict | None):
             total = grad if total is None else total + grad
     return total

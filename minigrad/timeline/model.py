@@ -203,7 +203,7 @@ class Timeline(Wiring):
             self._walk_within(self._inner[node])
         if node not in self._unkept:
             return self._grads.get(node)
-        shares = []
+        shares: list[Any] = []
         for user in dict.fromkeys(self.users[node]):
             shares += self.sent(user, to=node).values()
         return sum(shares) if shares else None

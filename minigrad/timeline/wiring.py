@@ -145,9 +145,9 @@ class Wiring:
             self.made_of[node] = (node.info,)
             self._depths[node] = 0
         parts = [parent for parent in self.parents[node] if parent in self.made_of]
-        others = [parent for parent in self.parents[node] if parent not in self.made_of]
         if not parts:
             return
+        others = [parent for parent in self.parents[node] if parent not in self.made_of]
         is_masked = node.op is ops.multiply and node.shape == parts[0].shape and not any(other.op for other in others)
         depth = 1 + max(self._depths[part] for part in parts)
         if (is_masked or not others) and depth <= _WEIGHT_DEPTH:

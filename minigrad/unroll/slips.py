@@ -1,8 +1,8 @@
 """The slips that learners make in BPTT. We make each one ourselves, to see whether it gives their numbers."""
 
 import copy
-from collections import ChainMap
 import math
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeAlias
 

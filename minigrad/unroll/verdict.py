@@ -170,7 +170,7 @@ def size_of(step: Step, grad_of: Any, rows: Any = True) -> float:
     for state in step.states.values():
         grad = state_grad(state, grad_of)
         if grad is not None:
-            norms.append(norm(np.where(rows, grad, 0)))
+            norms.append(norm(grad if rows is True else np.where(rows, grad, 0)))
     return math.hypot(*norms)
 
 

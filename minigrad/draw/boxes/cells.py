@@ -13,13 +13,13 @@ from minigrad.timeline.steps import Step
 def cell_members(step: Step, columns: Columns, attention: Container[Node], is_closed: bool) -> set[Node]:
     """The ops that lead to the step's states, less attention, and less the stages that prepare the cell's input."""
     flow = columns.flow
+    place = flow.timeline.place
 
     def leading_to(ends: Iterable[Node]) -> set[Node]:
         return reachable(ends, sources_in_step) - flow.weights
 
     def sources_in_step(node: Node) -> list[Node]:
-        sources = [source for source in flow.sources(node) if source not in attention]
-        return [source for source in sources if flow.timeline.place.get(source) is step]
+        return [source for source in flow.sources(node) if place.get(source) is step and source not in attention]
 
     def following(starts: list[Node]) -> set[Node]:
         return reachable(starts, lambda node: flow.users(node) & members)
@@ -32,8 +32,9 @@ def cell_members(step: Step, columns: Columns, attention: Container[Node], is_cl
     readers = [node for node in members if any(map(columns.state_of, flow.links[node]))]
     stateless = members - following(states + readers)
     stages = [node for node in stateless if is_embedding(node) or is_dropout(node) or node.role == "input"]
-    with_weights = {flow.author_calls.get(node) for node in members if not flow.weights.isdisjoint(flow.sources(node))}
-    named = [node for node in members if flow.author_calls.get(node) in with_weights - {None}]
+    calls = {node: flow.author_calls[node] for node in members if node in flow.author_calls}
+    with_weights = {call for node, call in calls.items() if not flow.weights.isdisjoint(flow.sources(node))}
+    named = [node for node, call in calls.items() if call in with_weights]
     call = _call_of_cell(step, readers) if is_closed and named else None
     if call is not None:
         after_states = following(states)

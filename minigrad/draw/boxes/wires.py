@@ -37,10 +37,20 @@ class _Wirer:
         for link in self.flow.links[node]:
             if link.source not in self.columns.drawn:
                 self._wire_side_branch(link)
-            elif link.operand not in read_whole:
+            elif link.operand not in read_whole and not self._stays_in_a_cell(link):
                 self._wire(link, entry=link)
         for operand in read_whole:
             self._wire_sequence(node, operand)
+
+    def _stays_in_a_cell(self, link: Link) -> bool:
+        """Most links do, and they need no wire."""
+        place = self.flow.timeline.place
+        step = place.get(link.user)
+        if step is None or place.get(link.source) is not step:
+            return False
+        box_of = self.unfolded.box_of
+        box = box_of.get((link.user, step.column))
+        return box is not None and box.step is step and box is box_of.get((link.source, step.column))
 
     def wire_feedback(self) -> None:
         """From an output to the input that was made from it with no gradient, as by argmax."""
