@@ -123,7 +123,9 @@ class Columns:
     def parts(self, link: Link) -> list[tuple[int, Link]]:
         """The parts of a link, each with the column that it leaves."""
         columns = self.of[link.source]
-        if link.positions is ALL and self._varies(link.source):
+        if not self._varies(link.source):
+            return [(columns, link)]
+        if link.positions is ALL:
             return [(column, link.part(chosen)) for column, chosen in elements_by_column(columns, link.source.shape)]
         return _by_column(link, at(columns, link.source.shape, link.positions))
 

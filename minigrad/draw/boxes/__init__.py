@@ -63,6 +63,8 @@ def _add_gradients(diagram: Diagram, analysis: Analysis) -> None:
             wires += box.inside.wires
     columns = analysis.columns.of if analysis.columns else {}
     for wire in wires:
+        if wire.gradient is not None:  # it was in an earlier diagram too
+            continue
         is_from_a_remnant = any(link.source in analysis.flow.timeline.remnants for link in wire.links)
         if not (wire.is_cut or wire.is_feedback or is_from_a_remnant):
             wire.gradient = analysis.flow.gradient(wire.links, columns)
