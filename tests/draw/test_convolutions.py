@@ -29,3 +29,17 @@ def test_a_layer_in_front_of_an_lstm_has_one_box_in_each_step(make, caption, ste
     picture = diagram(outputs[-1].sum(), steps=slice(None), detail="cell")
     assert [(box.caption, box.column) for box in boxes(picture, "layer")] == [(caption, t) for t in range(steps)]
     assert len(boxes(picture, "input")) == (0 if is_trained else 1)  # a trained x is a weight
+
+
+def test_padded_convolutional_layers_stand_above_each_other():
+    sequence = mg.randn(4, 1, 1, 3, 3)
+    for _ in range(2):
+        conv = nn.Conv2d(2, 1, 3, padding=1)
+        h = mg.zeros(1, 1, 3, 3)
+        outputs = []
+        for x in sequence:
+            h = conv(mg.cat([x, h], 1)).tanh()
+            outputs.append(h)
+        sequence = mg.stack(outputs)
+    picture = diagram(h.sum(), steps=slice(None), detail="cell")
+    assert sorted(box.column for box in boxes(picture, "cell")) == [0, 0, 1, 1, 2, 2, 3, 3]

@@ -54,6 +54,8 @@ def readings_of(wiring: Wiring, steps: Mapping[int, Sequence[Node]], place: Mapp
             source = place[node].row
             coordinates = np.full((len(probes), 1), place[node].t)
         elif node.op is not None:
+            if node in place:
+                coordinates = _out_of_padding(node, coordinates)
             for parent, chosen, inside in in_parents(node, wiring.operands(node), coordinates):
                 if len(chosen) and parent not in own and size(parent) and parent.shape is not None:
                     waiting.add(parent, [probes[i] for i in chosen], inside)
@@ -66,6 +68,17 @@ def readings_of(wiring: Wiring, steps: Mapping[int, Sequence[Node]], place: Mapp
             if node.op is None:
                 reading.inputs.add(node)
     return list(readings.values())
+
+
+def _out_of_padding(node: Node, coordinates: Coordinates) -> Coordinates:
+    """The corners of an image that a convolution has padded hold no data. Take the nearest elements that do."""
+    if node.op is not ops.concat or node.inputs[1].role != "mask" or len(node.inputs) != 4:
+        return coordinates
+    axis, before, image, _ = node.inputs
+    first = before.shape[axis]
+    inside = coordinates.copy()
+    inside[:, axis] = inside[:, axis].clip(first, first + image.shape[axis] - 1)
+    return inside
 
 
 def goes_on(wiring: Wiring, rounds: list[list[Node]], i: int) -> bool:
