@@ -10,12 +10,11 @@ import numpy as np
 from minigrad.api import Tensor, require_same_dtype, require_tensor, stack
 from minigrad.engine import shape_error
 from minigrad.engine.scope import current_scope, scoped
-from minigrad.nn.padding import pad
+from minigrad.nn.padding import filler, pad
 from minigrad.nn.windows import (
     PerAxis,
     Window,
     channels_last,
-    filler,
     in_layout_of,
     padded,
     per_axis,

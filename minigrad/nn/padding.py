@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.api import Tensor, cat, leaf, require_tensor
+from minigrad.engine import Array
 
 # Each mode of `pad`, and its name in NumPy.
 _PAD_MODES: dict[str, Any] = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -35,6 +36,13 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     return input
 
 
+def filler(values: Array) -> Tensor:
+    """A constant of the layer's own, such as its padding. Its role keeps a picture from showing it as an input."""
+    constant = leaf(values)
+    constant._current_node().role = "mask"
+    return constant
+
+
 def _lengthen(input: Tensor, axis: int, before: int, after: int, mode: str, value: float | None) -> Tensor:
     """Apply the amounts that are positive."""
     amounts = (max(before, 0), max(after, 0))
@@ -45,7 +53,7 @@ def _lengthen(input: Tensor, axis: int, before: int, after: int, mode: str, valu
     for amount in amounts:
         shape = list(input.shape)
         shape[axis] = amount
-        ends.append(input.new_full(tuple(shape), value or 0))
+        ends.append(filler(np.full(shape, value or 0, input.dtype)))
     return cat([ends[0], input, ends[1]], axis)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from minigrad.api import Tensor
 from minigrad.engine import Array
+from minigrad.nn.padding import filler
 from minigrad.nn.windows import (
     PerAxis,
     Window,
     channels_last,
-    filler,
     in_layout_of,
     merge_window_axes,
     padded,

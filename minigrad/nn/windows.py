@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minigrad.api import Tensor, cat, leaf, require_tensor, stack
-from minigrad.engine import Array, shape_error
+from minigrad.api import Tensor, cat, require_tensor, stack
+from minigrad.engine import shape_error
+from minigrad.nn.padding import filler
 
 PerAxis: TypeAlias = int | Sequence[int]  # one number for all spatial axes, or one for each
 
@@ -63,14 +64,8 @@ def channels_last(name: str, input: Tensor, axes: int) -> Tensor:
 def in_layout_of(input: Tensor, result: Tensor) -> Tensor:
     """Back to PyTorch's layout. The result is contiguous, since programs call `view` on it."""
     batch = result.permute(0, -1, *range(1, result.ndim - 1)).contiguous()
-    return batch if input.ndim == batch.ndim else batch.squeeze(0)
-
-
-def filler(values: Array) -> Tensor:
-    """A constant of the layer's own, such as its padding. Its role keeps a picture from showing it as an input."""
-    constant = leaf(values)
-    constant._current_node().role = "mask"
-    return constant
+    output = batch if input.ndim == batch.ndim else batch.squeeze(0)
+    return output + 0  # a picture skips ops that only move elements, and would give the shape with the channels last
 
 
 def padded(x: Tensor, ends: Sequence[tuple[int, int]], fill: float = 0) -> Tensor:

@@ -21,7 +21,7 @@ _USUAL_NAMES = {
     "binary cross entropy": "binary cross-entropy",
 }
 _BETWEEN_WORDS = re.compile(r"(?<=[a-zA-Z1])(?=[A-Z][a-z])|_")
-_SLIDES_A_WINDOW = re.compile(r"(conv|conv transpose|.* pool)[12]d")
+_SLIDES_A_WINDOW = re.compile(r"\b(conv|conv transpose|pool)([12]d)?$")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ANY_LAYER = {"fc", "dense", "layer", "layers", "module", "model", "net", "embeddings", "embeds", "linears", "fcs"}
 
@@ -40,7 +40,7 @@ def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     calls: dict[Node, NamedCall] = {}
     for (call, _), nodes in by_call.items():
         name = _library_name(call, nodes[-1]) if call else ""
-        if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes)) or _SLIDES_A_WINDOW.fullmatch(name)):
+        if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes)) or _SLIDES_A_WINDOW.search(name)):
             calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
 
@@ -56,6 +56,8 @@ def _hides_its_formula(nodes: list[Node]) -> bool:
 def _library_name(call: Call, node: Node) -> str:
     """Such as "layer norm", for `F.layer_norm` and `nn.LayerNorm` alike. An operator has no name."""
     word = node.scope.kind if _is_of_module(call) else call.code.co_name
+    if word == "forward" and call.is_ours:  # a subclass called it, so name the class that defines it
+        word = call.code.co_qualname.partition(".")[0].lstrip("_").removesuffix("Nd")
     if word.startswith("_") or word == "scan":
         return ""
     name = _BETWEEN_WORDS.sub(" ", word.replace("ReLU", "Relu")).lower().strip()

@@ -105,7 +105,9 @@ class Flow:
         for operand, parent in enumerate(node.inputs):
             if type(parent) is Node:
                 for source, positions, slots in self._elements.held_by(parent):
-                    yield Link(source, positions, node, operand, slots)
+                    is_layers_own = source.role == "mask" and node in self.calls  # as a convolution's padding is
+                    if self.timeline.rows or not is_layers_own:
+                        yield Link(source, positions, node, operand, slots)
 
     def _keep_what_is_read(self) -> None:
         """After `outputs[-1]`, nothing reads the other steps' outputs. Their cells did run, and so they stay."""

@@ -1,5 +1,7 @@
 """A convolution or a pooling is one box. Its windows and its padding are neither steps nor inputs."""
 
+import re
+
 import pytest
 
 import minigrad as mg
@@ -43,3 +45,20 @@ def test_padded_convolutional_layers_stand_above_each_other():
         sequence = mg.stack(outputs)
     picture = diagram(h.sum(), steps=slice(None), detail="cell")
     assert sorted(box.column for box in boxes(picture, "cell")) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_a_subclass_that_pads_its_input_is_still_a_convolution():
+    class Causal(nn.Conv1d):
+        def forward(self, x):
+            return super().forward(nn.functional.pad(x, (2, 0)))
+
+    outputs, _ = nn.LSTM(4, 3)(Causal(2, 4, 3)(mg.randn(2, 2, 5)).permute(2, 0, 1))
+    picture = diagram(outputs[-1].sum(), steps=slice(None), detail="cell")
+    assert [box.caption for box in boxes(picture, "layer") if box.column is not None] == ["conv"] * 5
+    assert len(boxes(picture, "input")) == 1
+
+
+def test_a_picture_with_no_steps_has_pytorchs_shapes_and_no_padding():
+    model = nn.Sequential(nn.Conv2d(1, 3, 3, padding=1, bias=False), nn.MaxPool2d(2))
+    source = mg.draw(model(mg.randn(2, 1, 8, 8)).sum()).source
+    assert set(re.findall(r"\(2(?:, \d+)+\)", source)) == {"(2, 1, 8, 8)", "(2, 3, 8, 8)", "(2, 3, 4, 4)"}

@@ -48,7 +48,7 @@ def _usual_name(nodes: list[Node], computing: list[Node], flow: Flow) -> str:
     call = flow.calls.get(computing[-1])
     only_reduces = used <= {ops.sum_, ops.divide} and not is_selection(computing[-1])
     ends_a_call_by_reducing = only_reduces and last not in flow.timeline.roots
-    if call is not None and ("pool" in call.name or not ends_a_call_by_reducing):
+    if call is not None and not ends_a_call_by_reducing:
         return call.name
     if any(map(is_embedding, nodes)):
         return "embedding"
