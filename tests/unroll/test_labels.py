@@ -19,7 +19,7 @@ def weight(*shape):
 def holding(timeline, tensor):
     """The nodes with this tensor's value."""
     wanted = tensor.detach().numpy()
-    values = timeline.values.items()
+    values = [(node, timeline.values[node]) for node in timeline.nodes]
     return [node for node, value in values if value.shape == wanted.shape and np.allclose(value, wanted, atol=1e-7)]
 
 
