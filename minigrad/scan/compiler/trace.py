@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.api import DType, Tensor
 from minigrad.engine import SCOPE, Call, Loop, Op, Role, Scope, Shape, current_scope, wrap
 from minigrad.engine.support.calls import repeated
+from minigrad.engine.support.origins import note_made_from
 from minigrad.scan.loop import iterate, leaves, tree_map
 
 DETACH = Op("detach", "detach", lambda x: x, elementwise=True)  # it has no rule, so no gradient passes
@@ -121,8 +122,14 @@ def _at_each_step(given: Tensor, line: Line) -> Iterator[Tensor]:
     """The tensor that each step gets for this input line."""
     if not line.is_drawn:
         return itertools.repeat(given)
-    # Each draw is an input of the graph, as in the plain loop. `detach` reports it to the scope's observer.
-    return (wrap(np.asarray(draw)).detach() for draw in given._freeze())
+    return map(_as_drawn, given._freeze())
+
+
+def _as_drawn(draw: Any) -> Tensor:
+    """An input of the graph, as in the plain loop. `detach` reports it to the scope's observer."""
+    tensor: Tensor = wrap(np.asarray(draw))
+    note_made_from(tensor, is_random=True)
+    return tensor.detach()
 
 
 def run_lines(lines: Sequence[Line], given: Iterator[Tensor], values: list[Any]) -> list[Any]:
