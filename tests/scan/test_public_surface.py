@@ -61,6 +61,11 @@ CALLS = {
     "Tensor.__iter__": "list(f(x))",
     "Tensor.named": "f(x * 2, 'y')",
     "Tensor.data=": "f(x, x)",
+    "F.conv2d": "f(x[None], x[None, None])",
+    "F.conv_transpose1d": "f(x, x[..., None])",
+    "F.conv_transpose2d": "f(x[None], x[None, None])",
+    "F.dropout2d": "f(x[None, None])",
+    **{f"F.{kind}_pool2d": "f(x[None], 1)" for kind in ("max", "avg", "adaptive_max", "adaptive_avg")},
 }
 
 

@@ -35,7 +35,8 @@ def origin_of(tensor: Any) -> Origin:
     """A tensor that has no origin yet is a base."""
     origin: Origin | None = tensor._origin
     if origin is None:
-        origin = Origin(tensor._array.shape, _computed_ancestors(tensor._node))
+        node = tensor._node
+        origin = (node and node.origin) or Origin(tensor._array.shape, _computed_ancestors(node))
         tensor._origin = origin
     return origin
 
@@ -110,8 +111,10 @@ def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Or
 def _computed_ancestors(node: Node | None) -> tuple[int, ...]:
     """More than the nearest: a softmax that only served to draw a sample is not in the loss's graph."""
     serials: list[int] = []
+    is_from_the_model = False  # ops on constants are recorded too, inside a step
     while node is not None and node.op is not None and len(serials) < _MOST_ANCESTORS:
         serials.append(node.serial)
+        is_from_the_model = is_from_the_model or node.requires_grad or node.scope.records_all
         computed = (item for item in node.inputs if type(item) is Node and item.op is not None)
         node = next(computed, None)
-    return tuple(serials)
+    return tuple(serials) if is_from_the_model else ()
