@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from minigrad.draw.boxes.parts import Box
 from minigrad.draw.layout import Layout
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 
 class Frame(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from minigrad.draw.boxes.parts import Box, Diagram, Wire
 from minigrad.draw.text import GREY, Line, subscripted
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 
 def rolled_up(diagram: Diagram) -> Diagram:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from minigrad import nn
 from minigrad.engine import Node, ops, reachable
 from minigrad.engine.support.calls import Call
+from minigrad.support.grouping import gathered
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.moves import MOVES, is_selection
 from minigrad.timeline.source import callee
-from minigrad.timeline.wiring import gathered
 
 _USUAL_NAMES = {
     "mse": "squared error",

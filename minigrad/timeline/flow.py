@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine import Array, Node, ops
+from minigrad.support.grouping import gathered
 from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.elements import ALL as ALL
 from minigrad.timeline.elements import Elements, Held, is_increasing
@@ -19,7 +20,7 @@ from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_selection
 from minigrad.timeline.steps import Step, Use
-from minigrad.timeline.wiring import gathered, size
+from minigrad.timeline.wiring import size
 
 _MOST_GRADIENTS_KEPT = 4
 

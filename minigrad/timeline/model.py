@@ -24,6 +24,7 @@ from minigrad.engine import (
 )
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
+from minigrad.support.grouping import gathered
 from minigrad.timeline.cells import recognised
 from minigrad.timeline.names import Names
 from minigrad.timeline.positions import Piece, piece_of
@@ -32,7 +33,7 @@ from minigrad.timeline.roles import Roles
 from minigrad.timeline.rows import Rows
 from minigrad.timeline.rows.incoming import remnants_of
 from minigrad.timeline.steps import Row, Step, Use, place_of
-from minigrad.timeline.wiring import Wiring, gathered, picks_one, size
+from minigrad.timeline.wiring import Wiring, picks_one, size
 
 Roots: TypeAlias = "Tensor | PackedSequence | Sequence[Roots | None]"
 _CALLER_OF_DRAW = 4  # as a warning's stack level

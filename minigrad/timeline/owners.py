@@ -5,9 +5,10 @@ from collections import Counter
 
 from minigrad import nn
 from minigrad.engine import Node, Scope, TensorInfo
+from minigrad.support.grouping import gathered
 from minigrad.timeline.source import Source, callee
 from minigrad.timeline.steps import Row, unused
-from minigrad.timeline.wiring import Wiring, gathered
+from minigrad.timeline.wiring import Wiring
 
 
 def name_rows(wiring: Wiring, source: Source, rows: list[Row]) -> dict[Row, str]:

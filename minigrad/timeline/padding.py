@@ -5,11 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from minigrad.engine import Node, ops
+from minigrad.support.grouping import gathered
 from minigrad.timeline.column_arrays import distinct
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.elements import ALL
 from minigrad.timeline.masks import masking, running_rows
-from minigrad.timeline.wiring import gathered, size
+from minigrad.timeline.wiring import size
 
 
 def padding(columns: Columns) -> set[int]:

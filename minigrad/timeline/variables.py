@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from minigrad.engine import Node, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.source import Binding, Source
 from minigrad.timeline.steps import Row, Step
-from minigrad.timeline.wiring import Wiring, gathered
+from minigrad.timeline.wiring import Wiring
 
 _SAYS_EARLIER = re.compile("prev|tm1|(^|_)(old|last)")  # `h_prev` at step t is not the state of step t
 

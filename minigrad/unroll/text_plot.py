@@ -9,9 +9,10 @@ from matplotlib import cm, colors, font_manager
 from matplotlib.axes import Axes
 
 from minigrad.engine import Array, Node, ops, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered, picks_one
+from minigrad.timeline.wiring import picks_one
 from minigrad.unroll.series import Series
 from minigrad.unroll.table import width_of
 

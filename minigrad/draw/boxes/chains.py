@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.engine import ops
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 _MOST_IN_A_COLUMN = 5
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from minigrad.draw.boxes.parts import Box, Diagram, Wire
 from minigrad.draw.options import Refusal
+from minigrad.support.grouping import gathered
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import ALL, Link
-from minigrad.timeline.wiring import gathered
 
 
 def add_outputs(whole: Diagram, words: Sequence[str], columns: Columns) -> None:

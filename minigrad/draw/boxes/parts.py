@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 from minigrad.draw.boxes.strips import Strip
 from minigrad.draw.text import Line
 from minigrad.engine import Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import Flow, Link
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered
 
 
 class Analysis(NamedTuple):

@@ -11,11 +11,11 @@ from minigrad.draw.boxes.formulas import symbol
 from minigrad.draw.boxes.groups import grouped, one_by_one
 from minigrad.draw.boxes.parts import Box
 from minigrad.engine import Node, Op, ops
+from minigrad.support.grouping import gathered
 from minigrad.timeline.attention import attentions
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.pooling import poolings
 from minigrad.timeline.steps import Row, Step
-from minigrad.timeline.wiring import gathered
 
 
 class _Kind(NamedTuple):
@@ -51,7 +51,7 @@ class Unfolded:
         for step in self.flow.steps:
             self._add_cell(step)
         self.keys = self._find_keys()
-        for nodes in sorted(self._other_groups(), key=lambda nodes: nodes[-1].serial):
+        for nodes in sorted(self._other_groups(), key=self._when_needed):
             self._add_group(nodes)
 
     def _add(self, box: Box, kind: Hashable) -> None:
@@ -96,6 +96,12 @@ class Unfolded:
         return operand in self.columns.read_whole.get(node, ())
 
     # All the other boxes
+
+    def _when_needed(self, nodes: list[Node]) -> tuple[int, int]:
+        """An input counts from its first use, since a compiled loop takes all its inputs before its first step."""
+        last = nodes[-1]
+        users = self.timeline.users[last] if last.op is None else []
+        return (users[0] if users else last).serial, last.serial
 
     def _other_groups(self) -> list[list[Node]]:
         flow, drawn = self.flow, self.columns.drawn

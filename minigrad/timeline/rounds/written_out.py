@@ -7,10 +7,11 @@ from collections.abc import Container, Iterator
 from itertools import pairwise
 
 from minigrad.engine import PRIMITIVES, Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.rounds.hidden_turns import inputs_by_round, regrouped, rounds_with_new_input
 from minigrad.timeline.rounds.run import Run
 from minigrad.timeline.rounds.sites import lined_up
-from minigrad.timeline.wiring import PRODUCTS, Wiring, gathered
+from minigrad.timeline.wiring import PRODUCTS, Wiring
 
 
 def written_out_runs(wiring: Wiring, in_steps: Container[Node], in_loops: Container[Node]) -> Iterator[Run]:

@@ -26,7 +26,8 @@ from minigrad.timeline.rows.dividing import rows_of
 from minigrad.timeline.rows.recurrence import Recurrence
 from minigrad.timeline.rows.single_steps import calls_of_built_in_cells, complete_single_step, other_calls_of_own_cells
 from minigrad.timeline.steps import Row
-from minigrad.timeline.wiring import Wiring, gathered
+from minigrad.support.grouping import gathered
+from minigrad.timeline.wiring import Wiring
 
 
 class Rows:

@@ -5,9 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from minigrad.engine import Node, TensorInfo, ops, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.rows.reading import Reading, readings_of
 from minigrad.timeline.steps import Row, Step, place_of
-from minigrad.timeline.wiring import PRODUCTS, Wiring, gathered, picks_one
+from minigrad.timeline.wiring import PRODUCTS, Wiring, picks_one
 
 
 class _Span(NamedTuple):

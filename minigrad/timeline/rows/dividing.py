@@ -4,11 +4,12 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from minigrad.engine import Node, ops, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.rows.incoming import find_incoming
 from minigrad.timeline.rows.reading import goes_on
 from minigrad.timeline.rows.recurrence import Recurrence, State
 from minigrad.timeline.steps import Row, unused
-from minigrad.timeline.wiring import Wiring, gathered, in_order
+from minigrad.timeline.wiring import Wiring, in_order
 
 _Group = dict[str, State]  # the states of one row, by name
 

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from minigrad.engine import Node, ops, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.rounds.run import Run
 from minigrad.timeline.rounds.sites import sites_of
-from minigrad.timeline.wiring import PRODUCTS, SUMS, Wiring, gathered
+from minigrad.timeline.wiring import PRODUCTS, SUMS, Wiring
 
 State = frozenset[int]  # the sites that make one state: several, if rounds take different branches
 

@@ -3,9 +3,10 @@
 from collections.abc import Container, Hashable
 
 from minigrad.engine import Call, Node, ops, reachable
+from minigrad.support.grouping import gathered
 from minigrad.timeline.rounds.sites import lined_up
 from minigrad.timeline.steps import Row, Step, place_of
-from minigrad.timeline.wiring import Wiring, gathered, in_order
+from minigrad.timeline.wiring import Wiring, in_order
 
 
 def calls_of_built_in_cells(wiring: Wiring, in_steps: Container[Node]) -> list[Row]:
