@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Node, TensorInfo, ops, reachable
-from minigrad.support.grouping import gathered as gathered
+from minigrad.support.grouping import gathered
 from minigrad.timeline.paths import Paths
 from minigrad.timeline.replay import Replay
 from minigrad.timeline.views import spelled, spelled_move, spelled_origin, steps_back

@@ -31,7 +31,7 @@ from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import Arrow, Interior, Shape, shaped
 from minigrad.draw.options import Options
 from minigrad.draw.text import extent, gradient_line
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 
 class Layout(NamedTuple):

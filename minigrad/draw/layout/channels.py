@@ -10,7 +10,7 @@ from minigrad.draw.layout.routes import Lane, Route, Track, plan_route
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.layout.slots import Slot
 from minigrad.draw.layout.stubs import separate_stubs
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 _STRAIGHT = None  # the bus of a wire that goes straight up
 

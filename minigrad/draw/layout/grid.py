@@ -7,7 +7,7 @@ from minigrad.draw.boxes.parts import Diagram, by_ends
 from minigrad.draw.layout.levels import assign_levels
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Shape
 from minigrad.draw.layout.slots import MARGIN, Slot, assign_slots
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 _TRACK = 9  # the room for one horizontal wire between two levels
 _BETWEEN_LEVELS = 22

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from minigrad.draw.layout.placement import Graph, Placement, numbered, place
 from minigrad.draw.layout.shapes import Interior, Point, give_one_size, rounded
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 _PAD = 12
 _LANE = 10  # the room for the wire to one port on the bottom or the top

@@ -13,7 +13,7 @@ from minigrad.draw.boxes.parts import by_ends
 from minigrad.draw.layout.shapes import Arrow, Shape
 from minigrad.draw.layout.slots import Slots
 from minigrad.engine import reachable
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 Series: TypeAlias = Hashable
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from minigrad.draw.layout.shapes import Curve, Interior, Point, Shape
 from minigrad.draw.render import GraphvizError, run_graphviz
 from minigrad.engine import Node
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 _MOST_FOR_DOT = 400  # its time grows much faster than the graph
 _POINTS_PER_INCH = 72

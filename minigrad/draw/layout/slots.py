@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minigrad.draw.boxes.parts import Box, by_ends
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Shape
-from minigrad.timeline.wiring import gathered
+from minigrad.support.grouping import gathered
 
 LANE = 9  # the room for one vertical wire beside a slot
 MARGIN = 8  # between a slot's boxes and the edge of its panel

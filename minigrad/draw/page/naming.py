@@ -3,10 +3,10 @@
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered
 
 _ROLES_AS_NAMES = ("target", "mask", "noise")
 

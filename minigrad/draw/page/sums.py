@@ -8,10 +8,10 @@ import numpy as np
 from minigrad.draw.boxes.margins import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node, TensorInfo, ops
+from minigrad.support.grouping import gathered
 from minigrad.timeline.model import Timeline, norm, pulled_back
 from minigrad.timeline.moves import MOVES
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import gathered
 
 _Index: TypeAlias = tuple[Any, ...]
 

@@ -10,10 +10,10 @@ from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES
-from minigrad.timeline.wiring import gathered
 
 # A mark is one SVG group: a node, an edge or a cluster.
 _MARK = re.compile(r'<g id="(\w+)" (class="(?:node|edge|cluster).*?)</g>\n', re.DOTALL)
