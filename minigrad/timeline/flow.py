@@ -192,6 +192,7 @@ class Flow:
 
     def _sent_along(self, links: list[Link], columns: dict[Node, Any]) -> Iterator[tuple[Link, Any]]:
         """Each link, with the gradient of its whole operand. Links that differ in their user or column count as one."""
+        links = [link for link in links if link.operand >= 0]  # the others only show where a value goes
         whole = gathered((_carried(link), link) for link in links if link.only is None)
         for alike in whole.values():
             yield alike[0], self._sent(tuple((link.user, link.operand) for link in alike))

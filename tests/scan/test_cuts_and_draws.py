@@ -163,6 +163,7 @@ def test_backward_pass_that_meets_nan_sees_the_same_draws_and_cuts(name):
     assert_same(seen["numpy"], seen["loop"])
 
 
+@pytest.mark.filterwarnings("error:This picture")
 @pytest.mark.parametrize("name", [*COMPILED, *(name for name in STEPS if name.startswith("read after"))])
 def test_pictures_are_the_loops(name):
     seen = {}

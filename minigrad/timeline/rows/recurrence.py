@@ -12,7 +12,7 @@ from minigrad.engine import Node, ops, reachable
 from minigrad.support.grouping import gathered
 from minigrad.timeline.rounds.run import Run
 from minigrad.timeline.rounds.sites import sites_of
-from minigrad.timeline.wiring import PRODUCTS, SUMS, Wiring
+from minigrad.timeline.wiring import PRODUCTS, SUMS, Wiring, size
 
 State = frozenset[int]  # the sites that make one state: several, if rounds take different branches
 
@@ -67,7 +67,18 @@ class Recurrence:
                 behind[node] = {self.site[node]}.union(*(behind[parent] for parent in parents))
                 if any(self.site[node] in behind[parent] for parent in parents):
                     total_sites.add(self.site[node])
-        return {node for node in behind if self.site[node] in total_sites}
+        totals = {node for node in behind if self.site[node] in total_sites}
+        return totals - self._sums_that_are_states(totals)
+
+    def _sums_that_are_states(self, totals: set[Node]) -> set[Node]:
+        """Declared steps that hand on nothing but `h = h + w * x` have h as their state. A loss is still a total."""
+        if not self.run.is_declared:
+            return set()
+        for user in self.round_of.keys() - totals:
+            earlier = [source for parent in self.wiring.parents[user] for source in self.wiring.sources(parent)]
+            if any(self.round_of.get(source, self.round_of[user]) < self.round_of[user] for source in earlier):
+                return set()
+        return {node for node in totals if node.op in SUMS and (node.name or size(node) > 1)}
 
     def _follow_the_values(self) -> None:
         for user, now in self.round_of.items():
