@@ -22,6 +22,7 @@ from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_
 from minigrad.timeline.steps import Step, Use
 from minigrad.timeline.wiring import size
 
+NO_OPERAND = -1  # of a link that only shows where a value goes: no op reads it, so it has no gradient
 _MOST_GRADIENTS_KEPT = 4
 
 
@@ -192,7 +193,7 @@ class Flow:
 
     def _sent_along(self, links: list[Link], columns: dict[Node, Any]) -> Iterator[tuple[Link, Any]]:
         """Each link, with the gradient of its whole operand. Links that differ in their user or column count as one."""
-        links = [link for link in links if link.operand >= 0]  # the others only show where a value goes
+        links = [link for link in links if link.operand != NO_OPERAND]
         whole = gathered((_carried(link), link) for link in links if link.only is None)
         for alike in whole.values():
             yield alike[0], self._sent(tuple((link.user, link.operand) for link in alike))

@@ -38,7 +38,7 @@ from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.draw.boxes.wires import wired
 from minigrad.draw.options import Options, Refusal, check_size
 from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import ALL, Flow, Link
+from minigrad.timeline.flow import ALL, NO_OPERAND, Flow, Link
 from minigrad.timeline.padding import padding, still_running
 
 _MOST_CLOSED_CELLS = (10, 6, 5, 4, 3, 2)  # the numbers of steps to try
@@ -167,7 +167,7 @@ def _add_outgoing_states(diagram: Diagram, labeller: Labeller) -> None:
             labeller.in_grid(box, cell.step.t + 1, names)
             diagram.boxes.append(box)
             for name in names:
-                link = Link(states[name], ALL, states[name], -1, ALL)
+                link = Link(states[name], ALL, states[name], NO_OPERAND, ALL)
                 diagram.wires.append(Wire(cell, box, name, [link]))
 
 

@@ -6,7 +6,7 @@ from minigrad.draw.boxes.parts import Box, Diagram, Wire
 from minigrad.draw.options import Refusal
 from minigrad.support.grouping import gathered
 from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import ALL, Link
+from minigrad.timeline.flow import ALL, NO_OPERAND, Link
 
 
 def add_outputs(whole: Diagram, words: Sequence[str], columns: Columns) -> None:
@@ -46,5 +46,5 @@ def _add_box_above(cell: Box, whole: Diagram) -> Box:
     state = cell.nodes[-1]
     box = Box("output", [state], column=cell.column, series=(cell.series, "output"))
     whole.boxes.append(box)
-    whole.wires.append(Wire(cell, box, links=[Link(state, ALL, state, -1, ALL)]))
+    whole.wires.append(Wire(cell, box, links=[Link(state, ALL, state, NO_OPERAND, ALL)]))
     return box

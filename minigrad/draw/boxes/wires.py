@@ -8,7 +8,7 @@ from minigrad.draw.boxes.names import state_read_by
 from minigrad.draw.boxes.parts import Box, Wire, Wires, by_ends
 from minigrad.draw.boxes.unfolded import Unfolded
 from minigrad.engine import Node, ops, reachable
-from minigrad.timeline.flow import ALL, Link
+from minigrad.timeline.flow import ALL, NO_OPERAND, Link
 from minigrad.timeline.wiring import SUMS, in_order
 
 
@@ -61,7 +61,7 @@ class _Wirer:
             for output, _, _ in self.flow.origins(fed_by[node]):
                 source = self.unfolded.box_of.get((output, self.columns.spanned(output)[-1]))
                 if source is not None and source is not target:
-                    link = Link(output, ALL, node, -1, ALL)
+                    link = Link(output, ALL, node, NO_OPERAND, ALL)
                     self.wires.join(source, target, link, apart="feedback").is_feedback = True
 
     def _wire_side_branch(self, link: Link) -> None:

@@ -72,13 +72,14 @@ class Recurrence:
 
     def _sums_that_are_states(self, totals: set[Node]) -> set[Node]:
         """Declared steps that hand on nothing but `h = h + w * x` have h as their state. A loss is still a total."""
-        if not self.run.is_declared:
+        others = self.round_of.keys() - totals
+        if not self.run.is_declared or any(self._reads_an_earlier_round(node) for node in others):
             return set()
-        for user in self.round_of.keys() - totals:
-            earlier = [source for parent in self.wiring.parents[user] for source in self.wiring.sources(parent)]
-            if any(self.round_of.get(source, self.round_of[user]) < self.round_of[user] for source in earlier):
-                return set()
         return {node for node in totals if node.op in SUMS and (node.name or size(node) > 1)}
+
+    def _reads_an_earlier_round(self, node: Node) -> bool:
+        sources = [source for parent in self.wiring.parents[node] for source in self.wiring.sources(parent)]
+        return any(self.round_of[source] < self.round_of[node] for source in sources if source in self.round_of)
 
     def _follow_the_values(self) -> None:
         for user, now in self.round_of.items():
