@@ -93,6 +93,13 @@ OPS = [
         "L.einsum('...,...', a, b);a * L.div(a.detach(), b.detach(), rounding_mode='floor')",
         *TWO,
     ),
+    *cases("L.logcumsumexp(a, 0);(300 * a).logcumsumexp(-1);L.lerp(a, a * a, 0.3)", *ONE[:3]),
+    *cases(
+        "L.lerp(a, b, a.sigmoid());L.distributions.Normal(a, b.exp()).log_prob(a * b);"
+        "L.distributions.Normal(a, b.exp()).entropy();L.distributions.Normal(a, 2).log_prob(b);"
+        "L.distributions.Normal(0, a.exp()).variance",
+        *TWO[:4],
+    ),
     *cases("L.outer(a, b);L.meshgrid(a, b, indexing='ij');L.meshgrid([a, b], indexing='xy');L.diag(a)", ((2,), (3,))),
     *cases(
         "L.tril(a);L.triu(a, 1);a.tril(diagonal=-1);a.swapaxes(0, 2);a.cumsum(axis=1);a.flatten().cumsum(0);a.prod(1);"

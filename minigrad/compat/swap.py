@@ -10,8 +10,12 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from minigrad.api import Tensor
+from minigrad.api.einsum import einsum
+from minigrad.api.functions import meshgrid
 from minigrad.compat import jit, saving
 from minigrad.compat.version import Version
+from minigrad.nn import functional
 
 _PYTORCH_VERSION = Version("2.13.0+minigrad")  # the one that the tests compare with; scripts branch on it
 _NEED_PYTORCH = ("torchvision", "torchtext", "torchaudio")
@@ -19,14 +23,16 @@ _NEED_PYTORCH = ("torchvision", "torchtext", "torchaudio")
 _FLAT = ("torch.nn.", "torch.optim.", "torch.utils.data.", "torch.autograd.", "torch.distributions.", "torch.random")
 # Submodules that scripts reach without importing them.
 _PRESENT = (
-    "amp", "distributed", "hub", "jit", "multiprocessing", "onnx", "random", "serialization", "nn.modules",
-    "nn.parallel", "nn.parameter", "optim.optimizer", "utils.data.dataloader", "utils.data.dataset",
+    "amp", "distributed", "functional", "hub", "jit", "multiprocessing", "onnx", "random", "serialization",
+    "nn.modules", "nn.parallel", "nn.parameter", "optim.optimizer", "utils.data.dataloader", "utils.data.dataset",
     "utils.data.sampler",
 )  # fmt: skip
 _SYNONYMS = {"concatenate": "cat", "divide": "div", "multiply": "mul", "subtract": "sub", "true_divide": "div"}
 # Names whose meaning under `torch` differs from their meaning under `minigrad`.
 _OVERRIDES: dict[str, dict[str, Any]] = {
     "torch": {"__version__": _PYTORCH_VERSION, "load": saving.load, "save": saving.save},
+    # Programs often import this module by mistake for torch.nn.functional, which it holds as F.
+    "torch.functional": {"F": functional, "Tensor": Tensor, "einsum": einsum, "meshgrid": meshgrid},
     "torch.jit": {name: getattr(jit, name) for name in jit.__all__},
     "torch.serialization": {
         "load": saving.load,

@@ -13,6 +13,7 @@ from minigrad.api.indexing import Sizes, check_positions, shape_of
 from minigrad.engine import Array, elementwise, ops, shape_error
 from minigrad.engine.support.views import record_take
 from minigrad.nn.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from minigrad.nn.ctc import ctc_loss
 from minigrad.nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
 from minigrad.nn.losses import huber_loss, l1_loss, mse_loss, smooth_l1_loss
 from minigrad.nn.padding import pad
@@ -22,8 +23,8 @@ from minigrad.nn.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
     "avg_pool2d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv_transpose1d",
-    "conv_transpose2d", "cosine_similarity", "cross_entropy", "dropout", "dropout2d", "elu", "embedding", "gelu",
-    "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid", "max_pool1d",
+    "conv_transpose2d", "cosine_similarity", "cross_entropy", "ctc_loss", "dropout", "dropout2d", "elu", "embedding",
+    "gelu", "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid", "max_pool1d",
     "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu", "selu", "sigmoid", "silu",
     "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]  # fmt: skip

@@ -23,7 +23,7 @@ def mse_loss(
     """(input − target)²."""
     reduction = _chosen_reduction(size_average, reduce, reduction)
     difference = _difference("mse_loss", input, target)
-    return _reduce(difference**2, reduction)
+    return reduce_losses(difference**2, reduction)
 
 
 def l1_loss(
@@ -32,7 +32,7 @@ def l1_loss(
     """|input − target|."""
     reduction = _chosen_reduction(size_average, reduce, reduction)
     difference = _difference("l1_loss", input, target)
-    return _reduce(difference.abs(), reduction)
+    return reduce_losses(difference.abs(), reduction)
 
 
 def smooth_l1_loss(
@@ -49,11 +49,11 @@ def smooth_l1_loss(
     reduction = _chosen_reduction(size_average, reduce, reduction)
     d = _difference("smooth_l1_loss", input, target).abs()
     if beta == 0:
-        return _reduce(d, reduction)
+        return reduce_losses(d, reduction)
     # `where` computes both branches. Without the clamp, an infinite d would get the gradient 0 · inf = NaN.
     near = d.clamp(max=beta)
     losses = where(d < beta, near * near / (2 * beta), d - beta / 2)
-    return _reduce(losses, reduction)
+    return reduce_losses(losses, reduction)
 
 
 def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -102,7 +102,7 @@ def cross_entropy(
         if label_smoothing:
             target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
         log_p = _weighted(input.log_softmax(axis), weight)
-        return _reduce(-(log_p * target).sum(axis), reduction)
+        return reduce_losses(-(log_p * target).sum(axis), reduction)
 
     _check_classes("cross_entropy", input, target, weight)
     log_p = input.log_softmax(axis)
@@ -133,7 +133,7 @@ def binary_cross_entropy_with_logits(
     losses = loss_if_true + loss_if_false
     if weight is not None:
         losses = weight * losses
-    return _reduce(losses, reduction)
+    return reduce_losses(losses, reduction)
 
 
 @elementwise(
@@ -168,7 +168,7 @@ def binary_cross_entropy(
     losses = log_loss(p, y).to(common_dtype([floating(input), target]))
     if weight is not None:
         losses = weight * losses
-    return _reduce(losses, reduction)
+    return reduce_losses(losses, reduction)
 
 
 def _chosen_reduction(size_average: Flag, reduce: Flag, reduction: str) -> str:
@@ -183,7 +183,8 @@ def _chosen_reduction(size_average: Flag, reduce: Flag, reduction: str) -> str:
     return "mean"
 
 
-def _reduce(losses: Tensor, reduction: str) -> Tensor:
+def reduce_losses(losses: Tensor, reduction: str) -> Tensor:
+    """The mean, the sum or, for "none", the losses themselves."""
     if reduction == "mean":
         return losses.mean()
     if reduction == "sum":
@@ -280,7 +281,7 @@ def _class_loss(
 
     all_count_equally = all_kept and weight is None
     if reduction != "mean" or all_count_equally:
-        return _reduce(losses, reduction)
+        return reduce_losses(losses, reduction)
     # With every target ignored this is 0 / 0, and `where` still passes back a gradient of 0.
     shares = kept if weight is None else kept * widened(weight[classes])
     total_share = shares.sum()

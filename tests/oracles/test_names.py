@@ -324,6 +324,8 @@ def test_workers_copy_a_list_once_however_many_names_it_has():
         "np.maximum(x, 0)",
         "np.float32(2) * x",
         "L.nn.functional.selu(x)",
+        "x.repeat(2, 1).T.apply_(lambda value: 0 if value < 0.5 else value + 1)",
+        "L.distributions.Normal(0, 1).log_prob(x)",
         "L.tensor(L.nn.init._calculate_fan_in_and_fan_out(L.ones(2, 3, 5)))",
         "L.tensor([isinstance(layer(1, 1), L.nn.RNNBase) for layer in (L.nn.GRU, L.nn.GRUCell)])",
         "L.tensor([[w.numel() for w in ws] for ws in L.nn.LSTM(2, 3, 2, bidirectional=True).all_weights])",

@@ -36,6 +36,25 @@ def test_draws_have_the_frequencies_asked_for():
     np.testing.assert_allclose(mg.empty(4000, 2, 3).bernoulli_(probs).mean(0), probs, atol=0.03)
 
 
+@pytest.mark.parametrize("library", [mg, torch])
+def test_normal_draws_have_their_mean_and_spread_and_only_rsample_has_a_gradient(library):
+    library.manual_seed(0)
+    loc = library.tensor([1.0, -2.0], requires_grad=True)
+    normal = library.distributions.Normal(loc, library.tensor([[0.1], [0.5]]))
+    plain, reparameterized = normal.sample((4000,)), normal.rsample((4000,))
+    for draws in (plain.numpy(), reparameterized.detach().numpy()):
+        assert (draws.shape, draws.dtype) == ((4000, 2, 2), np.float32)
+        np.testing.assert_allclose(draws.mean(0), [[1, -2], [1, -2]], atol=0.03)
+        np.testing.assert_allclose(draws.std(0), [[0.1, 0.1], [0.5, 0.5]], atol=0.03)
+    reparameterized.sum().backward()
+    assert (plain.requires_grad, loc.grad.tolist()) == (False, [8000, 8000])
+    assert tuple(library.distributions.Normal(0, 1).sample().shape) == ()
+    with pytest.raises(ValueError, match="scale"):
+        library.distributions.Normal(loc, loc)
+    with pytest.raises(RuntimeError, match="apply_"):
+        loc.apply_(abs)
+
+
 @pytest.mark.parametrize(
     "expression",
     [

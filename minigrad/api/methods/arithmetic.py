@@ -114,6 +114,10 @@ class Arithmetic:
         """x + value · tensor1 / tensor2."""
         return self.add(tensor1 / tensor2, alpha=value)
 
+    def lerp(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
+        """x + weight ⊙ (end − x): a gate that moves x toward `end`."""
+        return self + weight * (end - self)
+
     def pow(self: Tensor, exponent: Operand) -> Tensor:
         """`x ** exponent` by name: the elementwise power."""
         return _power(self, exponent)

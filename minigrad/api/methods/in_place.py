@@ -4,6 +4,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from minigrad.api import dtypes
 from minigrad.api.indexing import Dims
 from minigrad.api.operands import (
@@ -133,6 +136,13 @@ class InPlace:
     def zero_(self: SameTensor) -> SameTensor:
         """Set every element to 0, in place."""
         return self.copy_(0)
+
+    def apply_(self: SameTensor, callable: Callable[[Any], Any]) -> SameTensor:
+        """Replace each element x by `callable(x)`, in place, for a tensor that does not require grad."""
+        if self.requires_grad:
+            raise RuntimeError("apply_ has no gradient: use it on x.detach(), or write the function with tensor ops")
+        results = [callable(element) for element in self.reshape(-1).tolist()]
+        return self.copy_(to_tensor(results, self.dtype).reshape(self.shape))
 
     def squeeze_(self: SameTensor, dim: Dims = None) -> SameTensor:
         """`squeeze` in place, for a tensor that does not require grad."""

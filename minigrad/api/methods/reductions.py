@@ -55,6 +55,10 @@ class Reductions:
         """The running product along `dim`: [2, 3, 4] gives [2, 6, 24]."""
         return self._running(ops.multiply, dim)
 
+    def logcumsumexp(self: Tensor, dim: int) -> Tensor:
+        """The log of the running sum of eˣ along `dim`, without overflow. A linear recurrence can be written so."""
+        return floating(self)._running(ops.logaddexp, dim)
+
     def prod(self: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         """Πx along `dim`, or of all elements."""
         x = self
