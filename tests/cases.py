@@ -100,6 +100,16 @@ OPS = [
         "L.distributions.Normal(0, a.exp()).variance",
         *TWO[:4],
     ),
+    *cases(
+        "L.log10(a * a + 1);L.reciprocal(a);L.ceil(a);a.clamp_min(0.1);L.clamp_max(a, 0.1);F.mish(a);L.nn.SELU()(a);"
+        "L.nn.Mish()(a);L.nn.PReLU(dtype=a.dtype)(a);a.masked_fill(a > 0, np.nan).nan_to_num(2.0)",
+        *ONE[:3],
+    ),
+    *cases(
+        "a.unfold(1, 2, 1);a.unfold(-1, 3, 2);a.unfold(0, 2, 1);L.diff(a);a.diff(2, dim=1);L.mv(a[0], a[1, 0]);"
+        "L.baddbmm(a[0, 0, :3], a, a.mT);F.glu(a);L.nn.GLU(0)(a);F.prelu(a, a[0, :, 0])",
+        CUBE,
+    ),
     *cases("L.outer(a, b);L.meshgrid(a, b, indexing='ij');L.meshgrid([a, b], indexing='xy');L.diag(a)", ((2,), (3,))),
     *cases(
         "L.tril(a);L.triu(a, 1);a.tril(diagonal=-1);a.swapaxes(0, 2);a.cumsum(axis=1);a.flatten().cumsum(0);a.prod(1);"

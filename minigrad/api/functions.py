@@ -160,11 +160,12 @@ def is_tensor(value: object) -> bool:
 _OF_OPERANDS = ["add", "div", "eq", "ge", "gt", "le", "lt", "matmul", "maximum", "minimum", "mul", "ne", "pow", "sub"]
 _OF_A_TENSOR = [
     "abs", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort",
-    "bernoulli", "bmm", "chunk", "clamp", "clip", "clone", "cos", "cosh", "cumprod", "cumsum", "diag", "dot", "equal",
-    "exp", "expm1", "flatten", "flip", "floor", "gather", "hadamard", "index_fill", "index_select", "is_floating_point",
-    "isfinite", "isinf", "isnan", "lerp", "log", "log1p", "log2", "log_softmax", "logaddexp", "logcumsumexp",
-    "logical_and", "logical_not", "logical_or", "logsumexp", "masked_fill", "masked_select", "max", "mean", "min", "mm",
-    "multinomial", "narrow", "neg", "nonzero", "norm", "numel", "outer", "permute", "prod", "relu", "repeat_interleave",
+    "baddbmm", "bernoulli", "bmm", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "cos", "cosh",
+    "cumprod", "cumsum", "diag", "diff", "dot", "equal", "exp", "expm1", "flatten", "flip", "floor", "gather",
+    "hadamard", "index_fill", "index_select", "is_floating_point", "isfinite", "isinf", "isnan", "lerp", "log", "log10",
+    "log1p", "log2", "log_softmax", "logaddexp", "logcumsumexp", "logical_and", "logical_not", "logical_or",
+    "logsumexp", "masked_fill", "masked_select", "max", "mean", "min", "mm", "multinomial", "mv", "nan_to_num",
+    "narrow", "neg", "nonzero", "norm", "numel", "outer", "permute", "prod", "reciprocal", "relu", "repeat_interleave",
     "reshape", "roll", "round", "rsqrt", "scatter", "select", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt",
     "square", "squeeze", "std", "sum", "swapaxes", "t", "tile", "topk", "transpose", "tril", "triu", "unbind",
     "unsqueeze", "var",

@@ -23,10 +23,10 @@ from minigrad.nn.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
     "avg_pool2d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "conv1d", "conv2d", "conv_transpose1d",
-    "conv_transpose2d", "cosine_similarity", "cross_entropy", "ctc_loss", "dropout", "dropout2d", "elu", "embedding",
-    "gelu", "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "logsigmoid", "max_pool1d",
-    "max_pool2d", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "relu", "selu", "sigmoid", "silu",
-    "smooth_l1_loss", "softmax", "softplus", "tanh",
+    "conv_transpose2d", "cosine_similarity", "cross_entropy", "ctc_loss", "dropout", "dropout1d", "dropout2d", "elu",
+    "embedding", "gelu", "glu", "huber_loss", "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax",
+    "logsigmoid", "max_pool1d", "max_pool2d", "mish", "mse_loss", "nll_loss", "normalize", "one_hot", "pad", "prelu",
+    "relu", "selu", "sigmoid", "silu", "smooth_l1_loss", "softmax", "softplus", "tanh",
 ]  # fmt: skip
 
 
@@ -71,6 +71,13 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each element with probability p and scale the rest by 1 / (1 − p), which keeps the mean."""
     return _drop(input, p, training, inplace)
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, L) or (C, L)."""
+    if require_tensor(input).ndim not in (2, 3):
+        raise shape_error("dropout1d", f"expected (N, C, L) or (C, L), not shape {input.shape}")
+    return _drop(input, p, training, inplace, shared_axes=1)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -142,6 +149,18 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _result(input, result, inplace)
 
 
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` whose slope is a tensor: one slope, or one for each channel of (N, C, ...)."""
+    if weight.numel() == 1:
+        slope = weight.reshape(())
+    elif weight.shape == input.shape[1:2]:
+        later_axes = [1] * (input.ndim - 2)
+        slope = weight.reshape(-1, *later_axes)
+    else:
+        raise shape_error("prelu", f"slopes of shape {weight.shape} do not fit an input {input.shape} = (N, C, ...)")
+    return where(input > 0, input, slope * input)
+
+
 def _result(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     """The result, written into the input if `inplace`."""
     return input.copy_(result) if inplace else result
@@ -162,6 +181,19 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x · σ(x)."""
     return _result(input, input * sigmoid(input), inplace)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """x · tanh(softplus(x))."""
+    return _result(input, input * tanh(softplus(input)), inplace)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """a ⊙ σ(b), where a and b are the two halves of the input along `dim`."""
+    if require_tensor(input).size(dim) % 2:
+        raise shape_error("glu", f"needs an even size along dim {dim}, not shape {input.shape}")
+    a, b = input.chunk(2, dim)
+    return a * sigmoid(b)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:

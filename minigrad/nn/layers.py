@@ -334,6 +334,14 @@ class Dropout(Module):
         return describe_settings(p=self.p, inplace=self.inplace)
 
 
+class Dropout1d(Dropout):
+    """`F.dropout1d` while training, and nothing after `eval()`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        """While training, zero each channel of a sequence with probability p, and scale the rest by 1 / (1 − p)."""
+        return F.dropout1d(input, self.p, self.training, self.inplace)
+
+
 class Dropout2d(Dropout):
     """`F.dropout2d` while training, and nothing after `eval()`."""
 
@@ -471,6 +479,67 @@ class SiLU(Module):
     def extra_repr(self) -> str:
         """The settings of SiLU, for `repr`."""
         return describe_settings(inplace=self.inplace)
+
+
+class SELU(Module):
+    """`F.selu` as a module."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        """1.0507 · elu(x, 1.6733), for each element."""
+        return F.selu(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of SELU, for `repr`."""
+        return describe_settings(inplace=self.inplace)
+
+
+class Mish(Module):
+    """`F.mish` as a module."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        """x · tanh(softplus(x)), for each element."""
+        return F.mish(input, self.inplace)
+
+    def extra_repr(self) -> str:
+        """The settings of Mish, for `repr`."""
+        return describe_settings(inplace=self.inplace)
+
+
+class PReLU(Module):
+    """`F.prelu` as a module: a leaky ReLU that learns its slope."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Device = None, dtype: Any = None) -> None:
+        self.num_parameters = num_parameters
+        self.weight = Parameter(init * ones(num_parameters, device=device, dtype=dtype))
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Multiply each negative element by its channel's slope."""
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        """The number of slopes, for `repr`."""
+        return f"num_parameters={self.num_parameters}"
+
+
+class GLU(Module):
+    """`F.glu` as a module."""
+
+    def __init__(self, dim: int = -1) -> None:
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Gate the first half of the input along `dim` by the second half."""
+        return F.glu(input, self.dim)
+
+    def extra_repr(self) -> str:
+        """The settings of GLU, for `repr`."""
+        return f"dim={self.dim}"
 
 
 class Softplus(Module):

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 from minigrad.optim.optimizer import Optimizer
 
 __all__ = [
-    "CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "ReduceLROnPlateau", "StepLR",
+    "CosineAnnealingLR", "CosineAnnealingWarmRestarts", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR",
+    "OneCycleLR", "ReduceLROnPlateau", "StepLR",
 ]  # fmt: skip
 
 Factor: TypeAlias = Callable[[int], float]  # of the epoch
@@ -204,6 +205,106 @@ class CosineAnnealingLR(LRScheduler):
 
     def _height(self, epoch: int) -> float:
         return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Lower the learning rate to `eta_min` over `T_0` epochs, then start again with `T_mult` times the period."""
+
+    def __init__(
+        self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        _check_epoch_count("T_0", T_0)
+        _check_epoch_count("T_mult", T_mult)
+        self.T_0 = T_0
+        self.T_mult = T_mult
+        self.eta_min = eta_min
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        """Half a cosine over each period. t may be a fraction, as after `step(epoch + i / batches)`."""
+        t = self.last_epoch
+        period = self.T_0
+        while t >= period and self.T_mult > 1:
+            t -= period
+            period *= self.T_mult
+        progress = t % period / period
+        return [_along_cosine(base, self.eta_min, progress) for base in self.base_lrs]
+
+
+def _along_cosine(start: float, end: float, progress: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class OneCycleLR(LRScheduler):
+    """Raise the learning rate to `max_lr`, then lower it. The momentum does the reverse. Step it at each batch."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | Sequence[float],
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.85,
+        max_momentum: float | Sequence[float] = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+        last_epoch: int = -1,
+    ) -> None:
+        self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
+        _check_epoch_count("total_steps, or epochs times steps_per_epoch,", self.total_steps)
+        if anneal_strategy not in ("cos", "linear") or not 0 <= pct_start <= 1:
+            raise ValueError("anneal_strategy must be 'cos' or 'linear', and pct_start from 0 to 1")
+        if cycle_momentum and not {"momentum", "betas"} & set(optimizer.param_groups[0]):
+            raise ValueError(f"{type(optimizer).__name__} has no momentum: pass cycle_momentum=False")
+        self.optimizer = optimizer
+        self.anneal_strategy = anneal_strategy
+        self.cycle_momentum = cycle_momentum
+
+        # The turning points: a step, and the names of the learning rate and the momentum there.
+        peak = pct_start * self.total_steps - 1
+        self.turns = [(0.0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
+        if three_phase:
+            self.turns.append((2 * peak, "initial_lr", "max_momentum"))
+        self.turns.append((self.total_steps - 1, "min_lr", "max_momentum"))
+
+        if last_epoch == -1:
+            settings = [_for_each_group(setting, self) for setting in (max_lr, base_momentum, max_momentum)]
+            for group, lr, low, high in zip(optimizer.param_groups, *settings, strict=True):
+                group.update(max_lr=lr, initial_lr=lr / div_factor, min_lr=lr / div_factor / final_div_factor)
+                group.update(base_momentum=low, max_momentum=high)
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        """The rates between the two nearest turning points. It also sets the momentum, or Adam's β₁."""
+        t = self.last_epoch
+        if t > self.total_steps:
+            raise ValueError(f"OneCycleLR was stepped {t} times, but total_steps is {self.total_steps}")
+        phase = sum(t > step for step, _, _ in self.turns[1:-1])
+        start, start_lr, start_momentum = self.turns[phase]
+        end, end_lr, end_momentum = self.turns[phase + 1]
+        progress = (t - start) / (end - start) if end != start else 1
+
+        rates = []
+        for group in self.optimizer.param_groups:
+            rates.append(self._between(group[start_lr], group[end_lr], progress))
+            if not self.cycle_momentum:
+                continue
+            momentum = self._between(group[start_momentum], group[end_momentum], progress)
+            if "betas" in group:
+                group["betas"] = (momentum, group["betas"][1])
+            else:
+                group["momentum"] = momentum
+        return rates
+
+    def _between(self, start: float, end: float, progress: float) -> float:
+        if self.anneal_strategy == "linear":
+            return start + (end - start) * progress
+        return _along_cosine(start, end, progress)
 
 
 class ReduceLROnPlateau(LRScheduler):

@@ -175,6 +175,40 @@ SCHEDULES = {
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("optimizer_kind", ["SGD", "Adam"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "OneCycleLR(optimizer, 0.1, 20)",
+        "OneCycleLR(optimizer, [0.1, 0.3], epochs=4, steps_per_epoch=5, three_phase=True, anneal_strategy='linear')",
+        "OneCycleLR(optimizer, 0.1, 30, pct_start=0.25, cycle_momentum=False, div_factor=5, final_div_factor=10)",
+        "CosineAnnealingWarmRestarts(optimizer, 3)",
+        "CosineAnnealingWarmRestarts(optimizer, 2, 2, 0.1)",
+    ],
+)
+def test_cyclic_schedules_agree_also_after_a_checkpoint(optimizer_kind, code):
+    def start(library):
+        groups = [{"params": library.ones(1)}, {"params": library.ones(1), "lr": 0.5}]
+        optimizer = getattr(library.optim, optimizer_kind)(groups, 1.0)
+        return optimizer, eval(code, vars(library.optim.lr_scheduler) | {"optimizer": optimizer})
+
+    def run(library, has_fractions):
+        optimizer, schedule = start(library)
+        for t in range(20):
+            if t == 9:
+                optimizer_state, schedule_state = optimizer.state_dict(), schedule.state_dict()
+                optimizer, schedule = start(library)
+                optimizer.load_state_dict(optimizer_state)
+                schedule.load_state_dict(schedule_state)
+            schedule.step(0.7 * t if has_fractions else None)
+            for group in optimizer.param_groups:
+                yield from (group["lr"], group.get("momentum", 0), *group.get("betas", ()))
+
+    for has_fractions in (False, True):
+        assert list(run(mg, has_fractions)) == pytest.approx(list(run(torch, has_fractions)), rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("kind", "how"),
     [
@@ -326,6 +360,10 @@ def test_workers_copy_a_list_once_however_many_names_it_has():
         "L.nn.functional.selu(x)",
         "x.repeat(2, 1).T.apply_(lambda value: 0 if value < 0.5 else value + 1)",
         "L.distributions.Normal(0, 1).log_prob(x)",
+        "L.nan_to_num(L.tensor([np.nan, np.inf, -np.inf, 2]), posinf=7)",
+        "L.arange(3).ceil()",
+        "L.tensor([1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7]).log10().floor()",
+        "L.nn.Dropout1d()(L.ones(9, 9, 4)).std(2)",
         "L.tensor(L.nn.init._calculate_fan_in_and_fan_out(L.ones(2, 3, 5)))",
         "L.tensor([isinstance(layer(1, 1), L.nn.RNNBase) for layer in (L.nn.GRU, L.nn.GRUCell)])",
         "L.tensor([[w.numel() for w in ws] for ws in L.nn.LSTM(2, 3, 2, bidirectional=True).all_weights])",

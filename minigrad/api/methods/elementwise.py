@@ -4,6 +4,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from minigrad.api import dtypes
@@ -40,6 +42,10 @@ class Elementwise:
         """The logarithm to base 2, elementwise: nats become bits."""
         return ops.log2(floating(self))
 
+    def log10(self: Tensor) -> Tensor:
+        """The logarithm to base 10, elementwise."""
+        return self.log() / math.log(10)
+
     def log1p(self: Tensor) -> Tensor:
         """log(1 + x), accurate also for x near 0."""
         return ops.log1p(floating(self))
@@ -63,6 +69,10 @@ class Elementwise:
     def rsqrt(self: Tensor) -> Tensor:
         """1 / √x, elementwise."""
         return 1 / self.sqrt()
+
+    def reciprocal(self: Tensor) -> Tensor:
+        """1 / x, elementwise."""
+        return 1 / self
 
     def sqrt(self: Tensor) -> Tensor:
         """√x, elementwise. Its derivative is 1 / (2√x)."""
@@ -95,6 +105,10 @@ class Elementwise:
     def floor(self: Tensor) -> Tensor:
         """Round down to an integer. Its derivative is 0."""
         return self._with_zero_gradient(ops.floor(self))
+
+    def ceil(self: Tensor) -> Tensor:
+        """Round up to an integer. Its derivative is 0."""
+        return -(-self).floor()
 
     def sign(self: Tensor) -> Tensor:
         """−1, 0 or 1 for each element that is negative, zero or positive."""
@@ -149,6 +163,19 @@ class Elementwise:
         if max is not None:
             result = ops.clamp_max(*paired(result, max))
         return result
+
+    def clamp_min(self: Tensor, min: Operand) -> Tensor:
+        """`clamp` with only a lower limit."""
+        return self.clamp(min=min)
+
+    def clamp_max(self: Tensor, max: Operand) -> Tensor:
+        """`clamp` with only an upper limit."""
+        return self.clamp(max=max)
+
+    def nan_to_num(self: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+        """Replace NaN, ∞ and −∞. By default, they become 0 and the largest and smallest finite numbers."""
+        replaced = np.nan_to_num(self._read(), nan=nan, posinf=posinf, neginf=neginf)
+        return where(self.isfinite(), self, wrap(np.asarray(replaced)))
 
     def clip(self: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         """Another name for `clamp`: limit each element to [min, max]."""

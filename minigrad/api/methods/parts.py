@@ -118,6 +118,25 @@ class Parts:
         axis = axis_of(dim, self.ndim)
         return record_take(self, (axis,), positions)
 
+    def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+        """A copy of the windows of `size` along an axis, one at every `step`-th position. A window is the last axis."""
+        axis = axis_of(dimension, self.ndim)
+        length = self.size(axis)
+        if step < 1 or not 0 <= size <= length:
+            raise shape_error("unfold", f"cannot take windows of {size}, {step} apart, from an axis of {length}")
+        starts = np.arange(0, length - size + 1, step)
+        windows = record_take(self, (axis,), wrap(starts[:, None] + np.arange(size)))
+        other_axes = [other for other in range(windows.ndim) if other != axis + 1]
+        return windows.permute(*other_axes, axis + 1)
+
+    def diff(self: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+        """Each element minus the one before it along `dim`, n times over: [1, 4, 9] gives [3, 5]."""
+        before = self._axes_before(dim)
+        x = self
+        for _ in range(n):
+            x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
+        return x
+
     def masked_select(self: Tensor, mask: Tensor) -> Tensor:
         """A vector of the elements where the boolean `mask`, which is broadcast, is true."""
         broadcast = where(mask, self, self)  # also checks that the mask is boolean

@@ -51,6 +51,16 @@ class Products:
         """x + mat1 mat2: a bias and a product of matrices."""
         return self + require_tensor(mat1).mm(mat2)
 
+    def baddbmm(self: Tensor, batch1: Tensor, batch2: Tensor) -> Tensor:
+        """x + batch1 batch2: a bias and the products of two batches of matrices."""
+        return self + require_tensor(batch1).bmm(batch2)
+
+    def mv(self: Tensor, vec: Tensor) -> Tensor:
+        """The product of a matrix (n, k) and a vector (k,)."""
+        if (self.ndim, require_tensor(vec).ndim) != (2, 1):
+            raise shape_error("mv", f"needs a matrix and a vector, not {self.shape} and {vec.shape}")
+        return self @ vec
+
     def outer(self: Tensor, vec2: Tensor) -> Tensor:
         """The outer product of two vectors: result[i, j] = aᵢ bⱼ."""
         column = self.view(len(self), 1)
