@@ -13,12 +13,13 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.cli.budget import available_bytes, give_memory_back, size_of
+from minigrad.cli.budget import available_bytes, in_own_heap, size_of
 from minigrad.cli.cells import NotANotebook, code_cells, run_cells
 from minigrad.compat.swap import NeedsPyTorch, swap_here_and_in_workers
 from minigrad.draw.drawing import Drawing
 from minigrad.draw.options import Options
 from minigrad.engine import enable_grad
+from minigrad.support.collector import collector_paused
 from minigrad.support.console import printable
 from minigrad.support.files import numbered, write_file
 from minigrad.timeline.model import Timeline
@@ -110,11 +111,14 @@ def _watch_backward(update: int, show: Callable[[Tensor], None]) -> Callable[[],
 
 
 def _show(stem: Path, stop: bool, page: bool, loss: Tensor) -> None:
-    with _or_say_why_not("table or picture"):
-        _replay_and_show(stem, page, loss)
+    @collector_paused()
+    def show() -> None:
+        with _or_say_why_not("table or picture"):
+            _replay_and_show(stem, page, loss)
+
+    in_own_heap(show)
     if stop:
         sys.exit(0)
-    give_memory_back()
 
 
 def _replay_and_show(stem: Path, page: bool, loss: Tensor) -> None:
