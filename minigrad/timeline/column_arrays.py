@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Shape
-from minigrad.timeline.elements import index_type, runs
+from minigrad.timeline.elements import runs
+from minigrad.timeline.stretches import Stretches
 
 NONE = -1  # in place of a column: the element belongs to no step
 MIXED = 2**30  # it belongs to several
@@ -57,21 +58,19 @@ def at(columns: Any, shape: Shape, positions: Any) -> Any:
     every = np.broadcast_to(columns, shape)
     if isinstance(positions, slice):
         return every.reshape(-1)[positions]
-    return every.flat[positions]
+    return every.flat[np.asarray(positions)]
 
 
-def elements_by_column(columns: Array, shape: Shape) -> Iterator[tuple[int, Array]]:
+def elements_by_column(columns: Array, shape: Shape) -> Iterator[tuple[int, Stretches]]:
     """Each column, with its elements counted flat. It sorts whole rows, since a row of scores may be very long."""
     axes = columns.ndim
     while axes and columns.shape[axes - 1] == 1:
         axes -= 1
     of_rows = np.broadcast_to(columns.reshape(columns.shape[:axes]), shape[:axes])
-    dtype = index_type(math.prod(shape))
-    in_row = np.arange(math.prod(shape[axes:]), dtype=dtype)
+    length = math.prod(shape[axes:])
     for column, rows in runs(of_rows.reshape(-1)):
         if column != NONE:
-            starts = rows.astype(dtype) * len(in_row)
-            yield column, np.add.outer(starts, in_row).reshape(-1)
+            yield column, Stretches(rows * length, length)
 
 
 def distinct(columns: Any) -> tuple[int, ...]:

@@ -27,6 +27,7 @@ from minigrad.timeline.elements import ALL, runs
 from minigrad.timeline.flow import Flow, Link
 from minigrad.timeline.masks import masking
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, reduced_axes
+from minigrad.timeline.stretches import Stretches
 from minigrad.timeline.wiring import is_trainable, size
 
 
@@ -384,6 +385,7 @@ class Columns:
 
 def _by_column(link: Link, columns: Any) -> list[tuple[int, Link]]:
     """The parts of a link, given the column of each of its elements."""
-    if np.ndim(columns) == 0:
-        return [] if columns == NONE else [(int(columns), link)]
-    return [(column, link.part(chosen)) for column, chosen in runs(columns) if column != NONE]
+    parts = list(runs(np.reshape(columns, -1)))
+    if len(parts) == 1:
+        return [(column, link) for column, _ in parts if column != NONE]
+    return [(column, link.part(Stretches(chosen, 1))) for column, chosen in parts if column != NONE]

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.engine import Array, Node, Origin, ops
+from minigrad.engine import Array, Node, Origin, Shape, ops
 from minigrad.timeline.model import Timeline
-from minigrad.timeline.moves import MOVES
+from minigrad.timeline.moves import MOVES, keeps_rows
+from minigrad.timeline.stretches import Stretches
 from minigrad.timeline.wiring import size
 
 ALL = slice(None)
@@ -19,7 +20,7 @@ _NO_ELEMENT = np.int64(-1)  # stands for a plain number, such as padding's 0
 
 
 class Held(NamedTuple):
-    """Elements `positions` of `source` are elements `slots` of the node that holds them. Both count flat."""
+    """Elements `positions` of `source` are elements `slots` of the node that holds them. Each is ALL or `Stretches`."""
 
     source: Node
     positions: Any
@@ -64,7 +65,7 @@ class Elements:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self._wholes: dict[Node, Node] = {}  # nodes that hold all of another, in its order. These need no numbers.
-        self._numbers: dict[Node, Array] = {}
+        self._numbers: dict[Node, Array] = {}  # where rows move whole, only of the first element of each row
         self._held: dict[Node, list[Held]] = {}
         self._first_of_base: dict[Origin, Node] = {}
 
@@ -73,10 +74,12 @@ class Elements:
         if node.op is None or node.op in (ops.reshape, ops.cast):
             source = node.inputs[0] if node.op else self.timeline.cuts[node]
             assert source is not None
-            if source in self._numbers:
-                self._numbers[node] = self._numbers[source].reshape(node.shape)
-            else:
+            if source not in self._numbers:
                 self._wholes[node] = self._wholes.get(source, source)
+            elif self._has_whole_rows(source) and node.shape[-1:] == source.shape[-1:]:
+                self._numbers[node] = self._numbers[source].reshape(_of_rows(node.shape))
+            else:
+                self._numbers[node] = self._numbers_of(source, by_rows=False).reshape(node.shape)
         else:
             self._numbers[node] = self._moved(node)
 
@@ -105,68 +108,80 @@ class Elements:
         if node not in self._numbers:
             return [Held(self._wholes.get(node, node), ALL, ALL)]
         if node not in self._held:
+            numbers = self._numbers[node]
+            length = 1 if numbers.shape == node.shape else node.shape[-1]
             self._held[node] = []
-            for source, positions, slots in self._decoded(self._numbers[node].reshape(-1)):
-                positions = _shortened(positions, size(source))
-                slots = _shortened(slots, size(node)) if positions is ALL else slots.astype(index_type(size(node)))
-                self._held[node].append(Held(source, positions, slots))
+            for source, positions, slots in self._decoded(numbers.reshape(-1), length):
+                if positions.are_all_of(size(source)):
+                    self._held[node].append(Held(source, ALL, ALL if slots.are_all_of(size(node)) else slots))
+                else:
+                    self._held[node].append(Held(source, positions, slots))
         return self._held[node]
 
     def held_at(self, node: Node, positions: Any) -> list[Held]:
         """What some elements of a node would hold if it were seen through."""
-        return self._decoded(self._moved(node).reshape(-1)[positions])
+        numbers = _of_every_element(self._moved(node), node.shape)
+        return self._decoded(numbers.reshape(-1)[positions], 1)
 
     def _moved(self, node: Node) -> Array:
         assert node.op is not None
-        operands = self.timeline.operands(node)
-        if node.op in (ops.index, ops.take) and node.inputs[0] not in self._numbers:
-            return self._picked(node, operands)
         moved = MOVES.get(node.op, slice(1, None))  # `where` moves its two branches
-        operands[moved] = [self._numbers_of(item) for item in node.inputs[moved]]
+        by_rows = keeps_rows(node) and all(map(self._has_whole_rows, node.inputs[moved]))
+        if node.op in (ops.index, ops.take) and node.inputs[0] not in self._numbers:
+            return self._picked(node, by_rows)
+        operands = []
+        for position, item in enumerate(node.inputs):
+            is_moved = position in range(len(node.inputs))[moved]
+            operands.append(self._numbers_of(item, by_rows) if is_moved else self._value_of(item))
         return np.asarray(node.op.forward(*operands))
 
-    def _picked(self, node: Node, operands: list[Any]) -> Array:
+    def _picked(self, node: Node, by_rows: bool) -> Array:
         """A loss picks a few of very many scores. So the op runs on each axis's indices, which take no memory."""
         assert node.op is not None
         source = node.inputs[0]
-        numbers = np.full(node.shape, self._first_number(source), np.int64)
-        for axis, indices in enumerate(np.indices(source.shape, np.int64, sparse=True)):
-            stride = math.prod(source.shape[axis + 1 :])
-            offsets = np.broadcast_to(indices * stride, source.shape)
-            numbers += node.op.forward(offsets, *operands[1:])
+        arguments = [self._value_of(item) for item in node.inputs[1:]]
+        shape = _of_rows(source.shape) if by_rows else source.shape
+        numbers = np.full(_of_rows(node.shape) if by_rows else node.shape, self._first_number(source), np.int64)
+        for axis, indices in enumerate(np.indices(shape, np.int64, sparse=True)):
+            if shape[axis] > 1:
+                stride = math.prod(source.shape[axis + 1 :])
+                numbers += node.op.forward(np.broadcast_to(indices * stride, shape), *arguments)
         return numbers
 
-    def _numbers_of(self, item: Any) -> Any:
+    def _value_of(self, item: Any) -> Any:
+        return self.timeline.values[item] if type(item) is Node else item
+
+    def _has_whole_rows(self, item: Any) -> bool:
+        """Whether each of its rows holds consecutive elements of one node."""
+        return type(item) is Node and (item not in self._numbers or self._numbers[item].shape != item.shape)
+
+    def _numbers_of(self, item: Any, by_rows: bool) -> Any:
         if type(item) is not Node:
             return _NO_ELEMENT
         if item in self._numbers:
-            return self._numbers[item]
+            return self._numbers[item] if by_rows else _of_every_element(self._numbers[item], item.shape)
         first = self._first_number(item)
-        return np.arange(first, first + size(item), dtype=np.int64).reshape(item.shape)
+        numbers = np.arange(first, first + size(item), item.shape[-1] if by_rows else 1, dtype=np.int64)
+        return numbers.reshape(_of_rows(item.shape) if by_rows else item.shape)
 
     def _first_number(self, node: Node) -> int:
         source = self._wholes.get(node, node)
         return self.timeline.position[source] << _POSITION_BITS
 
-    def _decoded(self, numbers: Array) -> list[Held]:
+    def _decoded(self, numbers: Array, length: int) -> list[Held]:
+        """Each number is that of the first of `length` consecutive elements."""
         held = []
-        for k, slots in runs(numbers >> _POSITION_BITS):
+        for k, places in runs(numbers >> _POSITION_BITS):
             if k != _NO_ELEMENT:
-                positions = numbers[slots] - (k << _POSITION_BITS)
-                held.append(Held(self.timeline.nodes[k], positions, slots))
+                positions = Stretches(numbers[places] - (k << _POSITION_BITS), length)
+                held.append(Held(self.timeline.nodes[k], positions, Stretches(places * length, length)))
         return held
 
 
-def _shortened(indices: Array, count: int) -> Any:
-    """ALL, which takes no memory, if these are all of `count` elements in their order."""
-    is_all = len(indices) == count and is_increasing(indices)
-    return ALL if is_all else indices.astype(index_type(count))
+def _of_rows(shape: Shape) -> Shape:
+    return (*shape[:-1], 1)
 
 
-def index_type(count: int) -> type[np.signedinteger[Any]]:
-    """The smaller type that can count so many elements."""
-    return np.int32 if count < 2**31 else np.int64
-
-
-def is_increasing(indices: Array) -> bool:
-    return bool((indices[1:] > indices[:-1]).all())
+def _of_every_element(numbers: Array, shape: Shape) -> Array:
+    """The numbers of a node's elements, from those of its rows' first elements if only those are given."""
+    return numbers if numbers.shape == shape else numbers + np.arange(shape[-1])

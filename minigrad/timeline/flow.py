@@ -15,11 +15,12 @@ from minigrad.engine import Array, Node, ops
 from minigrad.support.grouping import gathered
 from minigrad.timeline.calls import author_calls, library_calls
 from minigrad.timeline.elements import ALL as ALL
-from minigrad.timeline.elements import Elements, Held, is_increasing
+from minigrad.timeline.elements import Elements, Held
 from minigrad.timeline.masks import unmasked
-from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.model import Timeline, magnitude, norm
 from minigrad.timeline.moves import MOVES, is_along_last_axis, is_embedding, is_selection
 from minigrad.timeline.steps import Step, Use
+from minigrad.timeline.stretches import Stretches, are_distinct
 from minigrad.timeline.wiring import size
 
 NO_OPERAND = -1  # of a link that only shows where a value goes: no op reads it, so it has no gradient
@@ -36,7 +37,7 @@ class Link(NamedTuple):
     slots: Any
     only: int | None = None  # if given, the link counts just for the user's elements in this column
 
-    def part(self, chosen: Array) -> "Link":
+    def part(self, chosen: Stretches) -> "Link":
         """The link for some of its elements."""
         positions = chosen if self.positions is ALL else self.positions[chosen]
         slots = chosen if self.slots is ALL else self.slots[chosen]
@@ -175,12 +176,15 @@ class Flow:
         for link, grad in self._sent_along(links, columns):
             is_cut = link.user.inputs[link.operand] in self.behind_cut
             if not is_cut and not isinstance(grad, dict | None):
-                along = np.reshape(grad, -1)[link.slots]
+                flat = np.reshape(grad, -1)
+                along = flat if link.slots is ALL else link.slots.of(flat)
                 by_source[link.source].append((link.positions, self._without_waiting(link, along)))
         if not by_source:
             return None
-        totals = [_added(parts) for parts in by_source.values()]
-        return magnitude(np.concatenate(totals))
+        pieces = [piece for parts in by_source.values() for piece in _added(parts)]
+        if sum(map(len, pieces)) <= 1:
+            return magnitude(np.concatenate(pieces))
+        return norm(np.array([norm(piece) for piece in pieces]))
 
     def _without_waiting(self, link: Link, grad: Any) -> Any:
         """In a reverse row, a short sequence keeps its initial state through the padding. That is no recurrence."""
@@ -227,14 +231,16 @@ def _cell_proper(step: Step) -> list[Node]:
 
 
 @np.errstate(all="ignore")
-def _added(parts: list[tuple[Any, Any]]) -> Any:
-    """Gradient accumulation: an element that was used several times gets the sum. A part is (positions, gradient)."""
+def _added(parts: list[tuple[Any, Any]]) -> list[Array]:
+    """Gradient accumulation: an element that was used several times gets the sum. A part is (positions, gradient).
+
+    The result comes in pieces that share no element.
+    """
     grads = [grad for _, grad in parts]
     if all(positions is ALL for positions, _ in parts):
-        return sum(grads)
-    every_position = [np.arange(len(grad)) if positions is ALL else positions for positions, grad in parts]
-    used = np.concatenate(every_position)
-    if is_increasing(used):  # no element was used twice
-        return np.concatenate(grads)
-    _, elements = np.unique(used, return_inverse=True)
-    return np.bincount(elements, np.concatenate(grads))
+        return [functools.reduce(np.add, grads)]
+    used = [Stretches(np.zeros(1, int), len(grad)) if positions is ALL else positions for positions, grad in parts]
+    if are_distinct(used):
+        return grads
+    _, elements = np.unique(np.concatenate([np.asarray(positions) for positions in used]), return_inverse=True)
+    return [np.bincount(elements, np.concatenate(grads))]

@@ -26,6 +26,27 @@ def is_along_last_axis(node: Node) -> bool:
     return node.op is ops.concat and node.inputs[0] == len(node.shape) - 1
 
 
+def keeps_rows(node: Node) -> bool:
+    """Whether it selects, joins or reorders whole rows, and leaves the last axis alone."""
+    if not node.shape or node.shape[-1] < 2:
+        return False
+    if node.op in (ops.concat, ops.stack):
+        return bool(node.inputs[0] < len(node.shape) - 1)
+    if node.op not in (ops.index, ops.take, ops.permute):
+        return False
+    source, argument, *_ = node.inputs
+    last = len(source.shape) - 1
+    if node.op is ops.permute:
+        return bool(argument[-1] == last)
+    if node.op is ops.take:
+        return last not in argument
+    key = [item for item in argument if item is not None]
+    if key[-1:] == [...]:
+        key.pop()
+    reaches_last_axis = ... in key or len(key) > last
+    return not reaches_last_axis or key[-1] == slice(None)
+
+
 def is_selection(node: Node) -> bool:
     """`x.max(dim)` and the like take elements as indexing does, but they compare all of them first."""
     if node.op is not ops.take or node.call is None:

@@ -22,9 +22,10 @@ class Values(dict[Node, Any]):
     def note(self, node: Node, operands: Sequence[Any], value: Any) -> None:
         """An op has run."""
         chain = 1
+        is_view = node.op in (ops.reshape, ops.permute)
         for item, operand in zip(node.inputs, operands, strict=True):
             if type(item) is Node and item in self._chains:
-                if node.saved and not node.scope.float64:  # the node holds it anyway
+                if (node.saved or is_view) and not node.scope.float64:  # the node or its value holds it anyway
                     self[item] = operand
                     del self._chains[item]
                 else:
