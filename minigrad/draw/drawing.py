@@ -99,10 +99,12 @@ class Drawing:
 
     def __init__(self, _root: Roots | Timeline, _options: Any) -> None:
         from minigrad.draw.pipeline import picture_of  # here, so that `import minigrad` loads only NumPy
+        from minigrad.draw.sample import chosen_sample
 
         self._timeline = _root if isinstance(_root, Timeline) else Timeline(_root, "draw")
         self._options = _options
-        self._picture = picture_of(self._timeline, _options)
+        self._sample = chosen_sample(self._timeline, _options.sample)
+        self._picture = picture_of(self._timeline, _options, self._sample)
 
     @property
     def graph(self) -> Any:
@@ -145,7 +147,7 @@ class Drawing:
         """
         from minigrad.draw.page import Page
 
-        return Page(self._timeline, self._options, self._picture)
+        return Page(self._timeline, self._options, self._sample, self._picture)
 
     def frames(self) -> list[Drawing]:
         """A drawing for each time step of the forward pass, and then of the backward pass, for overlays or a GIF.

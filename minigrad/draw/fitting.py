@@ -16,8 +16,6 @@ from minigrad.draw.picture import Picture
 from minigrad.draw.rolled import rolled_up
 from minigrad.draw.sample import Sample
 from minigrad.draw.text import GREY
-from minigrad.timeline.columns import Columns
-from minigrad.timeline.flow import Flow
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.wiring import size
 
@@ -66,8 +64,7 @@ def _fitted(sample: Sample, options: Options, note: str, may_trim: bool) -> Pict
     Once only the first and last steps of each sequence are left, annotations are removed for the width too.
     """
     has_time = bool(sample.timeline.rows)
-    flow = Flow(sample.timeline, see_through=has_time or options.detail != "op", hidden=sample.hidden)
-    analysis = Analysis(flow, Columns(flow) if has_time else None)
+    analysis = sample.analysis(see_through=has_time or options.detail != "op")
     for diagram in diagrams_of(analysis, options):  # each has fewer steps than the one before
         diagram.note = note
         picture = _picture(analysis, diagram, options)
@@ -85,8 +82,8 @@ def _picture(analysis: Analysis, diagram: Diagram, options: Options) -> Picture:
         diagram = rolled_up(diagram)
     layout = lay_out(diagram, options)
     diagram.strips = _in_the_order_of_rows(diagram.strips, layout)
-    dot = paint(layout, options, Frame())
-    return Picture(options, analysis, layout, dot.digraph(), dot.inches())
+    canvas = paint(layout, options, Frame())
+    return Picture(options, analysis, layout, canvas.finished(), canvas.inches())
 
 
 def _in_the_order_of_rows(strips: list[Strip], layout: Layout) -> list[Strip]:

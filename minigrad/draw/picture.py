@@ -40,7 +40,7 @@ class Picture(NamedTuple):
     options: Options  # with the detail chosen
     analysis: Analysis
     layout: Layout
-    graph: Any  # a graphviz.Digraph
+    graph: Any  # a graphviz.Digraph or, for the page, its stencils and marks
     inches: tuple[float, float]
     fallback: str = ""  # why the picture is plainer than it should be, if it is
 
@@ -65,7 +65,7 @@ class Picture(NamedTuple):
         pictures = []
         for frame in frames_of(self.layout):
             graph = self.graph.copy()  # with the user's changes to its style
-            graph.body = paint(self.layout, self.options, frame).digraph().body
+            graph.body = paint(self.layout, self.options, frame).finished().body
             pictures.append(self._replace(graph=graph))
         return pictures
 

@@ -17,13 +17,14 @@ from minigrad.unroll.hooks import hook_note
 _MOST_NODES_WITHOUT_TIME = 400  # beyond this, nobody can read the picture, and Graphviz may take minutes
 
 
-def picture_of(timeline: Timeline, options: Options) -> Picture:
+def picture_of(timeline: Timeline, options: Options, sample: Sample | None = None) -> Picture:
+    """Pictures that are given the same `sample` share its analysis."""
     if options.grads:
         timeline.require_loss("draw")
     if (options.rolled or options.names_steps) and not timeline.rows:
         problem = "this graph has no time steps for steps=, labels=, outputs= or rolled="
         raise ValueError(f"{problem}: mark them with `mg.step`")
-    sample = chosen_sample(timeline, options.sample)
+    sample = sample or chosen_sample(timeline, options.sample)
     try:
         return fitted_picture(sample, options, _note(sample, options))
     except (Refusal, GraphvizError):

@@ -1,22 +1,36 @@
 """Of a batch that ran one sample at a time, a picture shows one."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
+from minigrad.draw.boxes.gradients import Gradients
+from minigrad.draw.boxes.parts import Analysis
 from minigrad.draw.options import Refusal
 from minigrad.engine import Node, reachable
+from minigrad.timeline.columns import Columns
+from minigrad.timeline.flow import Flow
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row
 
 
-class Sample(NamedTuple):
+@dataclass(eq=False)
+class Sample:
     timeline: Timeline  # with this sample's rows, and the rows that belong to no sample
     hidden: set[Node]  # all that follows only from the other samples
     rows: list[Row]  # of all the samples
+    _analyses: dict[bool, Analysis] = field(default_factory=dict, init=False)
 
     @property
     def total(self) -> int:
         """How many samples ran."""
         return len({row.sample for row in self.rows})
+
+    def analysis(self, see_through: bool) -> Analysis:
+        """It is made once, for all the pictures of this sample."""
+        if see_through not in self._analyses:
+            flow = Flow(self.timeline, see_through, self.hidden)
+            columns = Columns(flow) if self.timeline.rows else None
+            self._analyses[see_through] = Analysis(flow, columns, Gradients(flow, columns))
+        return self._analyses[see_through]
 
 
 def all_samples(timeline: Timeline) -> Sample:

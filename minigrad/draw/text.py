@@ -4,6 +4,7 @@ import functools
 import html
 import math
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,10 @@ class Line(NamedTuple):
         return self.points * _width_in_ems(self.text)
 
     @property
+    def height(self) -> float:
+        return 1.2 * self.points
+
+    @property
     def markup(self) -> str:
         """For an HTML-like label. Graphviz reads `\\N` even there, and refuses control characters and empty text."""
         return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{_escaped(self.text)}</FONT>'
@@ -50,13 +55,16 @@ class Extent(NamedTuple):
 
 @functools.lru_cache(4096)  # steps repeat their words
 def _escaped(text: str) -> str:
-    shown = "".join(map(_printable, text))
-    return html.escape(shown).replace("\\", "\\\\").replace("]", "&#93;") or " "
+    return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;") or " "
 
 
 @functools.lru_cache(4096)
 def _width_in_ems(text: str) -> float:
     return sum(map(_ems, text))
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(map(_printable, text))
 
 
 def _printable(character: str) -> str:
@@ -81,9 +89,14 @@ def _ems(character: str) -> float:
     return 0.635
 
 
-def extent(lines: list[Line]) -> Extent:
+def extent(lines: Sequence[Line]) -> Extent:
+    return _extent(tuple(lines))
+
+
+@functools.lru_cache(4096)
+def _extent(lines: tuple[Line, ...]) -> Extent:
     width = max((line.width for line in lines), default=0)
-    height = sum(1.2 * line.points for line in lines)
+    height = sum(line.height for line in lines)
     return Extent(width, height)
 
 

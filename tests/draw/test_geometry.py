@@ -203,8 +203,8 @@ def test_every_box_but_an_input_is_fed_by_a_wire(name, detail):
 def test_a_diagram_can_be_laid_out_again_and_a_layout_painted_again(name, detail):
     drawing = mg.draw(GRAPHS[name](), detail=detail)
     layout, options = drawing._picture.layout, drawing._picture.options
-    assert paint(layout, options, Frame()).digraph().source == drawing.source
-    assert paint(lay_out(layout.diagram, options), options, Frame()).digraph().source == drawing.source
+    assert paint(layout, options, Frame()).finished().source == drawing.source
+    assert paint(lay_out(layout.diagram, options), options, Frame()).finished().source == drawing.source
 
 
 def test_time_runs_right_and_layers_go_up(graphviz):

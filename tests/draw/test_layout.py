@@ -105,7 +105,7 @@ def laid_out(draw):
 
 
 def source_of(layout):
-    return paint(layout, OPTIONS, Frame()).digraph().source
+    return paint(layout, OPTIONS, Frame()).finished().source
 
 
 def overlap(a, b):

@@ -72,6 +72,11 @@ def data_of(drawing):
     return json.loads(gzip.decompress(base64.b64decode(re.search(r'gzip">(.*?)<', drawing.page().html)[1])))
 
 
+def first_value(data, node):
+    """Of a float32 tensor. It follows the three numbers of the summary."""
+    return np.frombuffer(base64.b64decode(data["tensors"][node["value"]][3]), "<f4", offset=24)[0]
+
+
 def number(text):
     return float(text.replace("−", "-"))
 
@@ -371,8 +376,8 @@ def test_initial_states_are_numbered_by_their_lag():
     for x in mg.randn(4, 4):
         h = mg.tanh(x + states[-2] @ W)
         states.append(h)
-    nodes = data_of(mg.draw(mg.stack(states[2:]).sum()))["nodes"].values()
-    first_values = {node["name"]: node["value"]["rows"][0][0] for node in nodes}
+    data = data_of(mg.draw(mg.stack(states[2:]).sum()))
+    first_values = {node["name"]: first_value(data, node) for node in data["nodes"].values()}
     assert [first_values["h₋₁"], first_values["h₀"]] == pytest.approx([states[0][0].item(), states[1][0].item()], 1e-5)
 
 
@@ -380,10 +385,9 @@ def test_what_is_left_of_an_initial_state_is_not_called_by_its_name():
     W, h = mg.randn(3, 1, requires_grad=True), mg.ones(1)
     for x in mg.randn(4, 3):
         h = 0.5 * h + x @ W
-    nodes = data_of(mg.draw(h.sum()))["nodes"].values()
-    assert [(node["name"], node["value"]["rows"]) for node in nodes if "h₀" in node["name"]] == [
-        ("term from h₀", [[0.5]])
-    ]
+    data = data_of(mg.draw(h.sum()))
+    named = [node for node in data["nodes"].values() if "h₀" in node["name"]]
+    assert [(node["name"], first_value(data, node)) for node in named] == [("term from h₀", 0.5)]
 
 
 @pytest.mark.parametrize("steps", [None, [2, 3]])

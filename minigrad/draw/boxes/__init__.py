@@ -6,6 +6,7 @@ groups     which ops share a box
 cells      which ops are a step's cell
 unfolded   the boxes of every step
 wires      the wires between those
+gradients  the gradient along each wire
 chains     fewer boxes in a step
 folding    fewer steps
 inside     the boxes within a cell
@@ -61,13 +62,13 @@ def _add_gradients(diagram: Diagram, analysis: Analysis) -> None:
     for box in diagram.boxes:
         if box.inside is not None:
             wires += box.inside.wires
-    columns = analysis.columns.of if analysis.columns else {}
+    remnants = analysis.flow.timeline.remnants
     for wire in wires:
         if wire.gradient is not None:  # it was in an earlier diagram too
             continue
-        is_from_a_remnant = any(link.source in analysis.flow.timeline.remnants for link in wire.links)
+        is_from_a_remnant = remnants and any(link.source in remnants for link in wire.links)
         if not (wire.is_cut or wire.is_feedback or is_from_a_remnant):
-            wire.gradient = analysis.flow.gradient(wire.links, columns)
+            wire.gradient = analysis.gradients.along(wire.links)
 
 
 def _without_time(labeller: Labeller) -> Diagram:

@@ -1,5 +1,6 @@
 """What is written in each box."""
 
+import functools
 import re
 import textwrap
 
@@ -19,6 +20,15 @@ from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import size
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",\0(?![^(]*\))")
+
+
+@functools.lru_cache(1024)  # steps repeat their captions
+def _wrapped(caption: str, size: float, width: int) -> tuple[Line, ...]:
+    """A list, of layers or of weights, breaks only at its commas."""
+    unbreakable = caption.replace(" ", "\0")
+    breakable = _COMMA_OUTSIDE_BRACKETS.sub(", ", unbreakable)
+    parts = textwrap.wrap(breakable, width, break_long_words=False, break_on_hyphens=False)
+    return tuple(Line(part.replace("\0", " "), size) for part in parts)
 
 
 class Labeller:
@@ -106,13 +116,9 @@ class Labeller:
             lines += self.numbers.value(box.nodes[-1], box.column)
         return lines if lines or box.word else [Line("")]
 
-    def _caption(self, box: Box, size: float, width: int) -> list[Line]:
-        """A list, of layers or of weights, breaks only at its commas."""
+    def _caption(self, box: Box, size: float, width: int) -> tuple[Line, ...]:
         text = box.caption if box.role == "weight" else translated(box.caption, self.options.language)
-        unbreakable = text.replace(" ", "\0")
-        breakable = _COMMA_OUTSIDE_BRACKETS.sub(", ", unbreakable)
-        parts = textwrap.wrap(breakable, width, break_long_words=False, break_on_hyphens=False)
-        return [Line(part.replace("\0", " "), size) for part in parts]
+        return _wrapped(text, size, width)
 
     def in_cell(self, box: Box, t: int) -> None:
         """Four gates stand side by side, so their labels are tall rather than wide."""

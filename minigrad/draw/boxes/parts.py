@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from minigrad.draw.boxes.gradients import Gradients
 from minigrad.draw.boxes.strips import Strip
 from minigrad.draw.text import Line
 from minigrad.engine import Node
@@ -18,6 +19,7 @@ class Analysis(NamedTuple):
 
     flow: Flow
     columns: Columns | None  # None for a graph with no time
+    gradients: Gradients
 
 
 @dataclass(eq=False)

@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 from minigrad.draw.boxes.parts import by_ends
 from minigrad.draw.layout.maze import Maze
 from minigrad.draw.layout.places import EDGE, places_in
-from minigrad.draw.layout.shapes import Arrow, Interior, Point, Shape, give_one_size, rounded
+from minigrad.draw.layout.shapes import Arrow, Curve, Interior, Point, Shape, give_one_size, rounded
+from minigrad.support.grouping import gathered
 
 _MOST_BOXES = 26
 _LEAST_GATE_WIDTH = 56  # wide enough for wires to leave side by side
@@ -47,13 +48,11 @@ def lay_out(steps: Sequence[Interior]) -> bool:
 
 
 def _match_sizes(template: Interior, matchings: list[Matching]) -> None:
+    copies = gathered((original, copy) for matching in matchings for copy, original in matching.items())
     for box in template.boxes:
         if box.role == "gate":
             box.width = max(box.width, _LEAST_GATE_WIDTH)
-        copies = []
-        for matching in matchings:
-            copies += [copy for copy, original in matching.items() if original is box]
-        give_one_size(copies)
+        give_one_size(copies[box])
 
 
 def _places_with_extra_ports(template: Interior, matchings: list[Matching]) -> dict[Shape, Point]:
@@ -72,6 +71,7 @@ def _places_with_extra_ports(template: Interior, matchings: list[Matching]) -> d
 def _copy_template(template: Interior, matchings: dict[Interior, Matching], maze: Maze) -> None:
     """Give every step the template's positions. A wire is routed once, for all the steps that have it."""
     paths: dict[tuple[Shape, Shape], list[Point]] = {}
+    curves: dict[tuple[Shape, Shape, bool, bool], Curve] = {}  # also by whether each end is a circle
     for inside, matching in matchings.items():
         inside.width = template.width
         inside.height = template.height
@@ -81,10 +81,16 @@ def _copy_template(template: Interior, matchings: dict[Interior, Matching], maze
             ends = matching[wire.source], matching[wire.target]
             if ends not in paths:
                 paths[ends] = maze.route(*ends)
-            path = paths[ends]
-            start = wire.source.rim(path[0], path[1])
-            end = wire.target.rim(path[-1], path[-2])
-            wire.curve = rounded([start, *path[1:-1], end])
+            kind = *ends, wire.source.round, wire.target.round
+            if kind not in curves:
+                curves[kind] = _between_rims(wire, paths[ends])
+            wire.curve = curves[kind]
+
+
+def _between_rims(wire: Arrow, path: list[Point]) -> Curve:
+    start = wire.source.rim(path[0], path[1])
+    end = wire.target.rim(path[-1], path[-2])
+    return rounded([start, *path[1:-1], end])
 
 
 def _routing_order(wire: Arrow) -> tuple[bool, float]:

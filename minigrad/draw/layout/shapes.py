@@ -7,7 +7,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from minigrad.draw.boxes.parts import Box, Inside, Wire
 from minigrad.draw.text import extent
@@ -153,10 +152,12 @@ def shaped(inside: Inside, shapes: dict[Box, Shape]) -> Interior:
 
 def _arrow(wire: Wire, shapes: dict[Box, Shape]) -> Arrow:
     """A copy of the wire, with shapes in place of its boxes."""
-    fields: dict[str, Any] = {}
-    for name, value in vars(wire).items():
-        fields[name] = shapes[value] if isinstance(value, Box) else value
-    return Arrow(**fields)
+    arrow = Arrow(**vars(wire))
+    arrow.source = shapes[wire.source]
+    arrow.target = shapes[wire.target]
+    arrow.outlet = shapes[wire.outlet] if wire.outlet else None
+    arrow.inlet = shapes[wire.inlet] if wire.inlet else None
+    return arrow
 
 
 def give_one_size(copies: Sequence[Shape]) -> None:

@@ -1,13 +1,15 @@
 """One self-contained HTML page that steps through the forward and the backward pass.
 
 story.py      every op with its numbers
+tensors.py    the values and gradients, packed
 naming.py     what each tensor is called
 overview.py   what is said of whole steps, for the timeline
 fault.py      the first NaN or infinity
 sums.py       each weight's gradient as a sum over the steps
-views.py      the picture at each detail, with each shape stored once
+views.py      the picture at each detail
 
 These run in the browser, joined into one script:
+tensors.js    unpacks a tensor
 names.js      numbers, names and formulas as text
 panel.js      the current op's numbers, and the weights' sums
 stage.js      the picture
@@ -34,12 +36,13 @@ from minigrad.draw.page.sums import sums_of
 from minigrad.draw.page.views import view_of
 from minigrad.draw.picture import Picture
 from minigrad.draw.pipeline import picture_of
+from minigrad.draw.sample import Sample
 from minigrad.timeline.model import Timeline
 
 _MOST_STEPS = 500
 _MOST_OPS = 100_000
 _FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps, or none
-_SCRIPTS = ["names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
+_SCRIPTS = ["tensors.js", "names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
 @contextlib.contextmanager
@@ -58,12 +61,11 @@ class Page:
     """What `Drawing.page()` returns. A notebook shows it, and `html` is its text."""
 
     @_without_garbage_collection()
-    def __init__(self, _timeline: Timeline, _options: Options, _still: Picture) -> None:
+    def __init__(self, _timeline: Timeline, _options: Options, _sample: Sample, _still: Picture) -> None:
         story = Story(_timeline, _options, _still)
         _check_length(len(story.columns), len(story.played))
-        views = _views(story)
         data = overview_of(story) | story.data()
-        data |= {"weights": sums_of(story), "views": views, "detail": _still.options.detail}
+        data |= {"weights": sums_of(story), "views": _views(story, _sample), "detail": _still.options.detail}
         self._image = _still.as_html()
         parts = {
             "title": html.escape(_options.title or "Backpropagation, step by step"),
@@ -96,22 +98,21 @@ def _check_length(steps: int, ops: int) -> None:
     raise ValueError(f"this page would have {steps:,} steps and {ops:,} ops, and holds at most {limit}. {advice}.")
 
 
-def _views(story: Story) -> Json:
+def _views(story: Story, sample: Sample) -> Json:
     """The picture at each detail. Unless the user chose some steps, it has them all."""
     options = replace(story.options, rolled=False, is_page=True)
     if options.steps is None and story.columns:
         options = replace(options, steps=slice(None))
     views = {}
-    for detail in DETAILS:
-        picture = picture_of(story.timeline, replace(options, detail=detail))
-        views[detail] = view_of(picture, story)
+    for detail in DETAILS:  # a long picture is large, so each is freed before the next is made
+        views[detail] = view_of(picture_of(story.timeline, replace(options, detail=detail), sample), story)
     return views
 
 
 def _packed(data: Json) -> str:
     """JSON, gzipped, in Base64."""
     text = json.dumps(data, allow_nan=False, check_circular=False, separators=(",", ":"))
-    compressed = gzip.compress(text.encode(), compresslevel=6, mtime=0)
+    compressed = gzip.compress(text.encode(), compresslevel=1, mtime=0)
     return base64.b64encode(compressed).decode()
 
 

@@ -12,6 +12,7 @@ const note = (text) => element("p", "note", text);
 const inlineNote = (text) => element("span", "note", text);
 const numberView = (number) => element("b", "number", formatNumber(number));
 const sizeOf = (tensor) => tensor.shape.reduce((size, length) => size * length, 1);
+const sizeAt = (number) => sizeOf(tensorAt(number));
 
 // Tensors. A closed one shows its first numbers on a line, and opens to all that the page holds.
 
@@ -37,7 +38,8 @@ function tensorSummary(label, tensor) {
   return element("summary", "", `${label} `, facts, fault, preview);
 }
 
-function tensorView(label, tensor, isOpen = false) {
+function tensorView(label, number, isOpen = false) {
+  const tensor = tensorAt(number);
   if (tensor === undefined) return ""; // values=False, or grads=False
   if (tensor === null) return note(`${label}: none`);
   const size = sizeOf(tensor);
@@ -69,7 +71,7 @@ function valueViews(node) {
 
 const forwardView = (node) => element("div", "", headingView(node), ...valueViews(node));
 
-const hasScalarGrad = (node) => Boolean(node.grad) && sizeOf(node.grad) === 1;
+const hasScalarGrad = (node) => Number.isInteger(node.grad) && sizeAt(node.grad) === 1;
 
 // An elementwise op's rule is its local derivative, which multiplies the incoming gradient.
 function ruleText(node, send, isElementwise) {
@@ -82,7 +84,8 @@ function ruleText(node, send, isElementwise) {
 
 // incoming × local = sent
 function scalarProductView(node, send) {
-  const factor = (tensor, caption) => element("span", "", numberView(tensor.rows[0][0]), element("div", "note", caption));
+  const only = (number) => numberView(tensorAt(number).rows[0][0]);
+  const factor = (number, caption) => element("span", "", only(number), element("div", "note", caption));
   const incoming = factor(node.grad, "incoming");
   const local = factor(send.local, "local");
   const sent = factor(send.grad, "sent");
@@ -95,11 +98,11 @@ function sendView(node, send, isElementwise) {
   const title = element("b", "", `To ${inputName(input, node)}`);
   const view = element("div", "send", element("h3", "", title, ruleText(node, send, isElementwise)));
 
-  if (!send.local) view.append(tensorView("sent", send.grad));
+  if (send.local === undefined) view.append(tensorView("sent", send.grad));
   else if (hasScalarGrad(node)) view.append(scalarProductView(node, send));
   else view.append(tensorView("× local", send.local), tensorView("= sent", send.grad));
 
-  const wasBroadcast = isElementwise && sizeOf(send.grad) !== sizeOf(node.grad);
+  const wasBroadcast = isElementwise && sizeAt(send.grad) !== sizeAt(node.grad);
   if (wasBroadcast) view.append(note("It was broadcast, so the products are added up."));
 
   const target = nodeOf(input);
@@ -119,7 +122,7 @@ function sizesTable(node, sizes) {
     const cut = isNode(input) && nodeOf(input).isCut ? " ✂" : "";
     body.append(tableRow("", `To ${inputName(input, node)}${cut}`, bar, numberView(size)));
   }
-  const areScalars = sizeOf(node.grad) === sizes.length;
+  const areScalars = sizeAt(node.grad) === sizes.length;
   const head = tableRow("", " ", " ", areScalars ? "sent" : "sent (norm)");
   return element("table", "terms sizes", element("thead", "note", head), body);
 }
@@ -143,7 +146,7 @@ function backwardView({ node: number, sends = [], sizes, labelled, isElementwise
   for (const send of sends) view.append(sendView(node, send, isElementwise));
   if (labelled) view.append(labelledView(data.nodes[labelled]));
   if (sizes) view.append(sizesTable(node, sizes));
-  if (node.value) {
+  if (Number.isInteger(node.value)) {
     const summary = element("summary", "note", "From the forward pass");
     view.append(element("details", "", summary, ...valueViews(node)));
   }

@@ -152,7 +152,7 @@ function advance() {
 
 function pick(id) {
   picked = id;
-  const nodes = view.parts[id]?.shows ?? [];
+  const nodes = partOf(id)?.shows ?? [];
   byId("picked").hidden = !id;
   byId("described").replaceChildren(...nodes.map(pickedView));
   byId("lower").scrollTop = 0;

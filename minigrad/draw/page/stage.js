@@ -17,20 +17,33 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const smallestBy = (items, key) => items.toSorted((a, b) => key(a) - key(b))[0];
 const isBox = (id) => id.startsWith("n");
 
+// The box or the wire with this id, in the current view.
+function partOf(id) {
+  if (!view.parts[id]) return undefined;
+  const [first, last, column, shows] = view.parts[id];
+  return { first, last, column, shows };
+}
+
 function showView(detail) {
   view = data.views[detail];
-  marks = view.marks.map(([id, left, right, stencil, blanks]) => ({ id, left, right, stencil, blanks, element: null }));
+  marks = view.marks.map(([id, offset, number, ...blanks]) => {
+    const [classes, stencil, left, right] = view.stencils[number];
+    const x = offset - view.left;
+    return { id, classes, stencil, blanks, x, left: x + left, right: x + right, element: null };
+  });
   stage.innerHTML = view.frame;
   svg = stage.firstElementChild;
   pictureSize = { width: svg.viewBox.baseVal.width, height: svg.viewBox.baseVal.height };
 }
 
-// Fill in a mark's stencil. The strings are Graphviz's own SVG, in which the user's text is escaped.
-function createMark({ id, left, stencil, blanks }) {
-  const body = String.raw({ raw: view.stencils[stencil] }, ...blanks);
-  const control = view.parts[id]?.shows ? 'role="button" tabindex="0"' : "";
+const escaped = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+// Fill in the blanks of a mark's stencil. They may hold the user's text.
+function createMark({ id, classes, stencil, blanks, x }) {
+  const body = String.raw({ raw: stencil.split("{}") }, ...blanks.map(escaped));
+  const control = partOf(id)?.shows ? 'role="button" tabindex="0"' : "";
   const holder = document.createElementNS(svg.namespaceURI, "g");
-  holder.innerHTML = `<g id="${id}" transform="translate(${left})" ${control} ${body}</g>`;
+  holder.innerHTML = `<g id="${id}" class="${classes}" transform="translate(${x})" ${control}>${body}</g>`;
   for (const text of holder.querySelectorAll("text")) {
     text.classList.toggle("gradient", text.textContent.startsWith("∇"));
   }
@@ -56,7 +69,7 @@ function redraw() {
 // Set the classes that say how far the two passes have come at this mark.
 function shade({ id, element: { classList } }) {
   const partId = id.match(/^g?([ne]\d+)/)?.[1]; // "ge7head" belongs to the gradient along the wire e7
-  const part = view.parts[partId];
+  const part = partOf(partId);
   if (!part) return;
   const isGradient = id !== partId;
   const isLit = moment.lit.has(id);
@@ -79,7 +92,7 @@ function showsFault(id) {
 // An op on a whole sequence has parts in every step. These are the ones in the step of the first NaN or inf.
 function faultyParts() {
   const parts = view.lit[data.fault.node] ?? [];
-  const inStep = parts.filter((id) => faultStep && view.parts[id].column === faultStep.column);
+  const inStep = parts.filter((id) => faultStep && partOf(id).column === faultStep.column);
   const isInOneStep = data.nodes[data.fault.node].step !== null;
   return isInOneStep || !inStep.some(isBox) ? parts : inStep;
 }

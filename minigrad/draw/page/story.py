@@ -13,10 +13,11 @@ import numpy as np
 
 from minigrad.draw.options import Options
 from minigrad.draw.page.naming import is_read_before_mask, names_of, state_name
+from minigrad.draw.page.tensors import Tensors
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
 from minigrad.timeline.masks import unmasked
-from minigrad.timeline.model import Timeline, magnitude, norm
+from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.steps import Step
 from minigrad.unroll.series import state_grad
 
@@ -54,7 +55,7 @@ class Story:
 
         self._names = names_of(timeline)
         self._nodes: dict[int, Json] = {}
-        self._most_rows, self._most_columns = _table_size(len(self.played))
+        self.tensors = Tensors(len(self.played))
 
     def _trainable_leaves(self) -> list[Node]:
         leaves: list[Node] = []
@@ -75,10 +76,10 @@ class Story:
         return not touched or any(step in self.steps for step in touched)
 
     def data(self) -> Json:
-        """The two passes. "nodes" also gets the nodes that are added after this call."""
+        """The two passes. "nodes" and "tensors" also get what is added after this call."""
         forward = [self.add(node) for node in self.played]
         backward = self._backward_pass() if self.has_grads else []
-        return {"forward": forward, "backward": backward, "nodes": self._nodes}
+        return {"forward": forward, "backward": backward, "nodes": self._nodes, "tensors": self.tensors.entries}
 
     def _backward_pass(self) -> list[Json]:
         """The ops that `backward()` visits. A step in which it visits none gets an entry that says so."""
@@ -147,9 +148,9 @@ class Story:
     def _value_and_grad(self, value: Any, grad: Any) -> Json:
         shown = {}
         if self.options.values is not False:
-            shown["value"] = self.tensor(value)
+            shown["value"] = self.tensors.add(value)
         if self.has_grads:
-            shown["grad"] = self.tensor(grad)
+            shown["grad"] = self.tensors.add(grad)
         return shown
 
     @np.errstate(all="ignore")
@@ -169,7 +170,7 @@ class Story:
     def _sent_to_input(self, node: Node, position: int, grad: Any) -> Json:
         op = node.op
         assert op is not None
-        entry: Json = {"input": position, "grad": self.tensor(grad), "rule": ""}
+        entry: Json = {"input": position, "grad": self.tensors.add(grad), "rule": ""}
         if op.derivatives:  # the last formula stands for all further inputs
             entry["rule"] = op.derivatives[min(position, len(op.derivatives) - 1)]
 
@@ -178,50 +179,13 @@ class Story:
         if rule:  # for a gradient of ones, an elementwise op's rule gives its local derivative
             value = self.timeline.values[node]
             local = rule(np.ones_like(value), value, *self.timeline.operands(node))
-            entry["local"] = self.tensor(np.broadcast_to(local, node.shape))
+            entry["local"] = self.tensors.add(np.full(node.shape, local))
         return entry
-
-    @np.errstate(all="ignore")
-    def tensor(self, value: Any) -> Json | None:
-        """The first rows and columns, with the leading axes flattened into rows, and a summary of the whole."""
-        if value is None or isinstance(value, dict):
-            return None
-        array = np.asarray(value)
-        row_length = array.shape[-1] if array.ndim else 1
-        table = array.reshape(math.prod(array.shape[:-1]), row_length)
-        corner = table[: self._most_rows, : self._most_columns]
-        rows = [_rounded_row(row) for row in corner.tolist()]
-        result: Json = {"shape": array.shape, "rows": rows}
-        if array.size <= 1:
-            return result
-        length = norm(array)
-        result["norm"] = rounded(length)
-        result["min"] = rounded(array.min())
-        result["max"] = rounded(array.max())
-        if not math.isfinite(length) and has_nan_or_inf(array):
-            result["firstFault"] = np.argwhere(~np.isfinite(array))[0].tolist()
-        return result
 
 
 def result_of(step: Step) -> Node:
     """The op that stands for a step: the last that makes one of its states, if it has any."""
     return max(step.states.values() or step.nodes, key=lambda node: node.serial)
-
-
-def _table_size(op_count: int) -> tuple[int, int]:
-    """The most rows and columns to show of a tensor. A longer page shows fewer, so that its file stays small."""
-    if op_count <= 150:
-        return 8, 32
-    if op_count <= 2000:
-        return 4, 16
-    return 1, 16
-
-
-def has_nan_or_inf(value: Any) -> bool:
-    if isinstance(value, dict):
-        return False
-    array = np.asarray(value)
-    return array.dtype.kind == "f" and not np.isfinite(array).all()
 
 
 def rounded(value: Any) -> float | str:
@@ -232,14 +196,6 @@ def rounded(value: Any) -> float | str:
     if math.isinf(value):
         return str(value)
     return float(f"{value:.6g}")
-
-
-def _rounded_row(row: list[float]) -> list[float | str]:
-    """As `rounded` does to each, but quicker. A long page has millions of numbers."""
-    if not math.isfinite(sum(row)):
-        return list(map(rounded, row))
-    text = "%.6g " * len(row) % tuple(row)
-    return list(map(float, text.split()))
 
 
 def _as_text(argument: Any) -> str:

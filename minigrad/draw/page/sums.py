@@ -101,4 +101,4 @@ def _sum(story: Story, weight: TensorInfo, total: Any, terms: list[_Term]) -> Js
         listed.append(term)
     listed[-1]["sum"] = rounded(total[largest])  # as `backward()` rounds it, which shows when the terms cancel
     element = ", ".join(map(str, largest)) if total.size > 1 else ""
-    return {"element": element, "terms": listed, "total": story.tensor(total)}
+    return {"element": element, "terms": listed, "total": story.tensors.add(total)}

@@ -1,7 +1,4 @@
-"""One picture as the page needs it: its SVG elements, and which of them stand for which nodes."""
-
-import operator
-import re
+"""One picture as the page needs it: its marks, and which of them stand for which nodes."""
 
 import numpy as np
 
@@ -15,17 +12,12 @@ from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES
 
-# A mark is one SVG group: a node, an edge or a cluster.
-_MARK = re.compile(r'<g id="(\w+)" (class="(?:node|edge|cluster).*?)</g>\n', re.DOTALL)
-# An x coordinate in a tag, and so not in a label's text: all of x="…" or cx="…", or the first of a pair in a path.
-# The pattern looks behind only after a digit or a sign, which makes the search much quicker.
-_X = re.compile(r'([-0-9](?<=[" MC].)(?:(?<=[ c]x=".)[0-9.]*|[0-9.]*+(?=,-?\d[^<>]*+>)))')
-# What differs between marks of one shape, after what introduces it: a text and its x, and a line's colour and width.
-_BLANK = re.compile(r'(>(?=[^<]+</text>)| x="|stroke="(?=#)|stroke-width=")([^<"]+)')
-
 
 def view_of(picture: Picture, story: Story) -> Json:
-    """A part is a box or a wire. "lit" has the parts to highlight for each op."""
+    """A part is a box or a wire: its first and last op, its column, and the nodes that a click on it describes.
+
+    "lit" has the parts to highlight for each op.
+    """
     position = story.timeline.position
     boxes = [box for box in picture.layout.shapes if box.inside is None]
     boxes_of = gathered((node, box) for box in boxes for node in box.nodes)
@@ -34,45 +26,22 @@ def view_of(picture: Picture, story: Story) -> Json:
     for node in story.played:
         lit[position[node]] = [box.id for box in _standing_for(node, boxes_of, picture.analysis.flow)]
 
-    parts = {}
+    parts: Json = {}
     for box in boxes:
-        numbers = {position[node] for node in box.nodes}
-        parts[box.id] = {"first": min(numbers), "last": max(numbers), "shows": _described(box, picture, story)}
-        if box.column is not None and box.role != "fold":
-            parts[box.id]["column"] = box.column
+        numbers = [position[node] for node in box.nodes]
+        parts[box.id] = min(numbers), max(numbers), _column(box), _described(box, picture, story)
     for wire in picture.layout.arrows:
         readers = [link.user for link in wire.links] or wire.target.nodes  # a fed-back output has no edge in the graph
-        numbers = {position[node] for node in readers}
-        parts[wire.id] = {"first": min(numbers), "last": max(numbers)}
-        if wire.target.column is not None and wire.target.role != "fold":
-            parts[wire.id]["column"] = wire.target.column
-        for number in numbers & lit.keys():
-            lit[number].append(wire.id)
-    return {**_as_stencils(picture.svg()), "parts": parts, "lit": lit}
+        read_by = {position[node] for node in readers}
+        parts[wire.id] = min(read_by), max(read_by), _column(wire.target), None
+        for number in read_by:
+            if number in lit:
+                lit[number].append(wire.id)
+    return {**picture.graph, "parts": parts, "lit": lit}
 
 
-def _as_stencils(svg: str) -> Json:
-    """Compress the SVG. Steps look alike, so marks share a template, their stencil, and store only what differs."""
-    stencils: dict[tuple[str, ...], int] = {}
-    marks = []
-    parts = _MARK.split(svg)
-    frame = "".join(parts[::3])
-    for name, body in zip(parts[1::3], parts[2::3], strict=True):
-        # `split` puts the text between matches at the even indices, and the matches at the odd ones.
-        pieces = _X.split(body)
-        xs = list(map(float, pieces[1::2]))
-        left = min(xs, default=0)
-        right = max(xs, default=0)
-        pieces[1::2] = [str(round(x - left)) for x in xs]
-
-        pieces = _BLANK.split("".join(pieces))
-        introductions = [*pieces[1::3], ""]
-        stencil = tuple(map(operator.add, pieces[::3], introductions))
-        blanks = pieces[2::3]
-        number = stencils.setdefault(stencil, len(stencils))
-        marks.append([name, left, right, number, blanks])
-    marks.reverse()  # the topmost first
-    return {"frame": frame, "stencils": list(stencils), "marks": marks}
+def _column(box: Shape) -> int | None:
+    return None if box.role == "fold" else box.column
 
 
 def _described(box: Shape, picture: Picture, story: Story) -> list[int]:
@@ -80,7 +49,7 @@ def _described(box: Shape, picture: Picture, story: Story) -> list[int]:
     flow, columns = picture.analysis.flow, picture.analysis.columns
     node = box.nodes[-1]
     states = _states_given(box, picture)
-    is_in_one_step = box.column is not None and box.role != "fold"
+    is_in_one_step = _column(box) is not None
     if box.role == "weight" and node not in flow.weights:
         weights = [source for source in _sources(box, flow) if source in flow.weights]
         nodes = [*weights, node]

@@ -1,11 +1,11 @@
 """An arrow, and the gradient that flows back along it."""
 
 from minigrad.draw.layout.shapes import Arrow, Point, rounded
-from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import RED, Line
 
 
-def paint_arrow(dot: Dot, arrow: Arrow, in_pairs: bool, is_reached: bool) -> None:
+def paint_arrow(canvas: Canvas, arrow: Arrow, in_pairs: bool, is_reached: bool) -> None:
     """With `in_pairs`, a straight arrow has its gradient as a second arrow beside it. Otherwise that is a halo.
 
     `is_reached` is False in a frame before the backward pass gets here.
@@ -18,20 +18,20 @@ def paint_arrow(dot: Dot, arrow: Arrow, in_pairs: bool, is_reached: bool) -> Non
         curve = rounded(_shifted_ends(arrow, apart))
 
     if arrow.gradient:
-        with dot.only_if(is_reached):
+        with canvas.only_if(is_reached):
             if is_pair:
                 start, end = _shifted_ends(arrow, -apart)
-                dot.gradient_arrow(rounded([end, start]), arrow.gradient, f"g{arrow.id}")
+                canvas.gradient_arrow(rounded([end, start]), arrow.gradient, f"g{arrow.id}")
             else:
-                width = dot.scale.width(arrow.gradient) + 2
-                dot.stroke(curve, arrow.gradient, width, f"g{arrow.id}", paler=0.25)
+                width = canvas.scale.width(arrow.gradient) + 2
+                canvas.stroke(curve, arrow.gradient, width, f"g{arrow.id}", paler=0.25)
 
     # An open cell is a cluster in DOT, and an edge cannot end at a cluster.
     ends = [box.id if box.inside is None else "" for box in (arrow.source, arrow.target)]
     ends_at_port = arrow.target.role == "port" or arrow.inlet is not None
-    dot.arrow(curve, arrow.id, ends, head=not ends_at_port, dashed=stops_gradient)
+    canvas.arrow(curve, arrow.id, ends, head=not ends_at_port, dashed=stops_gradient)
     if arrow.is_cut:
-        dot.text(arrow.middle, Line("✂", 17, RED))
+        canvas.text(arrow.middle, Line("✂", 17, RED))
 
 
 def _shifted_ends(arrow: Arrow, shift: Point) -> tuple[Point, Point]:

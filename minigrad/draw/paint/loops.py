@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Arrow, Point, Shape, rounded
-from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import Line
 
 # How far a loop goes beyond an open cell.
@@ -11,16 +11,16 @@ _REACH = 20
 _RISE = 9
 
 
-def paint_loops(dot: Dot, cell: Shape, arrows: Sequence[Arrow]) -> None:
+def paint_loops(canvas: Canvas, cell: Shape, arrows: Sequence[Arrow]) -> None:
     """A closed cell has one loop for all its states, and an open cell has a loop for each."""
     if cell.inside is None:
-        _loop_beside(dot, cell, _free_side(cell, arrows))
+        _loop_beside(canvas, cell, _free_side(cell, arrows))
     elif cell.step is not None:
         outlets = {port.caption: port.at for port in cell.inside.outlets}
         inlets = {port.caption: port.at for port in cell.inside.inlets}
         for state in filter(None, outlets):
             if state in inlets:
-                _loop_around(dot, cell, f"{state}ₜ", outlets[state], inlets[state])
+                _loop_around(canvas, cell, f"{state}ₜ", outlets[state], inlets[state])
 
 
 def _free_side(cell: Shape, arrows: Sequence[Arrow]) -> int:
@@ -31,16 +31,16 @@ def _free_side(cell: Shape, arrows: Sequence[Arrow]) -> int:
     return LEFT if any(end.real > right - 3 for end in ends) else RIGHT
 
 
-def _loop_beside(dot: Dot, cell: Shape, side: int) -> None:
+def _loop_beside(canvas: Canvas, cell: Shape, side: int) -> None:
     near = cell.at + side * cell.width / 2
     far = near + side * 26
     curve = rounded([near + 9j, far + 9j, far - 9j, near - 9j], radius=9)
-    dot.arrow(curve, f"loop{cell.id}", ["", ""], head=True, dashed=False)
+    canvas.arrow(curve, f"loop{cell.id}", ["", ""], head=True, dashed=False)
     label = _previous_state(cell.lines[0].text, cell.direction)
-    dot.text(near + side * 30, label, align=side)
+    canvas.text(near + side * 30, label, align=side)
 
 
-def _loop_around(dot: Dot, cell: Shape, name: str, start: Point, end: Point) -> None:
+def _loop_around(canvas: Canvas, cell: Shape, name: str, start: Point, end: Point) -> None:
     """Over the top of the cell or under its bottom, whichever is nearer. The points count from the cell's centre."""
     direction = cell.direction
     y = cell.height / 2 + _RISE
@@ -51,10 +51,10 @@ def _loop_around(dot: Dot, cell: Shape, name: str, start: Point, end: Point) -> 
     corners = [start, out, complex(out.real, y), complex(back.real, y), back, end]
     curve = rounded([cell.at + corner for corner in corners], radius=10)
     unique = round(abs(end.imag + cell.height))  # each state enters at a height of its own
-    dot.arrow(curve, f"loop{cell.id}_{unique}", ["", ""], head=True, dashed=False)
+    canvas.arrow(curve, f"loop{cell.id}_{unique}", ["", ""], head=True, dashed=False)
 
     label_at = complex(back.real - 4 * direction, (y + end.imag) / 2)
-    dot.text(cell.at + label_at, _previous_state(name, direction), align=-direction)
+    canvas.text(cell.at + label_at, _previous_state(name, direction), align=-direction)
 
 
 def _previous_state(name: str, direction: int) -> Line:

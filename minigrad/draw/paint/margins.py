@@ -7,7 +7,7 @@ from minigrad.draw.boxes.parts import Diagram
 from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Shape, rounded
 from minigrad.draw.layout.slots import MARGIN
-from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import ALARM, RED, Line, extent, number
 from minigrad.draw.wording import translated
 
@@ -16,7 +16,7 @@ PADDING_FILL = "#dcdfe4"
 _LEGEND_ARROW = 52  # the room for an arrow in the legend, before its number
 
 
-def paint_steps(dot: Dot, grid: Grid, diagram: Diagram, has_panels: bool) -> None:
+def paint_steps(canvas: Canvas, grid: Grid, diagram: Diagram, has_panels: bool) -> None:
     """A heading under each step, and a panel behind it. A step that holds only padding is shaded."""
     headings = {slot: diagram.headings.get(slot.span, []) for slot in grid.slots}
     height = max(extent(lines).height for lines in headings.values())
@@ -24,16 +24,16 @@ def paint_steps(dot: Dot, grid: Grid, diagram: Diagram, has_panels: bool) -> Non
     top = grid.tops[grid.highest] + MARGIN
     for slot, lines in headings.items():
         if lines:
-            dot.text(complex(slot.middle, grid.floor - height / 2), *lines)
+            canvas.text(complex(slot.middle, grid.floor - height / 2), *lines)
         is_padding = bool(slot.span) and diagram.padding.issuperset(slot.span)
         if is_padding or (slot.is_shown and has_panels):
             left, right = slot.edge(LEFT), slot.edge(RIGHT)
             centre = complex(left + right, bottom + top) / 2
             fill = PADDING_FILL if is_padding else _STEP_FILL
-            dot.panel(centre, right - left, top - bottom, fill, f"t{slot.index}")
+            canvas.panel(centre, right - left, top - bottom, fill, f"t{slot.index}")
 
 
-def paint_rows(dot: Dot, grid: Grid, diagram: Diagram) -> None:
+def paint_rows(canvas: Canvas, grid: Grid, diagram: Diagram) -> None:
     """The first sequence's rows are named on the left, and the last one's on the right."""
     first_boxes: dict[tuple[int, int], Shape] = {}  # by the first column of their sequence, and their level
     for box in grid.boxes:
@@ -42,48 +42,48 @@ def paint_rows(dot: Dot, grid: Grid, diagram: Diagram) -> None:
             first_boxes.setdefault((start, grid.level[box]), box)
 
     starts = [start for start, _ in first_boxes]
-    left = dot.left - 8
-    right = dot.right + 8
+    left = canvas.left - 8
+    right = canvas.right + 8
     for (start, level), box in first_boxes.items():
         lines = diagram.row_labels[box.series]
         y = grid.middle(level)
         if lines and start == min(starts):
-            dot.text(complex(left, y), *lines, align=LEFT)
+            canvas.text(complex(left, y), *lines, align=LEFT)
         elif lines and start == max(starts):
-            dot.text(complex(right, y), *lines, align=RIGHT)
+            canvas.text(complex(right, y), *lines, align=RIGHT)
 
 
-def paint_legend(dot: Dot, middle: float) -> None:
+def paint_legend(canvas: Canvas, middle: float) -> None:
     """Width says the same as colour, so a greyscale print loses nothing."""
-    caption = Line(translated("∇ = ∂L/∂·, or its norm (log scale):", dot.language), 10)
-    entries = [(tick, Line(number(tick), 10)) for tick in dot.scale.ticks()]
-    if dot.scale.has_alarm:
-        alarm = Line(translated("NaN or inf", dot.language), 10, ALARM)
+    caption = Line(translated("∇ = ∂L/∂·, or its norm (log scale):", canvas.language), 10)
+    entries = [(tick, Line(number(tick), 10)) for tick in canvas.scale.ticks()]
+    if canvas.scale.has_alarm:
+        alarm = Line(translated("NaN or inf", canvas.language), 10, ALARM)
         entries.append((math.nan, alarm))
 
     width = caption.width + sum(line.width + _LEGEND_ARROW for _, line in entries)
     x = middle - width / 2
-    y = dot.bottom - 15
-    dot.text(complex(x, y), caption, align=RIGHT)
+    y = canvas.bottom - 15
+    canvas.text(complex(x, y), caption, align=RIGHT)
     x += caption.width
     for i, (size, line) in enumerate(entries):
         curve = rounded([complex(x + 46, y), complex(x + 14, y)])
-        dot.gradient_arrow(curve, size, f"legend{i}")
-        dot.text(complex(x + 51, y), line, align=RIGHT)
+        canvas.gradient_arrow(curve, size, f"legend{i}")
+        canvas.text(complex(x + 51, y), line, align=RIGHT)
         x += line.width + _LEGEND_ARROW
 
 
-def paint_note(dot: Dot, middle: float, note: str) -> None:
+def paint_note(canvas: Canvas, middle: float, note: str) -> None:
     """A caution about the gradients, under the legend."""
     lines = [Line(text, 12, RED) for text in textwrap.wrap(note, 90)]
     if lines:
-        y = dot.bottom - 10 - extent(lines).height / 2
-        dot.text(complex(middle, y), *lines)
+        y = canvas.bottom - 10 - extent(lines).height / 2
+        canvas.text(complex(middle, y), *lines)
 
 
-def paint_title(dot: Dot, middle: float, title: str) -> None:
+def paint_title(canvas: Canvas, middle: float, title: str) -> None:
     lines = []
     for paragraph in title.split("\n"):
         lines += [Line(text, 16) for text in textwrap.wrap(paragraph, 100)]
-    y = dot.top + 8 + extent(lines).height / 2
-    dot.text(complex(middle, y), *lines)
+    y = canvas.top + 8 + extent(lines).height / 2
+    canvas.text(complex(middle, y), *lines)

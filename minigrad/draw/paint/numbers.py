@@ -8,7 +8,7 @@ import numpy as np
 from minigrad.draw.frames import Frame
 from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import Arrow, Point
-from minigrad.draw.paint.dot import Dot, Rectangle
+from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import RED, Line, gradient_line
 from minigrad.draw.wording import translated
 from minigrad.engine import Array
@@ -17,6 +17,13 @@ _MOST_SHIFT = 60  # how far a label may move along its arrow
 _DIGIT_HEIGHT = 10.5
 _CLEARANCE = 3  # between a label and any box, wire or other label
 _FROM_OTHER_ROWS = 10  # any nearer to another row's cell, a label would seem to belong to that row
+
+
+class Rectangle(NamedTuple):
+    x: float  # of its centre
+    y: float
+    width: float
+    height: float
 
 
 class _Label(NamedTuple):
@@ -47,7 +54,7 @@ class _ByColumn:
         return range(int((x - reach) // self._WIDTH), int((x + reach) // self._WIDTH) + 1)
 
 
-def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_for: bool) -> None:
+def paint_labels(canvas: Canvas, grid: Grid, in_pairs: bool, frame: Frame, are_asked_for: bool) -> None:
     """A label is left out if it repeats a box's number, or if it has no clear place."""
     arrows = [arrow for arrow in grid.wires if arrow.links and _has_label(arrow)]
     is_crowded = in_pairs and _has_several_states(grid)  # an open cell has no other number for its states
@@ -62,13 +69,13 @@ def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_f
             zone = Rectangle(cell.at.real, cell.at.imag, cell.width, cell.height + 2 * _FROM_OTHER_ROWS)
             zones[grid.level[cell]].add(zone)
 
+    labels = {arrow: _label(arrow, in_pairs, canvas.language) for arrow in arrows}
     painted = _ByColumn()
-    for rectangle in dot.taken:
+    for rectangle in _near_labels(canvas.taken.rectangles(), labels):
         painted.add(rectangle)
 
-    for arrow in arrows:
-        label = _label(arrow, in_pairs, dot.language)
-        reach = _MOST_SHIFT + label.line.width + 2 * _CLEARANCE
+    for arrow, label in labels.items():
+        reach = _reach(arrow, label)
         obstacles = painted.near(arrow.middle.real, reach)
         for level, of_level in zones.items():
             if level != grid.level[arrow.target]:
@@ -78,8 +85,32 @@ def paint_labels(dot: Dot, grid: Grid, in_pairs: bool, frame: Frame, are_asked_f
             continue
         painted.add(Rectangle(at.real, at.imag, label.line.width + 6, _DIGIT_HEIGHT))
         is_shown = frame.has_value(arrow.target) if arrow.is_cut else frame.has_gradient(arrow.target)
-        with dot.only_if(is_shown):
-            dot.text(at, label.line, name=f"g{arrow.id}text" if arrow.gradient else "")
+        with canvas.only_if(is_shown):
+            canvas.text(at, label.line, name=f"g{arrow.id}text" if arrow.gradient else "")
+
+
+def _most_shift(arrow: Arrow) -> int:
+    return int(min(abs(arrow.curve[-1] - arrow.middle), _MOST_SHIFT))
+
+
+def _reach(arrow: Arrow, label: _Label) -> float:
+    """How far from the arrow's middle an obstacle can be in the label's way."""
+    return _most_shift(arrow) + label.line.width / 2 + _CLEARANCE
+
+
+def _near_labels(rectangles: Array, labels: dict[Arrow, _Label]) -> list[Rectangle]:
+    """Most of a picture is far from every label."""
+    xs, ys, widths, heights = rectangles.T
+    label_xs = [arrow.middle.real for arrow in labels]
+    label_ys = [arrow.middle.imag + height for arrow, label in labels.items() for height in label.heights]
+    reach = max(_reach(arrow, label) for arrow, label in labels.items())
+    is_near = _reaches_any(xs, widths / 2 + reach, label_xs) & _reaches_any(ys, heights / 2 + _DIGIT_HEIGHT, label_ys)
+    return list(map(Rectangle._make, rectangles[is_near].tolist()))
+
+
+def _reaches_any(centres: Array, reaches: Array, targets: list[float]) -> Array:
+    in_order = np.unique(targets)
+    return np.searchsorted(in_order, centres - reaches) < np.searchsorted(in_order, centres + reaches)
 
 
 def _has_several_states(grid: Grid) -> bool:
@@ -110,20 +141,17 @@ def _lines_of_state(arrow: Arrow) -> list[Line]:
 def _free_place(arrow: Arrow, label: _Label, obstacles: Array) -> Point | None:
     """The place nearest the arrow's middle at which the label is clear of every obstacle."""
     middle = arrow.middle
-    width = label.line.width + 2 * _CLEARANCE
-    reach = int(min(abs(arrow.curve[-1] - middle), _MOST_SHIFT))
-    xs, widths = obstacles[:, 0], obstacles[:, 2]
-    near = obstacles[2 * abs(xs - middle.real) < widths + width + 2 * reach]
-    centres, sizes = near[:, :2], near[:, 2:]
-    label_size = np.array([width, _DIGIT_HEIGHT + 2 * _CLEARANCE])
-
-    shifts = sorted(range(-reach, reach + 1), key=abs)
+    most = _most_shift(arrow)
+    shifts = sorted(range(-most, most + 1), key=abs)
+    places = middle.real + np.array(shifts)
     for height in label.heights:
-        for shift in shifts:
-            at = middle + complex(shift, height)
-            is_apart = 2 * abs(centres - (at.real, at.imag)) >= sizes + label_size
-            if is_apart.any(axis=1).all():  # from every obstacle, along x or y
-                return at
+        y = middle.imag + height
+        is_level = 2 * abs(obstacles[:, 1] - y) < obstacles[:, 3] + (_DIGIT_HEIGHT + 2 * _CLEARANCE)
+        xs, _, widths, _ = obstacles[is_level].T
+        is_apart = 2 * abs(xs - places[:, None]) >= widths + (label.line.width + 2 * _CLEARANCE)
+        free = places[is_apart.all(axis=1)]
+        if free.size:
+            return complex(free[0], y)
     return None
 
 

@@ -42,12 +42,12 @@ class Scale:
             return ALARM
         position = self.fraction(size) * (len(_STOPS) - 1)
         below = min(int(position), len(_STOPS) - 2)
-        colour = "#"
-        for start, end in zip(_STOPS[below], _STOPS[below + 1], strict=True):  # red, green and blue
-            channel = start + (position - below) * (end - start)
-            channel += paler * (255 - channel)
-            colour += f"{round(channel):02x}"
-        return colour
+        part = position - below
+        (red, green, blue), (next_red, next_green, next_blue) = _STOPS[below : below + 2]
+        red = _paled(red + part * (next_red - red), paler)
+        green = _paled(green + part * (next_green - green), paler)
+        blue = _paled(blue + part * (next_blue - blue), paler)
+        return "#" + bytes([red, green, blue]).hex()
 
     def width(self, size: float) -> float:
         return 1.5 + 3.5 * self.fraction(size)
@@ -62,6 +62,10 @@ class Scale:
             return sorted({float(f"{size:.1g}") for size in sizes})
         stride = math.ceil((top - bottom) / 4)
         return sorted(10.0**power for power in range(top, bottom - 1, -stride))
+
+
+def _paled(channel: float, paler: float) -> int:
+    return round(channel + paler * (255 - channel))
 
 
 def _without_low_outliers(logs: list[float]) -> list[float]:

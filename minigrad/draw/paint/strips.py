@@ -8,7 +8,7 @@ from minigrad.draw.frames import Frame
 from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import LEFT, RIGHT
 from minigrad.draw.layout.slots import Slot
-from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import GREY, RED, Line, gradient_line, number
 from minigrad.draw.wording import translated
 
@@ -18,9 +18,9 @@ _MOST_BARS = 120
 _MOST_TICKS = 8
 
 
-def paint_strips(dot: Dot, grid: Grid, strips: list[Strip], frame: Frame) -> None:
+def paint_strips(canvas: Canvas, grid: Grid, strips: list[Strip], frame: Frame) -> None:
     """The strips of one sequence stand one under another. Those of different sequences stand side by side."""
-    ceiling = dot.bottom - 8
+    ceiling = canvas.bottom - 8
     step_slots = [slot for slot in grid.slots if slot.span]
     unreached = {grid.slot[box] for box in grid.boxes if box.step and not frame.has_gradient(box)}
     painted = Counter[Slot]()  # how many lines of strips are taken under each slot
@@ -33,19 +33,19 @@ def paint_strips(dot: Dot, grid: Grid, strips: list[Strip], frame: Frame) -> Non
         left = slots[0].edge(LEFT)
         right = slots[-1].edge(RIGHT)
 
-        with dot.only_if(frame.is_backward):
-            caption = _caption(strip, dot.language)
+        with canvas.only_if(frame.is_backward):
+            caption = _caption(strip, canvas.language)
             if slots[0] is step_slots[0]:
-                dot.text(complex(left - 8, base + 5), *caption, align=LEFT)
+                canvas.text(complex(left - 8, base + 5), *caption, align=LEFT)
             else:
-                dot.text(complex(right + 8, base + 5), *caption, align=RIGHT)
-        dot.bar(complex((left + right) / 2, base), right - left, 0.8, "#c3ccd8")  # the axis
+                canvas.text(complex(right + 8, base + 5), *caption, align=RIGHT)
+        canvas.bar(complex((left + right) / 2, base), right - left, 0.8, "#c3ccd8")  # the axis
 
         has_folds = any(len(slot.span) > 1 for slot in slots)
         if has_folds:
-            _paint_evenly(dot, left, right, base, _shares_so_far(strip, slots, unreached))
+            _paint_evenly(canvas, left, right, base, _shares_so_far(strip, slots, unreached))
         else:
-            _paint_under_steps(dot, strip, slots, base, unreached)
+            _paint_under_steps(canvas, strip, slots, base, unreached)
 
 
 def _caption(strip: Strip, language: str) -> list[Line]:
@@ -56,13 +56,13 @@ def _caption(strip: Strip, language: str) -> list[Line]:
     ]
 
 
-def _paint_under_steps(dot: Dot, strip: Strip, slots: list[Slot], base: float, unreached: set[Slot]) -> None:
+def _paint_under_steps(canvas: Canvas, strip: Strip, slots: list[Slot], base: float, unreached: set[Slot]) -> None:
     for slot in slots:
         share = strip.shares.get(slot.span.start, 0)
         label = gradient_line(share)._replace(text=number(share))
-        with dot.only_if(slot not in unreached):
-            _paint_bar(dot, slot.middle, base, 30, share)
-            dot.text(complex(slot.middle, base - 9), label)
+        with canvas.only_if(slot not in unreached):
+            _paint_bar(canvas, slot.middle, base, 30, share)
+            canvas.text(complex(slot.middle, base - 9), label)
 
 
 def _shares_so_far(strip: Strip, slots: list[Slot], unreached: set[Slot]) -> list[float]:
@@ -74,7 +74,7 @@ def _shares_so_far(strip: Strip, slots: list[Slot], unreached: set[Slot]) -> lis
     return [strip.shares[column] if column in reached else 0 for column in sorted(strip.shares)]
 
 
-def _paint_evenly(dot: Dot, left: float, right: float, base: float, shares: list[float]) -> None:
+def _paint_evenly(canvas: Canvas, left: float, right: float, base: float, shares: list[float]) -> None:
     """Bars on an axis of their own. If the steps are too many for a bar each, a bar shows the largest of a few."""
     count = len(shares)
     steps_per_bar = math.ceil(count / _MOST_BARS)
@@ -82,12 +82,12 @@ def _paint_evenly(dot: Dot, left: float, right: float, base: float, shares: list
     for start in range(0, count, steps_per_bar):
         group = shares[start : start + steps_per_bar]
         x = left + (start + len(group) / 2) * step_width
-        _paint_bar(dot, x, base, 0.8 * len(group) * step_width, max(group, key=_prominence))
+        _paint_bar(canvas, x, base, 0.8 * len(group) * step_width, max(group, key=_prominence))
 
     stride = _tick_stride(count)
     for t in sorted({1, *range(stride, count + 1, stride)}):
         x = left + (t - 0.5) * step_width
-        dot.text(complex(x, base - 9), Line(str(t), 9, GREY))
+        canvas.text(complex(x, base - 9), Line(str(t), 9, GREY))
 
 
 def _prominence(share: float) -> float:
@@ -104,7 +104,7 @@ def _tick_stride(count: int) -> int:
         power *= 10
 
 
-def _paint_bar(dot: Dot, x: float, base: float, width: float, share: float) -> None:
+def _paint_bar(canvas: Canvas, x: float, base: float, width: float, share: float) -> None:
     if share:
-        height = 6 + (_HEIGHT - 6) * dot.scale.fraction(share)
-        dot.bar(complex(x, base + height / 2), width, height, dot.scale.colour(share))
+        height = 6 + (_HEIGHT - 6) * canvas.scale.fraction(share)
+        canvas.bar(complex(x, base + height / 2), width, height, canvas.scale.colour(share))
