@@ -589,6 +589,21 @@ def test_it_runs_inline_in_a_notebook(visit):
     frame.locator("#next").click()
     assert "op 2 of" in frame.locator("#status").inner_text()
     assert page.locator("img").is_hidden()
+    assert page.inner_text("body").strip() == ""
+
+
+def test_the_sanitizing_html_export_shows_a_note_and_no_source_text(browser):
+    nbconvert = pytest.importorskip("nbconvert")
+    notebooks = pytest.importorskip("nbformat.v4")
+    output = notebooks.new_output("display_data", {"text/html": mg.draw(course()).page()._repr_html_()})
+    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell("", outputs=[output])])
+    exported, _ = nbconvert.HTMLExporter(sanitize_html=True).from_notebook_node(notebook)
+    page = browser.new_page(java_script_enabled=False, offline=True)
+    page.set_content(exported)
+    shown = page.inner_text(".jp-OutputArea-output").strip()
+    page.close()
+    assert shown.startswith("Scripts may not run here")
+    assert shown.endswith('drawing.save("page.html").')
 
 
 def test_without_scripts_it_shows_the_still_picture_and_says_why(browser):

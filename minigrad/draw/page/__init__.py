@@ -42,6 +42,8 @@ from minigrad.timeline.model import Timeline
 _MOST_STEPS = 500
 _MOST_OPS = 100_000
 _FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps, or none
+_NO_SCRIPTS = 'Scripts may not run here. To step through this, trust the notebook, or use drawing.save("page.html").'
+_HIDDEN_BY_JUPYTERLAB = "jp-FileSize-hidden"  # in its style sheet, this class is only `display: none`
 _SCRIPTS = ["tensors.js", "names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
@@ -78,11 +80,15 @@ class Page:
         self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _file("page.html"))
 
     def _repr_html_(self) -> str:
-        """An untrusted notebook drops the frame and the style, and so shows the still picture."""
+        """An untrusted notebook drops the frame and the style, and so shows the note and the still picture.
+
+        JupyterLab's HTML export turns both into their source text. It also drops `style=`, so a class hides that text.
+        """
         look = 'class="minigrad" title="minigrad" style="width:100%;height:600px;border:1px solid #8793a3"'
         frame = f'<iframe {look} sandbox="allow-scripts" allow="fullscreen" srcdoc="{html.escape(self.html)}"></iframe>'
-        still = f"<div><p>Scripts may not run here: to step through this, trust the notebook.</p>{self._image}</div>"
-        return "<style>iframe.minigrad + div { display: none }</style>" + frame + still
+        style = "<style>iframe.minigrad + div, div:has(+ div > iframe.minigrad) { display: none }</style>"
+        content = f'<div class="{_HIDDEN_BY_JUPYTERLAB}" style="display:block">{style}{frame}{self._image}</div>'
+        return f"<div>{_NO_SCRIPTS}</div>{content}"
 
 
 def _check_length(steps: int, ops: int) -> None:
