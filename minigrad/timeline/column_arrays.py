@@ -52,13 +52,17 @@ def reshaped(columns: Any, old: Shape, new: Shape) -> Array:
 
 
 def at(columns: Any, shape: Shape, positions: Any) -> Any:
-    """The columns of some elements, counted flat. One column for the whole tensor stays one number."""
+    """The columns of some elements, counted flat. If they are all in one column, it may be one number."""
     if np.ndim(columns) == 0:
         return columns
     every = np.broadcast_to(columns, shape)
     if isinstance(positions, slice):
         return every.reshape(-1)[positions]
-    return every.flat[np.asarray(positions)]
+    by_rows = columns.shape[-1] == 1 and positions.are_rows(shape[-1])
+    found = every.flat[positions.starts if by_rows else np.asarray(positions)]
+    if len(found) and (found == found[0]).all():
+        return found[0]
+    return found.repeat(positions.length) if by_rows else found
 
 
 def elements_by_column(columns: Array, shape: Shape) -> Iterator[tuple[int, Stretches]]:

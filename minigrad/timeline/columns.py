@@ -59,9 +59,11 @@ class Columns:
     def _find_read_out(self) -> set[Node]:
         """What is trained, and meets the steps only after their states, as a query does. It is drawn like an input."""
         flow = self.flow
-        trained = reachable(flow.weights, flow.users) - flow.weights
-        read_in_steps = {source for node in flow.timeline.place for source in flow.sources(node)}
-        return (trained & read_in_steps) - self.later - reachable(flow.states, flow.sources)
+        place = flow.timeline.place
+        others = flow.uses.keys() - self.later - flow.weights
+        read_in_steps = {node for node in others if any(link.user in place for link in flow.uses[node])}
+        trained = reachable(flow.weights, lambda node: flow.users(node) - self.later)
+        return (trained & read_in_steps) - reachable(flow.states, flow.sources)
 
     def _spread(self, loose: list[Node]) -> None:
         """Give columns to the ops that are in no step."""
@@ -306,7 +308,8 @@ class Columns:
         return scores + weighing if scores and weighing else []
 
     def _note_sequences(self, node: Node) -> None:
-        for operand in {link.operand for link in self.flow.links[node]}:
+        links = self.flow.links[node]
+        for operand in {link.operand for link in links if link.slots is not ALL or self._varies(link.source)}:
             if len(self.columns_read(node, operand)) > 1:
                 self.read_whole[node].add(operand)
 
@@ -385,7 +388,6 @@ class Columns:
 
 def _by_column(link: Link, columns: Any) -> list[tuple[int, Link]]:
     """The parts of a link, given the column of each of its elements."""
-    parts = list(runs(np.reshape(columns, -1)))
-    if len(parts) == 1:
-        return [(column, link) for column, _ in parts if column != NONE]
-    return [(column, link.part(Stretches(chosen, 1))) for column, chosen in parts if column != NONE]
+    if np.ndim(columns) == 0:
+        return [] if columns == NONE else [(int(columns), link)]
+    return [(column, link.part(Stretches(chosen, 1))) for column, chosen in runs(columns) if column != NONE]

@@ -24,6 +24,7 @@ from minigrad.engine import (
 )
 from minigrad.engine.support.total import dense as dense
 from minigrad.nn.utils.rnn import PackedSequence
+from minigrad.support.collector import collector_paused
 from minigrad.support.grouping import gathered
 from minigrad.timeline.cells import recognised
 from minigrad.timeline.names import Names
@@ -36,7 +37,7 @@ from minigrad.timeline.steps import Row, Step, Use, place_of
 from minigrad.timeline.wiring import Wiring, picks_one, size
 
 Roots: TypeAlias = "Tensor | PackedSequence | Sequence[Roots | None]"
-_CALLER_OF_DRAW = 4  # as a warning's stack level
+_CALLER_OF_DRAW = 5  # as a warning's stack level
 
 
 def _tensors_in(roots: Roots) -> list[Tensor]:
@@ -55,6 +56,7 @@ def _tensors_in(roots: Roots) -> list[Tensor]:
 class Timeline(Wiring):
     """The graph behind some tensors, sorted into rows and steps. Gradients are the first root's, if it is a scalar."""
 
+    @collector_paused()
     def __init__(self, roots: Roots, verb: str = "unroll") -> None:
         """`verb` is what the user called, for errors."""
         tensors = _tensors_in(roots)

@@ -1,6 +1,9 @@
 """A timeline holds few values and gradients, and gives the right ones for all the rest."""
 
+import gc
+
 import numpy as np
+import pytest
 
 import minigrad as mg
 from minigrad.engine import ops
@@ -51,3 +54,21 @@ def test_a_long_running_total_is_computed_again_without_deep_recursion():
         total = total + x
     timeline = Timeline(total)
     assert (timeline.values[timeline.roots[0]] == 1101).all()
+
+
+def test_a_reshaped_value_shares_its_memory_with_its_source():
+    x = mg.ones(32, 32, requires_grad=True)
+    timeline = Timeline((x + 1).reshape(-1).tanh().sum())
+    (flat,) = under_tanh(timeline)
+    assert np.shares_memory(timeline.values[flat], timeline.values[flat.inputs[0]])
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_the_collector_is_left_as_it_was_even_after_an_error(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(ValueError, match="no history"):
+            Timeline(mg.ones(1))
+        assert gc.isenabled() is was_enabled
+    finally:
+        gc.enable()

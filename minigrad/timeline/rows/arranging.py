@@ -30,7 +30,8 @@ def arranged(wiring: Wiring, rows: list[Row]) -> tuple[list[Row], set[Node]]:
     sources: dict[Row, set[Row]] = {}
     for row in rows:
         readings = readings_of(wiring, {step.t: step.cell or step.nodes for step in row.steps}, place)
-        sources[row] = _rows_behind(wiring, place, row, [node for step in row.steps for node in step.nodes])
+        nodes = [node for step in row.steps for node in step.nodes]
+        sources[row] = set() if row is rows[0] else _rows_behind(wiring, place, row, nodes)
         _put_in_place(wiring, place, row, readings, sources[row], times)
         for reading in readings:
             if reading.move:
@@ -111,9 +112,9 @@ def _rows_behind(wiring: Wiring, place: Mapping[Node, Step], row: Row, nodes: li
             return [wiring.fed_by[node]]
         return wiring.feeders(node) if node not in place or place[node].row is row else ()
 
-    behind = [node for node in reachable(nodes, feeders) if node in place and not wiring.only_moves(node)]
+    behind = {place[node] for node in reachable(nodes, feeders) if node in place and not wiring.only_moves(node)}
     began = _span(row).first
-    return {other for other in {place[node].row for node in behind} if _span(other).first < began}
+    return {other for other in {step.row for step in behind} if _span(other).first < began}
 
 
 def _put_in_place(
