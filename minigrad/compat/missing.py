@@ -1,17 +1,17 @@
 """What to say of a name that a PyTorch program uses and minigrad lacks, and of PyTorch's own tensors."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
 
-def missing_name(owner: str, name: str, known: Iterable[str]) -> AttributeError:
+def missing_name(owner: str, name: str, list_names: Callable[[], Iterable[str]]) -> AttributeError:
     """The error for a name that a PyTorch program may use, and that minigrad lacks."""
-    if name.startswith("_"):
+    if name.startswith("_"):  # be quick: NumPy asks for two such names for each tensor in a list
         return AttributeError(f"{owner} has no attribute {name!r}")
     import difflib  # not at the top, to keep `import minigrad` quick
 
-    public = [other for other in known if not other.startswith("_")]
+    public = [other for other in list_names() if not other.startswith("_")]
     close = difflib.get_close_matches(name, public, n=1, cutoff=0.8)
     nearest = f" (the nearest is {close[0]!r})" if close else ""
     fix = "If PyTorch has it, minigrad does not support it: docs/pytorch.md lists what is supported."
@@ -22,7 +22,7 @@ def explain_missing(module: ModuleType, public_name: str) -> None:
     """Make a public module, and those that it exports, say so when asked for a name that they lack."""
 
     def __getattr__(name: str) -> Any:
-        raise missing_name(public_name, name, module.__all__)
+        raise missing_name(public_name, name, lambda: module.__all__)
 
     vars(module).setdefault("__getattr__", __getattr__)
     for name in module.__all__:

@@ -137,7 +137,7 @@ class Module:
                 return Attributes(self, Module if name == "_modules" else Parameter)
             if hasattr(type(self), name):  # a property raised AttributeError: run it again to show that error
                 return object.__getattribute__(self, name)
-            raise missing_name(type(self).__name__, name, dir(self))
+            raise missing_name(type(self).__name__, name, lambda: dir(self))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` with these arguments. Pictures and errors then name this module."""

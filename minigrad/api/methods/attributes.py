@@ -97,4 +97,4 @@ class Attributes:
 
         def __getattr__(self, name):
             """Explain a missing attribute, and suggest a close name."""
-            raise missing_name("Tensor", name, dir(type(self)))
+            raise missing_name("Tensor", name, lambda: dir(type(self)))
