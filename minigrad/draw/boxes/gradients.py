@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from minigrad.engine import Node
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import ALL, NO_OPERAND, Flow, Link
 from minigrad.timeline.masks import unmasked
@@ -14,6 +15,7 @@ class Gradients:
     def __init__(self, flow: Flow, columns: Columns | None) -> None:
         self._flow = flow
         self._columns = columns.of if columns else {}
+        self.on_edges: dict[tuple[Node, int], float] = {}  # by user and operand. The page adds those that it knows
         # A link holds arrays, so it is known by its id. Keeping the link keeps that id from being used again.
         self._known: dict[tuple[int, ...], tuple[float | None, Sequence[Link]]] = {}
 
@@ -28,6 +30,8 @@ class Gradients:
         if len(links) != 1 or not _is_one_edge(links[0]):
             return self._flow.gradient(links, self._columns)
         link = links[0]
+        if (link.user, link.operand) in self.on_edges:
+            return self.on_edges[link.user, link.operand]
         grad = self._flow.timeline.sent(link.user, to=link.source).get(link.operand)
         return None if grad is None or isinstance(grad, dict) else magnitude(grad)
 

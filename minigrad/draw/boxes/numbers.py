@@ -18,6 +18,13 @@ _MOST_VALUES = 4
 _MOST_WEIGHTS = 5
 
 
+def has_nan_or_inf(value: Any) -> bool:
+    if isinstance(value, dict):
+        return False
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and bool(np.count_nonzero(np.isfinite(array)) < array.size)  # quicker than `all`
+
+
 class Numbers:
     """Each method returns no line if the options hide its number. With a `column`, it shows that step's part."""
 
@@ -40,7 +47,7 @@ class Numbers:
             return []
         array = self._piece(self.timeline.values[node], node, column)
         is_float = array.dtype.kind == "f"
-        is_wanted = always or self.options.values or array.size == 1 or not np.isfinite(array).all()
+        is_wanted = always or self.options.values or array.size == 1 or has_nan_or_inf(array)
         has_no_useful_mean = not is_float and array.size > _MOST_VALUES
         if not is_wanted or has_no_useful_mean:
             return []

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from minigrad.draw.layout.placement import Graph, Placement, numbered, place
-from minigrad.draw.layout.shapes import Interior, Point, give_one_size, rounded
+from minigrad.draw.layout.placement import Edge, Graph, Placement, numbered, place
+from minigrad.draw.layout.shapes import Curve, Interior, Point, give_one_size, rounded
 from minigrad.support.grouping import gathered
 
 _PAD = 12
@@ -17,6 +17,10 @@ class _Outline(NamedTuple):
     lower_left: Point
     upper_right: Point
     leads: dict[int, list[Point]]  # for each port, the path from the outline to where the port was placed
+
+    @property
+    def middle(self) -> Point:
+        return (self.lower_left + self.upper_right) / 2
 
 
 def lay_out(steps: Sequence[Interior]) -> None:
@@ -39,28 +43,32 @@ def _lay_out_alike(alike: Sequence[Interior]) -> None:
         give_one_size(copies)
     placement = place(graphs[0])
     outline = _outline(graphs[0], placement)
+    curves = {edge: _with_leads(edge, placement, outline) for edge in graphs[0].edges}
     for graph in graphs:
-        _apply(graph, placement, outline)
+        _apply(graph, placement, outline, curves)
 
 
-def _apply(graph: Graph, placement: Placement, outline: _Outline) -> None:
+def _with_leads(edge: Edge, placement: Placement, outline: _Outline) -> Curve:
+    """The edge's whole curve, counted from the cell's centre."""
+    tail, head = edge
+    curve = placement.curves[edge]
+    if tail in outline.leads:
+        curve = rounded(outline.leads[tail])[:-1] + curve
+    if head in outline.leads:
+        curve = curve + rounded(outline.leads[head][::-1])[1:]
+    return [point - outline.middle for point in curve]
+
+
+def _apply(graph: Graph, placement: Placement, outline: _Outline, curves: dict[Edge, Curve]) -> None:
     inside, leads = graph.inside, outline.leads
     size = outline.upper_right - outline.lower_left
-    middle = (outline.lower_left + outline.upper_right) / 2
     inside.width = size.real
     inside.height = size.imag
     for box, i in graph.numbers.items():
         at = leads[i][0] if i in leads else placement.centres[i]
-        box.at = at - middle
+        box.at = at - outline.middle
     for wire in inside.wires:
-        tail = graph.numbers[wire.source]
-        head = graph.numbers[wire.target]
-        curve = placement.curves[tail, head]
-        if tail in leads:
-            curve = rounded(leads[tail])[:-1] + curve
-        if head in leads:
-            curve = curve + rounded(leads[head][::-1])[1:]
-        wire.curve = [point - middle for point in curve]
+        wire.curve = curves[graph.numbers[wire.source], graph.numbers[wire.target]]
 
 
 def _bounding_box(graph: Graph, placement: Placement) -> tuple[Point, Point]:

@@ -125,13 +125,9 @@ class Interior(Inside):
     def mirror(self) -> None:
         """Swap left and right, for a cell that runs against time."""
         for box in [*self.boxes, *self.inlets, *self.outlets]:
-            box.at = _mirrored(box.at)
+            box.at = -box.at.conjugate()
         for wire in self.wires:
-            wire.curve = [_mirrored(point) for point in wire.curve]
-
-
-def _mirrored(point: Point) -> Point:
-    return complex(-point.real, point.imag)
+            wire.curve = [-point.conjugate() for point in wire.curve]
 
 
 def shaped(inside: Inside, shapes: dict[Box, Shape]) -> Interior:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.draw.boxes.numbers import has_nan_or_inf
 from minigrad.draw.page.story import Json, Story
-from minigrad.draw.page.tensors import has_nan_or_inf
 from minigrad.engine import Node
 from minigrad.timeline.steps import Step
 

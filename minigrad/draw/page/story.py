@@ -35,6 +35,7 @@ class Story:
         self.options = options
         self.flow = still.analysis.flow
         self.columns_of = still.analysis.columns
+        self._gradients = still.analysis.gradients
         self.times = diagram.times
         self.has_grads = diagram.has_grads
 
@@ -170,7 +171,10 @@ class Story:
     def _sent_to_input(self, node: Node, position: int, grad: Any) -> Json:
         op = node.op
         assert op is not None
-        entry: Json = {"input": position, "grad": self.tensors.add(grad), "rule": ""}
+        number = self.tensors.add(grad)
+        if number is not None:
+            self._gradients.on_edges[node, position] = self.tensors.magnitudes[number]
+        entry: Json = {"input": position, "grad": number, "rule": ""}
         if op.derivatives:  # the last formula stands for all further inputs
             entry["rule"] = op.derivatives[min(position, len(op.derivatives) - 1)]
 

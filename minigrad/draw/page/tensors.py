@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.draw.boxes.numbers import has_nan_or_inf
 from minigrad.engine import Array
-from minigrad.timeline.model import norm
+from minigrad.timeline.model import magnitude
 
 _MOST_BYTES_COMPARED = 1024
 
@@ -19,6 +20,7 @@ class Tensors:
 
     def __init__(self, op_count: int) -> None:
         self.entries: list[tuple[Any, ...]] = []
+        self.magnitudes: list[float] = []  # of each entry
         self._most_rows, self._most_columns = _table_size(op_count)
         self._numbers: dict[Hashable, int] = {}
 
@@ -31,18 +33,18 @@ class Tensors:
         if array.nbytes <= _MOST_BYTES_COMPARED:
             number = self._numbers.setdefault((array.shape, array.dtype, array.tobytes()), number)
         if number == len(self.entries):
-            self.entries.append(self._entry(array))
+            self.magnitudes.append(magnitude(array))
+            self.entries.append(self._entry(array, abs(self.magnitudes[number])))
         return number
 
-    def _entry(self, array: Array) -> tuple[Any, ...]:
+    def _entry(self, array: Array, length: float) -> tuple[Any, ...]:
         """A summary of the whole, and the first rows and columns, with the leading axes flattened into rows."""
         row_length = array.shape[-1] if array.ndim else 1
         table = array.reshape(math.prod(array.shape[:-1]), row_length)
         corner = table[: self._most_rows, : self._most_columns]
         corner = corner.astype("<f4" if array.dtype == np.float32 else "<f8")
 
-        length = norm(array)
-        least, most = (array.min(), array.max()) if array.size else (0, 0)
+        least, most = (array.item(array.argmin()), array.item(array.argmax())) if array.size else (0, 0)
         numbers = struct.pack("<3d", length, least, most) + corner.tobytes()
         entry = array.shape, *corner.shape, base64.b64encode(numbers).decode()
         if math.isfinite(length) or not has_nan_or_inf(array):
@@ -57,10 +59,3 @@ def _table_size(op_count: int) -> tuple[int, int]:
     if op_count <= 2000:
         return 4, 16
     return 1, 16
-
-
-def has_nan_or_inf(value: Any) -> bool:
-    if isinstance(value, dict):
-        return False
-    array = np.asarray(value)
-    return array.dtype.kind == "f" and not np.isfinite(array).all()
