@@ -72,6 +72,10 @@ def data_of(drawing):
     return json.loads(gzip.decompress(base64.b64decode(re.search(r'gzip">(.*?)<', drawing.page().html)[1])))
 
 
+def norm_of(data, tensor):
+    return np.frombuffer(base64.b64decode(data["tensors"][tensor][3]), "<f8", count=1)[0]
+
+
 def first_value(data, node):
     """Of a float32 tensor. It follows the three numbers of the summary."""
     return np.frombuffer(base64.b64decode(data["tensors"][node["value"]][3]), "<f4", offset=24)[0]
@@ -580,6 +584,11 @@ def test_names_stay_text(visit):
     assert name in page.inner_text("#current")
     assert name in page.locator("#stage").text_content()
     assert page.locator("img:not(#still img)").count() == 0
+
+
+def test_a_tab_or_a_stencils_blank_in_a_name_stays_text(visit):
+    page = visit(mg.draw(mg.tensor(2.0, requires_grad=True, name="a\tb{}c").tanh()))
+    assert page.locator("#stage .node", has_text="{}c").locator("text").all_text_contents()[:2] == [r"a\tb{}c", "2"]
 
 
 def test_it_runs_inline_in_a_notebook(visit):

@@ -55,11 +55,12 @@ def test_every_mark_has_the_text_colour_and_place_that_graphviz_gives_it(name, d
 
     view = paint(picture.layout, replace(picture.options, is_page=True), Frame()).finished()
     top = float(re.search(r"translate\(0 (\S+)\)", view["frame"])[1])
-    assert sorted(mark[0] for mark in view["marks"]) == sorted(by_graphviz)
-    for mark, x, stencil, *blanks in view["marks"]:
-        classes, svg, _, _ = view["stencils"][stencil]
+    marks = [mark.split("\t") for mark in view["marks"]]
+    assert sorted(mark[0] for mark in marks) == sorted(by_graphviz)
+    for mark, x, stencil, *blanks in marks:
+        classes, svg, _, _ = view["stencils"][int(stencil)]
         group = ElementTree.fromstring(f'<g class="{classes}">{svg.format(*map(escape, blanks))}</g>')
-        content, box = read(group, complex(x - view["left"], top))
+        content, box = read(group, complex(int(x) - view["left"], top))
         right_content, right_box = by_graphviz[mark]
         assert content == right_content
         assert box == pytest.approx(right_box, abs=2)

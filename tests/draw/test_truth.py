@@ -7,7 +7,7 @@ import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
 from tests.draw.reading import diagram, number_in, texts, with_role
-from tests.draw.test_page import data_of
+from tests.draw.test_page import data_of, norm_of
 
 pytestmark = pytest.mark.filterwarnings("error")  # a picture that falls back to a plainer one warns
 
@@ -179,9 +179,9 @@ def test_the_gradient_of_c_in_a_ragged_batch_includes_the_path_through_h(reads_c
     shown = [number_in(line) for cell in with_role(drawing, "cell") for line in cell.lines if line.startswith("∇c")]
     assert shown == pytest.approx(wanted, rel=6e-3)
     page = data_of(drawing)
-    clicked = [part["shows"] for part in page["views"]["cell"]["parts"].values() if "shows" in part]
+    clicked = [shows for *_, shows in page["views"]["cell"]["parts"].values() if shows]
     on_page = {(node := page["nodes"][str(i)])["name"]: node["grad"] for numbers in clicked for i in numbers}
-    assert [on_page[f"c{t}"]["norm"] for t in "₁₂₃₄"] == pytest.approx(wanted, rel=1e-4)
+    assert [norm_of(page, on_page[f"c{t}"]) for t in "₁₂₃₄"] == pytest.approx(wanted, rel=1e-4)
     verdict = f"\n{mg.unroll(by_hand).verdict}:"
     assert str(mg.unroll(loss)).split(verdict)[1] == str(mg.unroll(by_hand)).split(verdict)[1]
 

@@ -31,6 +31,9 @@ class _Wirer:
         self.wires = Wires()
         self.ends: dict[Hashable, Box] = {}  # the boxes that only wires call for
         self._side_results: set[Node] = set()
+        self._cell_of: dict[Node, Box] = {}
+        for step, cell in unfolded.cells.items():
+            self._cell_of |= dict.fromkeys(set(cell.nodes).intersection(step.nodes), cell)
 
     def wire_into(self, node: Node) -> None:
         read_whole = self.columns.read_whole.get(node, set())
@@ -44,13 +47,8 @@ class _Wirer:
 
     def _stays_in_a_cell(self, link: Link) -> bool:
         """Most links do, and they need no wire."""
-        place = self.flow.timeline.place
-        step = place.get(link.user)
-        if step is None or place.get(link.source) is not step:
-            return False
-        box_of = self.unfolded.box_of
-        box = box_of.get((link.user, step.column))
-        return box is not None and box.step is step and box is box_of.get((link.source, step.column))
+        cell = self._cell_of.get(link.user)
+        return cell is not None and cell is self._cell_of.get(link.source)
 
     def wire_feedback(self) -> None:
         """From an output to the input that was made from it with no gradient, as by argmax."""

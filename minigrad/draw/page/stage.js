@@ -26,9 +26,10 @@ function partOf(id) {
 
 function showView(detail) {
   view = data.views[detail];
-  marks = view.marks.map(([id, offset, number, ...blanks]) => {
+  marks = view.marks.map((mark) => {
+    const [id, offset, number, ...blanks] = mark.split("\t");
     const [classes, stencil, left, right] = view.stencils[number];
-    const x = offset - view.left;
+    const x = Number(offset) - view.left;
     return { id, classes, stencil, blanks, x, left: x + left, right: x + right, element: null };
   });
   stage.innerHTML = view.frame;

@@ -1,6 +1,7 @@
 """A canvas for the page. Steps look alike, so each kind of mark is written as SVG only once, as a stencil.
 
 A mark is a stencil, the x at which it stands, and what fills its blanks: texts, or a gradient's colour and width.
+A page has many marks, so each is one string: its id and then those, with tabs between them.
 """
 
 import math
@@ -27,7 +28,6 @@ _CORNER_RADIUS = 12
 _ASCENT = 0.93  # from the top of a line of text to its baseline, in ems
 _TEXT_WIDTH_STEP = 100  # texts of about one width share a stencil
 
-_Mark: TypeAlias = tuple[Any, ...]  # its id, its x, its stencil's number, and what fills each blank
 _Style: TypeAlias = tuple[float, str]  # the size and the colour of a line of text
 
 
@@ -43,10 +43,10 @@ class Stencils(Canvas):
         super().__init__(scale, language)
         self._stencils: dict[_Stencil, int] = {}
         self._numbers: dict[Hashable, int] = {}  # of the stencils, by the call that makes them
-        self._panels: list[_Mark] = []
-        self._halos: list[_Mark] = []
-        self._edges: list[_Mark] = []
-        self._nodes: list[_Mark] = []
+        self._panels: list[str] = []
+        self._halos: list[tuple[float, str]] = []
+        self._edges: list[str] = []
+        self._nodes: list[str] = []
 
     def _stencil(self, *call: Any) -> int:
         """The number of the stencil that a function makes from its arguments. It is called only the first time."""
@@ -61,32 +61,33 @@ class Stencils(Canvas):
         stencil = self._stencil(
             _shape, shape.role, shape.round, shape.at.imag, shape.width, shape.height, _styles(lines)
         )
-        self._nodes.append((shape.id, round(shape.at.real), stencil, *_texts(lines)))
+        self._nodes.append(f"{shape.id}\t{round(shape.at.real)}\t{stencil}{_texts(lines)}")
 
     def _write_text(self, name: str, centre: Point, width: float, height: float, lines: Sequence[Line]) -> None:
         room = _TEXT_WIDTH_STEP * math.ceil(width / _TEXT_WIDTH_STEP)
         stencil = self._stencil(_text, centre.imag, room, _styles(lines))
-        self._nodes.append((name, round(centre.real), stencil, *_texts(lines)))
+        self._nodes.append(f"{name}\t{round(centre.real)}\t{stencil}{_texts(lines)}")
 
     def _write_bar(self, name: str, centre: Point, width: float, height: float, colour: str) -> None:
         stencil = self._stencil(_bar, centre.imag, width, height)
-        self._nodes.append((name, round(centre.real), stencil, colour))
+        self._nodes.append(f"{name}\t{round(centre.real)}\t{stencil}\t{colour}")
 
     def _write_panel(self, name: str, centre: Point, width: float, height: float, fill: str) -> None:
         stencil = self._stencil(_panel, centre.imag, width, height, fill)
-        self._panels.append((name, round(centre.real), stencil))
+        self._panels.append(f"{name}\t{round(centre.real)}\t{stencil}")
 
     def _write_arrow(self, name: str, curve: Curve, ends: Sequence[str], head: float, dashed: bool) -> None:
         x, from_x = _from_its_start(curve)
-        self._edges.append((name, x, self._stencil(_arrow, from_x, head, dashed)))
+        self._edges.append(f"{name}\t{x}\t{self._stencil(_arrow, from_x, head, dashed)}")
 
     def _write_head(self, name: str, curve: Curve, length: float, colour: str) -> None:
         x, from_x = _from_its_start(curve)
-        self._edges.append((name, x, self._stencil(_head, from_x, length), colour))
+        self._edges.append(f"{name}\t{x}\t{self._stencil(_head, from_x, length)}\t{colour}")
 
     def _write_stroke(self, name: str, curve: Curve, width: float, colour: str, dashed: bool) -> None:
         x, from_x = _from_its_start(curve)
-        self._halos.append((name, x, self._stencil(_stroke, from_x, dashed), colour, f"{width:.1f}"))
+        stencil = self._stencil(_stroke, from_x, dashed)
+        self._halos.append((width, f"{name}\t{x}\t{stencil}\t{colour}\t{width:.1f}"))
 
     def finished(self) -> dict[str, Any]:
         """An empty SVG, the x of its left edge, the stencils, and the marks from the topmost to the lowest."""
@@ -94,7 +95,7 @@ class Stencils(Canvas):
         text_style = f'font-family="{FONT}" text-anchor="middle"'
         group = f'<g transform="translate(0 {self.top + PAD:.1f})" {text_style}></g>'
         frame = f'<svg viewBox="0 0 {width:.1f} {height:.1f}">{group}</svg>'
-        thinnest_first = sorted(self._halos, key=lambda halo: float(halo[-1]))
+        thinnest_first = [mark for _, mark in sorted(self._halos, key=lambda halo: halo[0])]
         marks = [*self._panels, *thinnest_first, *self._edges, *self._nodes]
         return {"frame": frame, "left": self.left - PAD, "stencils": list(self._stencils), "marks": marks[::-1]}
 
@@ -108,9 +109,9 @@ def _styles(lines: Sequence[Line]) -> tuple[_Style, ...]:
     return tuple([(line.size, line.colour) for line in lines])
 
 
-def _texts(lines: Sequence[Line]) -> list[str]:
-    """As plain text. The page escapes it."""
-    return [printable(line.text) for line in lines]
+def _texts(lines: Sequence[Line]) -> str:
+    """Each after a tab, which `printable` leaves in no text. They are plain text, and the page escapes them."""
+    return "".join(["\t" + printable(line.text) for line in lines])
 
 
 # The stencils
