@@ -2,7 +2,7 @@
 
 boxes/      Timeline → Diagram    labelled boxes and the wires between them, with no sizes or positions
 layout/     Diagram → Layout      a shape for each box and an arrow for each wire
-paint/      Layout → DOT          colours, gradients and margins
+paint/      Layout → DOT          colours, gradients and margins. For the page, it paints SVG stencils instead
 page/       pictures → HTML       the page that steps through both passes
 
 drawing.py    `draw`, the user's call, and the `Drawing` that it returns

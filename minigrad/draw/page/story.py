@@ -16,6 +16,7 @@ from minigrad.draw.page.naming import is_read_before_mask, names_of, state_name
 from minigrad.draw.page.tensors import Tensors
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
+from minigrad.support.grouping import gathered
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.steps import Step
@@ -56,6 +57,7 @@ class Story:
 
         self._names = names_of(timeline)
         self._nodes: dict[int, Json] = {}
+        self._sources_by_column: dict[Node, dict[int, list[Node]]] = {}
         self.tensors = Tensors(len(self.played))
 
     def _trainable_leaves(self) -> list[Node]:
@@ -75,6 +77,14 @@ class Story:
         neighbours = [*timeline.parents[node], *timeline.users[node]]
         touched = [timeline.place[other] for other in neighbours if other in timeline.place]
         return not touched or any(step in self.steps for step in touched)
+
+    def sources_by_column(self, node: Node) -> dict[int, list[Node]]:
+        """Kept, since an op on a whole sequence has a source, and a box, in every step."""
+        if node not in self._sources_by_column:
+            place = self.timeline.place
+            in_steps = [source for source in self.flow.sources(node) if source in place]
+            self._sources_by_column[node] = gathered((place[source].column, source) for source in in_steps)
+        return self._sources_by_column[node]
 
     def data(self) -> Json:
         """The two passes. "nodes" and "tensors" also get what is added after this call."""

@@ -85,10 +85,9 @@ def _part_of_sequence(box: Shape, columns: Columns, story: Story, flow: Flow) ->
     """Add this step's part of a tensor that spans the sequence. If that is a copy of one node, add the node."""
     assert box.column is not None
     timeline = story.timeline
-    in_step = set()
-    for source in _sources(box, flow):
-        if source in timeline.place and timeline.place[source].column == box.column:
-            in_step.add(source)
+    in_step: set[Node] = set()
+    for node in box.nodes:
+        in_step.update(story.sources_by_column(node)[box.column])
     only_moves = all(node.op in MOVES for node in box.nodes)
     if only_moves and len(in_step) == 1:
         return story.add_as_labelled(in_step.pop())
