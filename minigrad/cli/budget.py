@@ -17,7 +17,7 @@ from minigrad.engine import Fused, history, ops
 
 _BYTES_PER_OP = 4000  # of Python objects: its node, and what the analysis notes about it
 # A page within both limits takes about a second.
-_QUICK_PAGE_OPS = 500
+_QUICK_PAGE_OPS = 1500
 _QUICK_PAGE_BYTES = 20_000_000
 
 

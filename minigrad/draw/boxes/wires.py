@@ -139,7 +139,7 @@ class _Wirer:
         links = [link for link in self.flow.links[node] if link.operand == operand]
         read_keys = all_keys.intersection(link.source for link in links)
         keys = reachable(read_keys, lambda key: all_keys.intersection(self.flow.sources(key)))
-        for key in keys:
+        for key in in_order(keys):
             links += self.flow.links[key]
         feeds = self._feeds([link for link in links if link.source not in keys])
 
@@ -150,7 +150,7 @@ class _Wirer:
         if sequence is None:
             sequence = Box("layer", [whole], "all steps", series=sources, is_sequence=True)
             self.ends[sources] = sequence
-        sequence.nodes[:0] = keys.difference(sequence.nodes)
+        sequence.nodes[:0] = in_order(keys.difference(sequence.nodes))
         for source, link in feeds:
             if link.user is node or link.user in unwired:
                 self.wires.join(source, sequence, link)

@@ -19,13 +19,10 @@ controls.js   the buttons, the keys and the address
 """
 
 import base64
-import contextlib
-import gc
 import gzip
 import html
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,6 +34,7 @@ from minigrad.draw.page.views import view_of
 from minigrad.draw.picture import Picture
 from minigrad.draw.pipeline import picture_of
 from minigrad.draw.sample import Sample
+from minigrad.support.collector import collector_paused
 from minigrad.timeline.model import Timeline
 
 _MOST_STEPS = 500
@@ -47,22 +45,10 @@ _HIDDEN_BY_JUPYTERLAB = "jp-FileSize-hidden"  # in its style sheet, this class i
 _SCRIPTS = ["tensors.js", "names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A long page is made of millions of objects that all stay alive. The collector would search them many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Page:
     """What `Drawing.page()` returns. A notebook shows it, and `html` is its text."""
 
-    @_without_garbage_collection()
+    @collector_paused()
     def __init__(self, _timeline: Timeline, _options: Options, _sample: Sample, _still: Picture) -> None:
         story = Story(_timeline, _options, _still)
         _check_length(len(story.columns), len(story.played))
