@@ -11,6 +11,7 @@ from minigrad.api import linalg
 from minigrad.cli.notebook import load_ipython_extension  # noqa: F401
 from minigrad.compat import absent as _absent, accelerator, backends, cuda, moved as _moved
 from minigrad.autograd import gradcheck, gradgradcheck
+from minigrad.diagnose import Finding, diagnose
 from minigrad.draw import Drawing, draw
 from minigrad.api.creation import (
     BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, arange, as_tensor, empty, empty_like, eye,
@@ -44,17 +45,17 @@ Size = tuple  # type: ignore[type-arg]  # isinstance cannot take tuple[int, ...]
 inference_mode = no_grad
 
 __all__ = [
-    "BoolTensor", "ByteTensor", "DoubleTensor", "Drawing", "FloatTensor", "Generator", "IntTensor", "LongTensor",
-    "Size", "Tensor", "Unrolled", "accelerator", "arange", "as_tensor", "autograd", "backends", "bool", "cat", "concat",
-    "cuda", "device", "distributions", "double", "draw", "dtype", "einsum", "empty", "empty_like", "enable_grad", "eye",
-    "finfo", "float", "float16", "float32", "float64", "from_numpy", "full", "full_like", "get_default_device",
-    "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck", "gradgradcheck", "half", "hstack", "iinfo",
-    "inf", "inference_mode", "initial_seed", "int", "int32", "int64", "is_grad_enabled", "is_tensor", "last_scan",
-    "linalg", "linspace", "load", "long", "manual_seed", "meshgrid", "nan", "newaxis", "nn", "no_grad", "normal",
-    "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "record",
-    "save", "scan", "scan_backend", "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads",
-    "set_printoptions", "set_rng_state", "sigmoid", "stack", "step", "tanh", "tensor", "uint8", "unroll",
-    "use_deterministic_algorithms", "utils", "vstack", "where", "zeros", "zeros_like",
+    "BoolTensor", "ByteTensor", "DoubleTensor", "Drawing", "Finding", "FloatTensor", "Generator", "IntTensor",
+    "LongTensor", "Size", "Tensor", "Unrolled", "accelerator", "arange", "as_tensor", "autograd", "backends", "bool",
+    "cat", "concat", "cuda", "device", "diagnose", "distributions", "double", "draw", "dtype", "einsum", "empty",
+    "empty_like", "enable_grad", "eye", "finfo", "float", "float16", "float32", "float64", "from_numpy", "full",
+    "full_like", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck",
+    "gradgradcheck", "half", "hstack", "iinfo", "inf", "inference_mode", "initial_seed", "int", "int32", "int64",
+    "is_grad_enabled", "is_tensor", "last_scan", "linalg", "linspace", "load", "long", "manual_seed", "meshgrid", "nan",
+    "newaxis", "nn", "no_grad", "normal", "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn",
+    "randn_like", "randperm", "record", "save", "scan", "scan_backend", "set_default_device", "set_default_dtype",
+    "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "sigmoid", "stack", "step", "tanh",
+    "tensor", "uint8", "unroll", "use_deterministic_algorithms", "utils", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # `sum`, `matmul` and the other functions that are made from Tensor's methods.

@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[1]
 # Each may import those before it. `__init__` is the package's own namespace, as in `import minigrad as mg`.
 LAYERS = [
     "support", "compat.missing", "compat.version",
-    "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "timeline", "unroll", "draw",
-    "distributions", "compat", "cli.notebook", "__init__", "cli", "__main__",
+    "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "timeline", "unroll",
+    "diagnose", "draw", "distributions", "compat", "cli.notebook", "__init__", "cli", "__main__",
 ]  # fmt: skip
 PEERS = {"torch", "jax", "onnx", "onnxruntime", "autograd"}
 COMPILER = "minigrad.scan.compiler"

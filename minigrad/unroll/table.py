@@ -166,15 +166,15 @@ def _shortened(title: str) -> str:
     return short
 
 
-def filled(text: str) -> str:
+def filled(text: str, indent: str = "") -> str:
     """The text in lines that fit the table's width. `textwrap` counts characters, but a Korean one is two wide."""
     text = _SHORT_REMARK.sub(lambda remark: remark[0].replace(" ", _NO_BREAK), printable(text))
     characters = _LINE_WIDTH
     lines = textwrap.wrap(text, characters)
-    while any(width_of(line) > _LINE_WIDTH for line in lines):
+    while any(width_of(indent + line) > _LINE_WIDTH for line in lines):
         characters -= 1
         lines = textwrap.wrap(text, characters)
-    return "\n".join(lines).replace(_NO_BREAK, " ")
+    return "\n".join(indent + line for line in lines).replace(_NO_BREAK, " ")
 
 
 def width_of(text: str) -> int:

@@ -1,0 +1,8 @@
+"""Checks of the states."""
+
+from collections.abc import Callable, Iterator
+
+from minigrad.diagnose.finding import Finding
+from minigrad.timeline.model import Timeline
+
+CHECKS: list[Callable[[Timeline], Iterator[Finding]]] = []
