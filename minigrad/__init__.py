@@ -33,6 +33,7 @@ from minigrad.api.tensor import Tensor, where
 from minigrad.scan import last_scan, scan, scan_backend, step
 from minigrad.serialization import get_rng_state, load, save, set_rng_state
 from minigrad.unroll import Unrolled, unroll
+from minigrad.watching import Watch, watch
 
 __version__ = "0.1.0"
 
@@ -46,16 +47,17 @@ inference_mode = no_grad
 
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "Drawing", "Finding", "FloatTensor", "Generator", "IntTensor",
-    "LongTensor", "Size", "Tensor", "Unrolled", "accelerator", "arange", "as_tensor", "autograd", "backends", "bool",
-    "cat", "concat", "cuda", "device", "diagnose", "distributions", "double", "draw", "dtype", "einsum", "empty",
-    "empty_like", "enable_grad", "eye", "finfo", "float", "float16", "float32", "float64", "from_numpy", "full",
-    "full_like", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck",
+    "LongTensor", "Size", "Tensor", "Unrolled", "Watch", "accelerator", "arange", "as_tensor", "autograd", "backends",
+    "bool", "cat", "concat", "cuda", "device", "diagnose", "distributions", "double", "draw", "dtype", "einsum",
+    "empty", "empty_like", "enable_grad", "eye", "finfo", "float", "float16", "float32", "float64", "from_numpy",
+    "full", "full_like", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state", "gradcheck",
     "gradgradcheck", "half", "hstack", "iinfo", "inf", "inference_mode", "initial_seed", "int", "int32", "int64",
     "is_grad_enabled", "is_tensor", "last_scan", "linalg", "linspace", "load", "long", "manual_seed", "meshgrid", "nan",
     "newaxis", "nn", "no_grad", "normal", "ones", "ones_like", "optim", "pi", "rand", "rand_like", "randint", "randn",
     "randn_like", "randperm", "record", "save", "scan", "scan_backend", "set_default_device", "set_default_dtype",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "sigmoid", "stack", "step", "tanh",
-    "tensor", "uint8", "unroll", "use_deterministic_algorithms", "utils", "vstack", "where", "zeros", "zeros_like",
+    "tensor", "uint8", "unroll", "use_deterministic_algorithms", "utils", "vstack", "watch", "where", "zeros",
+    "zeros_like",
 ]  # fmt: skip
 
 # `sum`, `matmul` and the other functions that are made from Tensor's methods.
