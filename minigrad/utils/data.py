@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.api import Tensor, randint, randperm, require_tensor, stack, to_tensor
 from minigrad.engine.errors import ShapeError
+from minigrad.engine.support.origins import Batch, note_batch
 from minigrad.utils.workers import Worker, get_worker_info, start_workers
 
 __all__ = [
@@ -309,8 +310,17 @@ class DataLoader:
                 self._workers = workers
             return self._streamed_by(workers) if is_stream else self._fetched_by(workers)
         if is_stream:
-            return (self.collate_fn(items) for items in self._batches())
-        return (self.collate_fn(_items(self.dataset, indices)) for indices in self._batches())
+            return (self._collated(self.collate_fn, items) for items in self._batches())
+        return (self._collated(self.collate_fn, _items(self.dataset, indices)) for indices in self._batches())
+
+    def _collated(self, collate_fn: Callable[[Any], Any], items: Any) -> Any:
+        """One batch. Each of its tensors notes which axis holds the items, for `diagnose`."""
+        batch = collate_fn(items)
+        for tensor in _tensors_in(batch):
+            axis = 0 if collate_fn is default_collate else _axis_of_items(tensor, items)
+            if axis is not None:
+                note_batch(tensor, Batch(axis, bool(self.shuffle)))
+        return batch
 
     def _runs_users_code(self) -> bool:
         """If it does not, workers would give the same batches, and we need not start them."""
@@ -321,7 +331,7 @@ class DataLoader:
     def _fetched_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
         for worker, indices in zip(itertools.cycle(workers), self._batches()):
             with worker.running():
-                batch = worker.collate_fn(_items(worker.dataset, indices))
+                batch = self._collated(worker.collate_fn, _items(worker.dataset, indices))
             yield batch
 
     def _streamed_by(self, workers: Sequence[Worker]) -> Iterator[Any]:
@@ -336,7 +346,7 @@ class DataLoader:
                 items = next(batches, None)
                 if items is None:
                     continue
-                batch = worker.collate_fn(items)
+                batch = self._collated(worker.collate_fn, items)
             turns.append((worker, batches))
             yield batch
 
@@ -348,6 +358,22 @@ def _items(dataset: Any, indices: Sequence[Any]) -> Any:
     if getattr(dataset, "__getitems__", None):
         return dataset.__getitems__(indices)
     return [dataset[i] for i in indices]
+
+
+def _tensors_in(batch: Any) -> Iterator[Tensor]:
+    if isinstance(batch, Tensor):
+        yield batch
+    elif isinstance(batch, tuple | list | dict):
+        for field in batch.values() if isinstance(batch, dict) else batch:
+            yield from _tensors_in(field)
+
+
+def _axis_of_items(tensor: Tensor, items: Any) -> int | None:
+    """A user's `collate_fn` may put the items first or second. None if the shape does not tell which."""
+    if not isinstance(items, list):  # `__getitems__` may return anything
+        return None
+    axes = [axis for axis, length in enumerate(tensor.shape[:2]) if length == len(items)]
+    return axes[0] if len(axes) == 1 else None
 
 
 def _is_plain(dataset: Any) -> bool:

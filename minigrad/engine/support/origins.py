@@ -4,11 +4,11 @@ An origin holds no array and no node, so it keeps no memory alive.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad.engine import ops
 from minigrad.engine.graph import Node
-from minigrad.engine.op import Op, Shape
+from minigrad.engine.op import Axes, Op, Shape
 from minigrad.engine.support.memory import TensorMemory
 
 _REARRANGING = {ops.index, ops.permute, ops.reshape, ops.expand, ops.cast}
@@ -16,10 +16,17 @@ _MOST_STEPS = 12  # back to a base. Without a limit, `x = x + 1` in a loop would
 _MOST_ANCESTORS = 10
 
 
+class Batch(NamedTuple):
+    """A DataLoader put its items side by side along this axis."""
+
+    axis: int
+    is_shuffled: bool
+
+
 class Origin:
     """A base, or one step from another origin: `op(source, argument)`, or with no `op` an elementwise change."""
 
-    __slots__ = ("argument", "depth", "is_random", "made_from", "op", "shape", "source")
+    __slots__ = ("argument", "batch", "depth", "is_random", "looked_up_at", "made_from", "op", "shape", "source")
 
     def __init__(self, shape: Shape, made_from: tuple[int, ...] = (), is_random: bool = False) -> None:
         self.shape = shape
@@ -29,6 +36,9 @@ class Origin:
         self.op: Op | None = None
         self.argument: Any = None
         self.depth = 0
+        # Only a base has these two.
+        self.batch: Batch | None = None
+        self.looked_up_at: Origin | None = None  # for rows of a fixed table, as of a frozen embedding: their indices
 
 
 def origin_of(tensor: Any) -> Origin:
@@ -58,7 +68,10 @@ def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin:
             if source is None and op.elementwise and origin.shape == shape:
                 source = origin
     if source is None:
-        return Origin(shape, made_from)
+        result = Origin(shape, made_from)
+        if op is ops.take:
+            result.looked_up_at = _batched_indices(*operands[1:])
+        return result
     result = _step_from(source, shape, None, None)
     result.made_from = made_from
     return result
@@ -92,6 +105,25 @@ def note_copy(tensor: Any, data: Any) -> None:
     if tensor._array.dtype != data._array.dtype:
         origin = _step_from(origin, shape, None, None)
     tensor._origin = origin
+
+
+def note_batch(tensor: Any, batch: Batch) -> None:
+    """A DataLoader has just made this tensor. It is a base from now on."""
+    tensor._catch_up()  # or the write that filled it would drop this origin later
+    if tensor._node is None:
+        before = origin_of(tensor)
+        tensor._origin = Origin(before.shape, before.made_from)
+        tensor._origin.batch = batch
+
+
+def _batched_indices(axes: Axes, *indices: Any) -> Origin | None:
+    """For `table[indices]`, the origin of the indices, if they come from a DataLoader."""
+    if axes != (0,) or not isinstance(indices[0], TensorMemory):
+        return None
+    base = origin = origin_of(indices[0])
+    while base.source is not None:
+        base = base.source
+    return origin if base.batch else None
 
 
 def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Origin:
