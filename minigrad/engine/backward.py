@@ -17,8 +17,10 @@ from minigrad.engine.recording import TensorBase, wrap
 from minigrad.engine.scope import SCOPE, current_scope, scoped
 from minigrad.engine.support import tools, views
 from minigrad.engine.support.allocator import keep_freed_memory
+from minigrad.engine.support.calls import current_call
 from minigrad.engine.support.hooks import run_hooks
 from minigrad.engine.support.shortcut import past_transposes
+from minigrad.engine.support.training import note_pass
 
 _adding_to_grad = threading.RLock()  # threads may walk back at the same time, but they take turns to add
 
@@ -29,8 +31,10 @@ def backward(output: TensorBase, seed: TensorBase | None, retain_graph: bool, cr
     SCOPE.set(outside.but(grad_enabled=create_graph))  # the backward pass is recorded only with `create_graph`
     try:
         start = _start_at(output, seed, create_graph)
-        gradients = _BackwardPass(retain_graph, create_graph).run([start])
+        backward_pass = _BackwardPass(retain_graph, create_graph)
+        gradients = backward_pass.run([start])
         with _adding_to_grad:
+            note_pass(backward_pass.leaves, current_call())  # for `diagnose`
             for info, grad in gradients.items():
                 _accumulate(info, grad, create_graph)
     finally:
@@ -78,6 +82,7 @@ class _BackwardPass:
         self.create_graph = create_graph
         self.chain_rule = tools.watched(recorded_chain_rule if create_graph else chain_rule)
         self.gradients: dict[TensorInfo, Any] = {}
+        self.leaves: list[Node] = []  # those that it reached
         # `gradients_of`, below, narrows the walk with these two.
         self.wanted: set[TensorInfo] | None = None
         self.within: set[Node] | None = None
@@ -96,6 +101,7 @@ class _BackwardPass:
                 leaves[node.info] = (node, grad)
         for info, (node, grad) in leaves.items():
             self.arrive(info, node, grad)
+            self.leaves.append(node)
         return self.gradients
 
     def step_back(self, node: Node, grad: Any) -> Shares:

@@ -9,7 +9,9 @@ import numpy as np
 
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array, enable_grad
+from minigrad.engine.support.calls import current_call
 from minigrad.engine.support.pieces import PIECE, pieces_of
+from minigrad.engine.support.training import Latest, now
 from minigrad.nn.module import clear_grad
 from minigrad.nn.utils.clipping import refuse_failed_clipping
 from minigrad.support.console import printable
@@ -52,6 +54,18 @@ class Optimizer:
                 raise ValueError(f"{name} must be at least 0, not {group[name]}")
         self._check_supported([group])
         self.param_groups.append(group)
+        call = current_call()
+        for parameter in params:
+            parameter._own_info().training.join(self, call)  # for `diagnose`
+
+    def _note_step(self, parameters: list[Tensor]) -> None:
+        """Note for `diagnose` whose gradients this step uses."""
+        with_gradient = [parameter for parameter in parameters if parameter.grad is not None]
+        for parameter in with_gradient:
+            parameter._own_info().training.is_stepped = True
+        if not with_gradient:
+            Latest.empty_step = current_call()
+            Latest.empty_step_time = now()
 
     def _has_builtin_rule(self) -> bool:
         return type(self)._updated is not Optimizer._updated
@@ -79,7 +93,9 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        refuse_failed_clipping(self._parameters())
+        parameters = self._parameters()
+        refuse_failed_clipping(parameters)
+        self._note_step(parameters)
         with np.errstate(all="ignore"):
             for group in self.param_groups:
                 self._update_group(group)

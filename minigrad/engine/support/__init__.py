@@ -17,6 +17,7 @@ Views and writes in place
 Tools
     tools        what pictures, checks and the compiler ask of the engine
     labels       a tensor's name, and other notes for pictures
+    training     counts the updates of each leaf, for `diagnose`
     hooks        `register_hook`
     rehearsal    runs a user's code without its effects
     blocks       the `with` blocks that `no_grad` is made of
