@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from minigrad.api import Device, Tensor, cat, leaf, require_tensor, stack, to_tensor
-from minigrad.engine import Array, shape_error
+from minigrad.engine import Array, origin_of, shape_error
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
 
@@ -24,6 +24,13 @@ class PackedSequence(NamedTuple):
         return self._replace(data=self.data.to(*targets, dtype=dtype, device=device))
 
 
+class Padding(NamedTuple):
+    """What `pad_sequence` did. It is the argument of its result's origin, where `diagnose` finds it."""
+
+    time_axis: int
+    lengths: tuple[int, ...]
+
+
 def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0) -> Tensor:
     """Stack sequences of shape (length, ...) into (longest, batch, ...), filling the short ones.
 
@@ -35,7 +42,9 @@ def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding
         raise ValueError("pad_sequence needs at least one sequence")
     longest = max(map(len, rows))
     padded = [_with_padding(row, longest - len(row), padding_value) for row in rows]
-    return stack(padded, 0 if batch_first else 1)
+    batch = stack(padded, 0 if batch_first else 1)
+    origin_of(batch).argument = Padding(1 if batch_first else 0, tuple(map(len, rows)))
+    return batch
 
 
 def pack_padded_sequence(
