@@ -64,8 +64,9 @@ for name, activation in (("sigmoid", mg.sigmoid), ("tanh", mg.tanh)):
     print(f"{name}: slope {steepest[name]:.2f} at most, and {a.grad[-1]:.1e} at a = 6")
 
 # %% [markdown]
-# Here is a freshly made `nn.RNN`, with a loss at step 50. Printing `mg.unroll(loss)` gives the gradient at each step
-# and a verdict. Try it on any model of yours that will not learn.
+# Here is a freshly made `nn.RNN`, with a loss at step 50. Printing `mg.unroll(loss)` gives the gradient at each step.
+# Below the table, it says how far the gradient reaches, and by what factor each step multiplies it. About one half is
+# usual before training. Try it on any model of yours that will not learn.
 
 # %%
 HIDDEN = 32

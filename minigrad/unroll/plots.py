@@ -33,6 +33,7 @@ except ImportError as error:
 _TRIANGLE_STEPS = 40
 _DASHES = ["-", "--", "-.", ":"]
 _MOST_ROWS = 6  # that get heat maps
+_MOST_IN_TITLE = 4
 
 
 class _Panel(NamedTuple):
@@ -232,13 +233,19 @@ def _gradients(axes: Axes, series: list[Series], judged: list[Verdict]) -> None:
     if len(judged) == 1:
         _last_step_alone(axes, series[0].timeline, judged[0])
 
-    title = "Gradient through time"
-    if judged:
-        words = dict.fromkeys(verdict.word for verdict in judged)
-        title += ": " + ", ".join(words)
+    title = _gradient_title(judged)
     axes.set(yscale="log", xlabel="step", ylabel="gradient norm", title=title)
     axes.grid(alpha=0.3)
     axes.legend(fontsize="small")
+
+
+def _gradient_title(judged: list[Verdict]) -> str:
+    """Under the heading is each row's measurement or, of many rows, that of those with the shortest reach."""
+    lines = ["Gradient through time"]
+    for verdict in sorted(judged, key=lambda verdict: verdict.reach)[:_MOST_IN_TITLE]:
+        row = next(iter(verdict.sizes)).row
+        lines.append(_as_typed(f"{row.name}: {verdict.brief}"))
+    return "\n".join(lines)
 
 
 def _mark_on_edge(axes: Axes, times: Array, edge: int, marker: str, label: str) -> None:

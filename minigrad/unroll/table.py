@@ -12,6 +12,7 @@ from minigrad.support.console import printable
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import size
+from minigrad.unroll import sentences
 from minigrad.unroll.series import Series
 from minigrad.unroll.verdict import judge
 
@@ -90,11 +91,10 @@ def _left_out(timeline: Timeline, row: Row) -> list[str]:
 def _conclusion(timeline: Timeline, row: Row, has_hooks: bool) -> str:
     verdict = judge(timeline, row)
     if verdict:
-        word = f"{verdict.word} without hooks" if has_hooks else verdict.word
-        return filled(f"{word}: {verdict.sentence}")
+        return filled(f"{verdict.sentence} {sentences.WITHOUT_HOOKS}" if has_hooks else verdict.sentence)
     if any(step.states for step in row.steps):
-        return "No gradient reaches these states."
-    return "No state is carried between these steps."
+        return sentences.NO_GRADIENT
+    return sentences.NO_STATE
 
 
 def _states(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:

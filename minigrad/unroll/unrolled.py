@@ -54,7 +54,7 @@ def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None) ->
 
 
 class Unrolled:
-    """What `mg.unroll` returns. Print it for a table and a verdict.
+    """What `mg.unroll` returns. Print it for a table, and for how far the gradient reaches.
 
     A `name` is one of `.names`, or its end where that is unique. A `param` is a tensor that requires grad, or its name.
     """
@@ -147,7 +147,7 @@ class Unrolled:
     def verdict(self) -> str:
         """One of "exploding", "vanishing", "partial" and "healthy": of several layers, the worst.
 
-        It is "unknown" if the steps are in doubt.
+        A recurrence that carries nothing is never "healthy". It is "unknown" if the steps are in doubt.
         """
         return self._for_gradients()._worst().word
 

@@ -1,4 +1,4 @@
-"""Does the gradient vanish or explode along a row?
+"""How far does the gradient reach along a row, and by what factor does it change at each step?
 
 With a loss at every step, ∂L/∂h is large everywhere even when none of it travels. So the test follows only the
 gradient that enters at the last step.
@@ -13,6 +13,8 @@ from minigrad.engine import Array, Node, Shares, chain_rule, gradients_at
 from minigrad.timeline.masks import running_rows, unmasked
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
+from minigrad.unroll import sentences
+from minigrad.unroll.remarks import idle_cell, usual_factor
 from minigrad.unroll.series import state_grad
 
 VANISHED = 0.01  # of the size at which it entered
@@ -20,10 +22,12 @@ EXPLODED = 5.0
 
 
 class Verdict(NamedTuple):
-    word: str  # "exploding", "vanishing", "partial", "healthy" or "unknown"
+    word: str  # "exploding", "vanishing", "partial", "healthy" or "unknown": for programs, and never shown
     reach: int  # for how many steps, counting the last, the gradient keeps at least VANISHED of its size
-    sentence: str
+    sentence: str  # the measurement, in one or more sentences
     sizes: dict[Step, float]  # of that gradient at each step that it passes
+    brief: str  # the measurement, in a few words
+    factor: float | None = None  # by which one step back multiplies that gradient, if it passes a step
 
 
 def verdicts(timeline: Timeline) -> list[Verdict]:
@@ -43,19 +47,37 @@ def judge(timeline: Timeline, row: Row) -> Verdict | None:
     absolute_sizes = {step: size * entering for step, size in sizes.items()}
 
     if timeline.doubt and not row.is_declared:
-        return Verdict("unknown", reach, "no verdict is given on steps that are in doubt.", absolute_sizes)
+        return Verdict("unknown", reach, sentences.IN_DOUBT, absolute_sizes, sentences.BRIEF_IN_DOUBT)
     for step in reversed(run):
         if not math.isfinite(size_of(step, timeline.grad)):
-            sentence = f"the gradient is inf or NaN from step {step.t + 1} back. detect_anomaly() names the op."
-            return Verdict("exploding", reach, sentence, absolute_sizes)
+            sentence = sentences.NOT_FINITE.format(step=step.t + 1)
+            brief = sentences.BRIEF_NOT_FINITE.format(step=step.t + 1)
+            return Verdict("exploding", reach, sentence, absolute_sizes, brief)
+    if len(row.steps) == 1:
+        return Verdict("partial", reach, sentences.ONE_STEP, absolute_sizes, sentences.BRIEF_ONE_STEP)
 
-    word, sentence = _describe(row, run, sizes, reach)
+    word, measured_at = _word_and_step(sizes, reach)
+    factor = _factor(sizes, measured_at)
+    unused = len(row.steps) - len(run)
+    enters_early = len(run) <= unused or (row.reverse and unused > 0 and len(sizes) == 1)
+    idle = idle_cell(timeline, row)
+
+    numbers = {"last": run[-1].t + 1, "reach": reach, "count": len(row.steps), "unused": unused}
+    numbers_there = {"step": measured_at.t + 1, "size": sizes[measured_at], "factor": factor, "limit": VANISHED}
+    templates = _of_early_entry(row, sizes) if enters_early and word == "healthy" else _of_reach(word, factor)
+    said = [template.format(**numbers, **numbers_there) for template in templates]
     end = list(sizes)[-1]
     if _is_cut_off(timeline, run, end):
-        sentence += f" It is cut off at step {end.t + 1}, as by detach()."
-        if word == "healthy" and reach == 1 < len(row.steps):
-            word = "partial"
-    return Verdict(word, reach, sentence, absolute_sizes)
+        said.append(sentences.CUT_OFF.format(step=end.t + 1))
+    if idle:
+        said.append(idle)
+    elif factor and not enters_early and (usual := usual_factor(timeline, row, factor)):
+        said.append(usual)
+
+    if word == "healthy" and (enters_early or reach == 1 or idle):
+        word = "partial"
+    brief = (sentences.BRIEF_FACTOR if factor else sentences.BRIEF_REACH).format(**numbers, factor=factor)
+    return Verdict(word, reach, " ".join(said), absolute_sizes, brief, factor)
 
 
 def _is_cut_off(timeline: Timeline, run: list[Step], end: Step) -> bool:
@@ -85,31 +107,40 @@ def _reach(sizes: dict[Step, float]) -> int:
     return len(sizes)
 
 
-def _describe(row: Row, run: list[Step], sizes: dict[Step, float], reach: int) -> tuple[str, str]:
-    """The verdict's word and sentence, for a finite gradient."""
-    count = len(row.steps)
-    last_number = run[-1].t + 1
-    origin = f"the gradient from step {last_number}"
-    reaches = f"reaches {reach} of {count} steps" if count > 1 else "reaches 1 step"
+def _word_and_step(sizes: dict[Step, float], reach: int) -> tuple[str, Step]:
+    """What the gradient's size alone says, and the step that shows it."""
     passed = list(sizes)
-
     peak = max(passed, key=lambda step: sizes[step])
     if sizes[peak] > EXPLODED:
-        return "exploding", f"{origin} grows to {_change(sizes, peak)}. It {reaches}."
+        return "exploding", peak
     if reach < len(passed):
-        return "vanishing", f"{origin} {reaches}: it falls to {_change(sizes, passed[reach])}."
-    unused = count - len(run)
-    is_short = len(run) <= count / 2 or (row.reverse and unused > 0 and len(sizes) == 1)
-    if is_short:
-        direction = "down" if row.reverse else "up"
-        sentence = f"the gradient enters this row only {direction} to step {last_number}, so it {reaches}. "
-        sentence += f"No gradient gets to the {unused} that ran after that."  # a max reads them, and passes none on
-        if row.reverse and len(sizes) == 1:
-            sentence += " A reverse row ends at step 1: use its last state, h_n, and not the last output."
-        return "partial", sentence
-    if reach > 1:
-        return "healthy", f"{origin} {reaches}, with {_change(sizes, passed[-1])}."
-    return "healthy", f"{origin} {reaches}."
+        return "vanishing", passed[reach]
+    return "healthy", passed[-1]
+
+
+def _factor(sizes: dict[Step, float], step: Step) -> float | None:
+    """The geometric mean of the factors between the last step and this one."""
+    last = next(iter(sizes))
+    return None if step is last else math.pow(sizes[step], 1 / abs(last.t - step.t))
+
+
+def _of_reach(word: str, factor: float | None) -> list[str]:
+    if factor is None:
+        return [sentences.REACHES]
+    if factor == 0:
+        return [sentences.REACHES, sentences.NONE_LEFT]
+    return [sentences.REACHES, sentences.SHRINKS if word == "vanishing" else sentences.CHANGES]
+
+
+def _of_early_entry(row: Row, sizes: dict[Step, float]) -> list[str]:
+    """The later steps get no gradient. They may still be used: a max reads them, and passes none on."""
+    templates = [sentences.ENTERS_DOWN_TO if row.reverse else sentences.ENTERS_UP_TO]
+    if len(sizes) > 1:
+        templates.append(sentences.CHANGES)
+    templates.append(sentences.UNUSED_STEPS)
+    if row.reverse and len(sizes) == 1:
+        templates.append(sentences.USE_LAST_STATE)
+    return templates
 
 
 def _relative_sizes(timeline: Timeline, run: list[Step]) -> dict[Step, float]:
@@ -172,10 +203,3 @@ def size_of(step: Step, grad_of: Any, rows: Any = True) -> float:
         if grad is not None:
             norms.append(norm(grad if rows is True else np.where(rows, grad, 0)))
     return math.hypot(*norms)
-
-
-def _change(sizes: dict[Step, float], step: Step) -> str:
-    last = next(iter(sizes))
-    steps_back = abs(last.t - step.t)
-    rate = sizes[step] ** (1 / steps_back)
-    return f"{sizes[step]:.3g} times its size at step {step.t + 1} (×{rate:.3g} a step)"

@@ -246,7 +246,7 @@ def test_click_or_enter_describes_what_the_box_names(visit):
 def test_any_step_of_a_long_sequence_opens_at_any_detail_in_either_pass(long, visit):
     page, unrolled = visit(mg.draw(long)), mg.unroll(long)
     assert page.locator(".tick").count() == 24
-    assert page.inner_text("#verdict").startswith("vanishing: the gradient from step 24")
+    assert page.inner_text("#verdict").startswith("The gradient from step 24 reaches")
     sizes = unrolled.grad_norms("l0.h")
     heights = page.eval_on_selector_all(".whole", "all => all.map(e => parseFloat(e.style.height))")
     assert np.corrcoef(heights, np.log(sizes))[0, 1] == pytest.approx(1, abs=1e-6)

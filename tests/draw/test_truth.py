@@ -182,7 +182,7 @@ def test_the_gradient_of_c_in_a_ragged_batch_includes_the_path_through_h(reads_c
     clicked = [shows for *_, shows in page["views"]["cell"]["parts"].values() if shows]
     on_page = {(node := page["nodes"][str(i)])["name"]: node["grad"] for numbers in clicked for i in numbers}
     assert [norm_of(page, on_page[f"c{t}"]) for t in "₁₂₃₄"] == pytest.approx(wanted, rel=1e-4)
-    verdict = f"\n{mg.unroll(by_hand).verdict}:"
+    verdict = "\nThe gradient from step"
     assert str(mg.unroll(loss)).split(verdict)[1] == str(mg.unroll(by_hand)).split(verdict)[1]
 
 

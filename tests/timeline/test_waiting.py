@@ -53,4 +53,4 @@ def test_a_dilated_loop_skips_steps_and_is_not_cut_off():
         hs.append(w * hs[-2] + x)
     timeline = Timeline(sum(hs[2:]))
     sentence = judge(timeline, timeline.rows[0]).sentence
-    assert sentence.endswith("0.0625 times its size at step 2 (×0.5 a step).")
+    assert sentence.endswith("by about 0.5, so at step 2 it has 0.0625 times its size.")

@@ -12,7 +12,7 @@ def halving(steps, cut_before=None):
 
 
 def test_the_verdicts_rate_is_the_factor_of_one_step():
-    assert "0.125 times its size at step 1 (×0.5 a step)" in " ".join(str(halving(4)).split())
+    assert "by about 0.5, so at step 1 it has 0.125 times its size" in " ".join(str(halving(4)).split())
 
 
 def test_the_verdict_names_the_first_step_after_a_detach():

@@ -72,7 +72,10 @@ def test_jacobians(rnn, t, k, expected):
 def test_the_printed_table_has_the_signed_numbers(rnn):
     lines = str(mg.unroll(sum(rnn[2]))).splitlines()
     assert lines[3].split() == ["2", "0.3537", "-0.8043", "0", "-0.3252"]
-    assert lines[-2].startswith("healthy: the gradient from step 3 reaches 3 of 3 steps, with 0.32 times")
+    assert " ".join(lines[5:]) == (
+        "The gradient from step 3 reaches 3 of 3 steps. "
+        "Each step back multiplies it by about 0.566, so at step 1 it has 0.32 times its size."
+    )
 
 
 def linear(w, steps, every_step=False):
@@ -97,7 +100,9 @@ def test_a_linear_recurrence_scales_the_gradient_by_a_power(w, hops, factor, ver
     u = linear(w, hops + 1)
     assert_allclose(u.grads("h")[0], factor, rtol=1e-3)
     assert (u.verdict, u.reach) == (verdict, reach)
-    assert [word for word in ("vanishing", "healthy", "exploding") if word in str(u)] == [verdict]
+    text = " ".join(str(u).split())
+    assert f"reaches {reach} of {hops + 1} steps. Each step back multiplies it by about {w:g}," in text
+    assert verdict not in text
 
 
 def test_a_loss_at_every_step_does_not_hide_a_vanishing_gradient():
@@ -123,6 +128,6 @@ def test_an_overflow_is_called_exploding():
 
 
 def test_a_long_table_is_thinned_and_keeps_both_ends():
-    lines = str(linear(1.0, 500)).split("healthy:")[0].splitlines()
+    lines = str(linear(1.0, 500)).split("The gradient")[0].splitlines()
     assert len(lines) < 25
     assert (lines[2].split()[0], lines[-1].split()[0]) == ("1", "500")

@@ -416,7 +416,7 @@ def test_steps_in_doubt_get_a_warning_and_no_verdict(program):
     assert caught[0].filename == __file__
     assert u.verdict == "unknown"
     assert "mg.step" in str(u)
-    assert not re.search("healthy|vanishing|exploding", str(u))
+    assert not re.search("reaches|multiplies", str(u))
 
 
 def test_a_row_that_the_loss_barely_reaches_is_not_healthy():

@@ -37,7 +37,7 @@ def test_hooks_that_changed_the_gradient_are_told_even_once_removed(hook):
     for text in everything_shown(loss):
         assert "Hooks on h changed what backward() gave" in text
         assert "w.grad is 63; without hooks, this pass gives 192" in text
-    assert "exploding without hooks:" in str(mg.unroll(loss))
+    assert "This is the gradient without hooks." in " ".join(str(mg.unroll(loss)).split())
 
 
 @pytest.mark.parametrize(

@@ -19,4 +19,4 @@ def test_steps_that_lose_a_max_are_said_to_get_no_gradient_and_not_to_be_unused(
         h = w * h
         states.append(h)
     text = " ".join(str(mg.unroll(mg.stack(states).amax(0).sum())).split())
-    assert "No gradient gets to the 5 that ran after that" in text
+    assert "No gradient gets to the 5 that ran after step 1" in text

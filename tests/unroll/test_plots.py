@@ -37,7 +37,8 @@ def test_the_triangle_has_the_norms_of_the_paths(u):
 
 def test_the_default_figure_has_all_three(u):
     titles = {axes.get_title() for axes in u.plot().axes}
-    assert {"Gradient through time: healthy", "Paths to weight_hh_l0", *"ifgo"} <= titles
+    assert {"Paths to weight_hh_l0", *"ifgo"} <= titles
+    assert any(title.startswith("Gradient through time\nlstm: reaches 5 of 5 steps") for title in titles)
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

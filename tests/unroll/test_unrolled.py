@@ -116,7 +116,7 @@ def test_a_short_sequence_in_the_batch_does_not_hide_a_vanishing_gradient(bidire
     gru, x = nn.GRU(4, 8, bidirectional=bidirectional), mg.randn(24, 2, 4)
     ragged, alone = mg.unroll(gru(x, lengths=[24, 3])[1].sum()), mg.unroll(gru(x[:, :1])[1].sum())
     assert (ragged.verdict, alone.verdict) == ("vanishing", "vanishing")
-    assert str(ragged).count("vanishing") == 1 + bidirectional
+    assert " ".join(str(ragged).split()).count("under 1% of it is left") == 1 + bidirectional
 
 
 def test_a_table_with_too_many_weights_keeps_the_recurrent_one():

@@ -76,7 +76,7 @@ function openAddress() {
 
 function fillControls() {
   data.rows.forEach(({ title, verdict }, i) => {
-    const text = verdict ? `${title}: ${verdict[0]}` : title;
+    const text = verdict ? `${title}: ${verdict.brief}` : title;
     byId("row").append(new Option(text, i));
   });
   for (const i of data.weights.keys()) {

@@ -17,7 +17,7 @@ def overview_of(story: Story) -> Json:
 
     row_entries = []
     for row, verdict in verdicts.items():
-        wording = [verdict.word, verdict.sentence] if verdict else None
+        wording = {"brief": verdict.brief, "sentence": verdict.sentence} if verdict else None
         row_entries.append({"title": row_title(row, rows, timeline), "verdict": wording})
     step_entries = _step_entries(story, rows, [verdict for verdict in verdicts.values() if verdict])
     return {"rows": row_entries, "steps": step_entries, "fault": first_fault(story)}

@@ -73,13 +73,6 @@ function keyText(steps, hasBars) {
   return [...parts].join(" · ");
 }
 
-function showVerdict(verdict) {
-  byId("verdict").replaceChildren();
-  if (!verdict) return;
-  const [word, sentence] = verdict;
-  byId("verdict").append(element("b", "", `${word}: `), sentence);
-}
-
 function drawTimeline(row) {
   const ticks = byId("ticks");
   const steps = stepsAlong(row);
@@ -91,7 +84,7 @@ function drawTimeline(row) {
 
   const powers = scale ? [scale.high, scale.low] : [];
   byId("axis").replaceChildren(...powers.map((power) => element("span", "", formatNumber(10 ** power, 1))));
-  showVerdict(data.rows[row].verdict);
+  byId("verdict").textContent = data.rows[row].verdict?.sentence ?? "";
   byId("key").textContent = keyText(steps, scale !== null);
   byId("row").value = row;
 }
