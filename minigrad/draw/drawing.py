@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from minigrad.api import Tensor
+from minigrad.support.collector import collector_paused
 from minigrad.support.files import write_file
 from minigrad.timeline.given import roots_from
 from minigrad.timeline.model import Roots, Timeline
@@ -104,7 +105,8 @@ class Drawing:
         self._timeline = _root if isinstance(_root, Timeline) else Timeline(_root, "draw")
         self._options = _options
         self._sample = chosen_sample(self._timeline, _options.sample)
-        self._picture = picture_of(self._timeline, _options, self._sample)
+        with collector_paused():
+            self._picture = picture_of(self._timeline, _options, self._sample)
 
     @property
     def graph(self) -> Any:

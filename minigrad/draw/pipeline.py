@@ -11,14 +11,12 @@ from minigrad.draw.picture import Picture
 from minigrad.draw.render import GraphvizError
 from minigrad.draw.sample import Sample, all_samples, chosen_sample
 from minigrad.draw.wording import NOTES, translated
-from minigrad.support.collector import collector_paused
 from minigrad.timeline.model import Timeline
 from minigrad.unroll.hooks import hook_note
 
 _MOST_NODES_WITHOUT_TIME = 400  # beyond this, nobody can read the picture, and Graphviz may take minutes
 
 
-@collector_paused()
 def picture_of(timeline: Timeline, options: Options, sample: Sample | None = None) -> Picture:
     """Pictures that are given the same `sample` share its analysis."""
     if options.grads:
