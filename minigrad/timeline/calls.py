@@ -39,7 +39,7 @@ def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
     by_call = gathered(((node.call, node.scope), node) for node in timeline.nodes if node.op is not None)
     calls: dict[Node, NamedCall] = {}
     for (call, _), nodes in by_call.items():
-        name = _library_name(call, nodes[-1]) if call else ""
+        name = library_name(call, nodes[-1]) if call else ""
         if name and (_hides_its_formula(nodes) or any(map(is_selection, nodes)) or _SLIDES_A_WINDOW.search(name)):
             calls.update(dict.fromkeys(nodes, NamedCall(name)))
     return calls
@@ -47,13 +47,13 @@ def library_calls(timeline: Timeline) -> dict[Node, NamedCall]:
 
 def _hides_its_formula(nodes: list[Node]) -> bool:
     """A weighted sum, and so a whole cell, is drawn by its parts. A mean or a single op needs no name."""
-    computing = {node.op for node in nodes}.difference(MOVES)
+    computing = [node.op for node in nodes if node.op not in MOVES]
     is_recurrent = bool(nodes[0].scope.role)
-    is_mean = computing == {ops.sum_, ops.divide}
+    is_mean = set(computing) == {ops.sum_, ops.divide}
     return len(computing) > 1 and not (is_recurrent or is_mean or ops.matmul in computing)
 
 
-def _library_name(call: Call, node: Node) -> str:
+def library_name(call: Call, node: Node) -> str:
     """Such as "layer norm", for `F.layer_norm` and `nn.LayerNorm` alike. An operator has no name."""
     word = node.scope.kind if _is_of_module(call) else call.code.co_name
     if word == "forward" and call.is_ours:  # a subclass called it, so name the class that defines it

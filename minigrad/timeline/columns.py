@@ -72,6 +72,7 @@ class Columns:
         for node in loose:
             if node in self.later and node not in self.of:
                 self._spread_forward(node)
+        self._leave_to_calls_across_steps(loose)
         for node in reversed(loose):
             self._spread_back(node)
             self._leave_out_unread(node)
@@ -271,6 +272,19 @@ class Columns:
             return both
         self.read_whole[node].add(1)  # as each query reads every key
         return from_a
+
+    def _leave_to_calls_across_steps(self, loose: list[Node]) -> None:
+        """A call such as `cumsum` or `ctc_loss` combines each step with others. So it is one box, in no column."""
+        calls = self.flow.calls
+        across_steps = {calls[node] for node in loose if node in calls and self._combines_steps(node)}
+        for node in loose:
+            if calls.get(node) in across_steps:
+                self.of.pop(node, None)
+
+    def _combines_steps(self, node: Node) -> bool:
+        sources = self.later.intersection(self.flow.sources(node))
+        reads_single_steps = bool(sources) and sources <= self.of.keys()
+        return reads_single_steps and node not in self.of and node.op is not None and node.op.elementwise
 
     def _leave_out_unread(self, node: Node) -> None:
         """In `head(outputs)[:, -1]`, the head has a box at the last step only."""
