@@ -1,8 +1,6 @@
 """Checks of the activations."""
 
-from collections.abc import Callable, Iterator
+from minigrad.diagnose.logits import missing_log_softmax, probabilities_as_logits
+from minigrad.diagnose.saturation import saturated
 
-from minigrad.diagnose.finding import Finding
-from minigrad.timeline.model import Timeline
-
-CHECKS: list[Callable[[Timeline], Iterator[Finding]]] = []
+CHECKS = [saturated, probabilities_as_logits, missing_log_softmax]
