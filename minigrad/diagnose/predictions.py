@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.diagnose.reads import MOST_SEQUENCES, Reached, Reads, Value, coordinates_of, value_of
+from minigrad.diagnose.reads import MOST_SEQUENCES, Reached, Reads, Value, coordinates_of, output_of, value_of
 from minigrad.engine import Array, Node, ops, reachable
 from minigrad.nn.losses import log_loss
 from minigrad.support.grouping import gathered
@@ -18,6 +18,7 @@ from minigrad.timeline.wiring import size
 _MOST_STEPS = 24  # whose targets are looked at, for each loss
 _MOST_SAMPLES = 4  # of the sequences that ran one at a time
 _CHANCE = 1e-3  # a match counts if unrelated data would give it less often than this
+_SHORT_SENTENCE = 6  # words
 _LOGARITHMS = (ops.log, ops.log_softmax, ops.softplus)
 
 
@@ -67,12 +68,21 @@ class Targets:
         if len(equal) < share * len(compared) or len(examples) < share * len(telling):
             return None
         counts = Counter(value for one in compared for value in self.inputs(one, later, across))
-        log_chance = sum(math.log(counts[one.target] / len(compared)) for one in examples)
-        have_many_values = len({one.target for one in examples}) > 1
+        frequencies = {value: (count - 0.5) / len(compared) for value, count in counts.items()}  # seen once is rarer
         have_neighbours = any(self.inputs(one, neighbour) for one in examples)
-        if have_many_values and have_neighbours and log_chance < math.log(_CHANCE):
+        if have_neighbours and _is_beyond_chance([one.target for one in examples], frequencies):
             return Match(len(equal), len(compared), examples)
         return None
+
+
+def _is_beyond_chance(targets: list[Value], frequencies: dict[Value, float]) -> bool:
+    """Whether it is unlikely that inputs with these frequencies equal all these targets."""
+    distinct = set(targets)
+    # Words and tags are often numbered as they first appear. Then both begin with 0, 1, 2.
+    are_first_numbers = distinct <= {(number,) for number in range(_SHORT_SENTENCE + 1)}
+    if len(distinct) < 2 or (are_first_numbers and len(distinct) == len(targets) <= _SHORT_SENTENCE):
+        return False
+    return sum(math.log(frequencies[target]) for target in targets) < math.log(_CHANCE)
 
 
 def targets_of(reads: Reads) -> list[Targets]:
@@ -118,10 +128,21 @@ def _comparisons(reads: Reads) -> list[Node]:
     in_model = reachable([*reads.step_of, *products], timeline.parents.__getitem__)
     after_steps = reachable(reads.step_of, timeline.users.__getitem__)
     found = [node for node in timeline.ops if node in after_steps and node not in in_model and _compares(reads, node)]
+    sizes = [node for node in timeline.ops if node.op in (ops.power, ops.abs_) or _is_a_square(reads, node)]
+    errors = reachable(sizes, timeline.parents.__getitem__)
+    found = [node for node in found if node.op is not ops.subtract or node in errors]
     # In `mse_loss(x - correction, y)`, x is no target. A slice of the losses does not hide them, though.
     with_data = [node for node in found if node.op is not ops.index]
     earlier = reachable([parent for node in with_data for parent in node.parents], timeline.parents.__getitem__)
     return [node for node in found if node not in earlier]
+
+
+def _is_a_square(reads: Reads, node: Node) -> bool:
+    """`error * error`, or `error @ error.T`."""
+    if node.op not in (ops.multiply, ops.matmul) or len(node.parents) != 2:
+        return False
+    left, right = node.parents
+    return reads.timeline.sources(left) == reads.timeline.sources(right)
 
 
 def _compares(reads: Reads, node: Node) -> bool:
@@ -174,11 +195,11 @@ def _axis_of_features(reads: Reads, node: Node) -> int | None:
         if not outputs:
             return None
         layer = outputs[0]
-    axes = [axis for axis, length in enumerate(node.shape) if length == width_of(reads, layer) > 1]
+    axes = [axis for axis, length in enumerate(node.shape) if length == _width_of(reads, layer) > 1]
     return axes[-1] if axes else None
 
 
-def width_of(reads: Reads, layer: Node) -> int:
+def _width_of(reads: Reads, layer: Node) -> int:
     """How many numbers a state, or a product with a weight, has for each step of one sequence."""
     weight = _weight_of(reads, layer) if layer.op is ops.matmul else None
     if weight is None:
@@ -188,11 +209,14 @@ def width_of(reads: Reads, layer: Node) -> int:
     return weight.shape[-2 if weight is layer.inputs[0] else -1]
 
 
-def widths(reads: Reads) -> Iterator[int]:
-    """Of all states and layers."""
-    for node in reads.timeline.ops:
-        if node in reads.step_of or (node.op is ops.matmul and _weight_of(reads, node)):
-            yield width_of(reads, node)
+def has_bottleneck(reads: Reads, features: int) -> bool:
+    """Whether a layer is narrower than the data, or a state is narrower than one before it and one after it."""
+    products = [node for node in reads.timeline.ops if node.op is ops.matmul and _weight_of(reads, node)]
+    if any(_width_of(reads, node) < features for node in [*reads.step_of, *products]):
+        return True
+    states = [output_of(row.steps[0]) for row in reads.timeline.rows if row.sample == 0]
+    widths = [_width_of(reads, state) for state in states if state is not None]
+    return any(max(widths[:i]) > widths[i] < max(widths[i + 1 :]) for i in range(1, len(widths) - 1))
 
 
 def _weight_of(reads: Reads, product: Node) -> Node | None:

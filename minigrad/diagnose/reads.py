@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from heapq import heappop, heappush
 from typing import NamedTuple, TypeAlias
 
@@ -12,7 +13,8 @@ from minigrad.engine.support.origins import Batch, Origin
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.positions import Coordinates, flat, in_base, in_parents
 from minigrad.timeline.steps import Step
-from minigrad.timeline.wiring import is_trainable, size
+from minigrad.timeline.views import steps_back
+from minigrad.timeline.wiring import is_trainable, picks_one, size
 
 Value: TypeAlias = tuple[float, ...]  # of one token or one vector. A one-hot vector counts as its token.
 
@@ -60,10 +62,46 @@ class Reads:
         if step not in self._values:
             self._values[step] = defaultdict(set)
             for node, numbers, coordinates in self._data(step):
-                data = self.timeline.values[node]
-                for number, position in zip(numbers.tolist(), coordinates.tolist(), strict=True):
-                    self._values[step][number] |= _values_at(data, tuple(position))
+                for number, values in zip(numbers.tolist(), self._values_of(node, coordinates), strict=True):
+                    self._values[step][number] |= values
         return self._values[step][sequence]
+
+    def _values_of(self, node: Node, coordinates: Coordinates) -> list[set[Value]]:
+        if self._is_row_of_table(node):
+            row = next(item for item in node.inputs[1] if type(item) is int)
+            return [{(row,)}] * len(coordinates)
+        data = self.timeline.values[node]
+        values = [_values_at(data, tuple(position)) for position in coordinates.tolist()]
+        for found, token in zip(values, self._tokens_behind(node, coordinates), strict=False):
+            if token is not None:
+                found.add((token,))
+        return values
+
+    def _is_row_of_table(self, node: Node) -> bool:
+        """As `embedding[token]` is, for a Python int."""
+        return picks_one(node) and node.inputs[0].info is not None and node.inputs[0].info.is_parameter
+
+    def _tokens_behind(self, node: Node, coordinates: Coordinates) -> list[int | None]:
+        """A frozen embedding leaves no tokens in the graph. But the targets may be a slice of the same tensor."""
+        if not _is_only_moved(node.origin) or node.origin.shape != node.shape:
+            return []
+        rows, coordinates = in_base(node.origin, coordinates)
+        indices = rows.looked_up_at
+        if indices is None or not _is_only_moved(indices):
+            return []
+        base, coordinates = in_base(indices, coordinates[:, : len(indices.shape)])
+        return [self._tokens[base].get(position) for position in flat(coordinates, base.shape).tolist()]
+
+    @cached_property
+    def _tokens(self) -> defaultdict[Origin, dict[int, int]]:
+        """The integers in the graph, by the tensor that they were taken from and their flat position in it."""
+        tokens: defaultdict[Origin, dict[int, int]] = defaultdict(dict)
+        for node in self.timeline.nodes:
+            if node.dtype.kind in "iu" and _is_only_moved(node.origin) and node.origin.shape == node.shape:
+                base, coordinates = in_base(node.origin, coordinates_of(np.arange(size(node)), node))
+                values = self.timeline.values[node].ravel().tolist()
+                tokens[base].update(zip(flat(coordinates, base.shape).tolist(), values, strict=True))
+        return tokens
 
     def batch_item(self, step: Step) -> BatchItem | None:
         """What a step's first sequence reads, if that comes from a DataLoader."""
@@ -84,14 +122,17 @@ class Reads:
             return
 
         def is_end(node: Node) -> bool:
+            if node in self.step_of:
+                return self.step_of[node].column != step.column
             if node in self.computed:
-                return node in self.step_of and self.step_of[node].column != step.column
-            return node.op is None if to_inputs else node.op is not ops.concat
+                return self._is_row_of_table(node)
+            return node.op is None if to_inputs else not _holds_whole_vectors(node)
 
         numbers = np.arange(min(count_sequences(state), MOST_SEQUENCES))
         coordinates = coordinates_of(numbers * (size(state) // count_sequences(state)), state)
         for reached in self._follow([Reached(state, numbers, coordinates)], is_end):
-            if reached.node not in self.computed and self.timeline.roles.get(reached.node, "input") == "input":
+            is_data = reached.node not in self.computed and self.timeline.roles.get(reached.node, "input") == "input"
+            if is_data or self._is_row_of_table(reached.node):
                 yield reached
 
     def _follow(self, starts: list[Reached], is_end: Callable[[Node], bool]) -> Iterator[Reached]:
@@ -100,7 +141,8 @@ class Reads:
         waiting: list[tuple[int, Node]] = []
 
         def send(node: Node, numbers: Array, coordinates: Coordinates) -> None:
-            if len(numbers) and size(node) and self.timeline.roles.get(node) != "weight":
+            is_weight = self.timeline.roles.get(node) == "weight" and not self._is_row_of_table(node)
+            if len(numbers) and size(node) and not is_weight:
                 if node not in arrived:
                     heappush(waiting, (-node.serial, node))
                 arrived[node].append(numbers * size(node) + flat(coordinates, node.shape))
@@ -174,6 +216,20 @@ def _values_at(data: Array, position: tuple[int, ...]) -> set[Value]:
     values = {value}
     if len(value) <= _MOST_FEATURES:
         values |= {(feature,) for feature in value if feature % 1}  # whole numbers are often equal by chance
-    if data.shape[1:] == (1,) and np.count_nonzero(data) == 1 and len(data) > 2:  # a one-hot column vector
-        return {value_of(data)}
+    if data.shape[1:] == (1,):  # a column vector, or one number for each sequence
+        column = value_of(data)
+        is_one_hot = len(column) == 1 and len(data) > 2
+        return {column} if is_one_hot else values | {column}
     return values
+
+
+def _holds_whole_vectors(node: Node) -> bool:
+    """Whether it only joins its parents' vectors, or selects some of them."""
+    if node.op is ops.index and node.shape:
+        return bool(node.shape[-1] == node.inputs[0].shape[-1] > 1)
+    return node.op is ops.concat
+
+
+def _is_only_moved(origin: Origin | None) -> bool:
+    """Whether its elements are still those of its base."""
+    return origin is not None and all(step.op is not None for step in steps_back(origin)[:-1])

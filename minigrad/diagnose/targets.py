@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from minigrad.diagnose.finding import Finding, place_of_call
-from minigrad.diagnose.predictions import Prediction, Targets, targets_of, widths
+from minigrad.diagnose.predictions import Prediction, Targets, has_bottleneck, targets_of
 from minigrad.diagnose.reads import Reads, count_sequences, output_of
 from minigrad.engine import Node, gradients_at, ops, reachable
 from minigrad.timeline.model import Timeline
@@ -99,9 +99,8 @@ def target_is_input(targets: Targets) -> Iterator[Finding]:
     if match is None:
         return
     example = match.examples[0]
-    has_bottleneck = min(widths(targets.reads)) < len(example.target)
     has_noise = "noise" in targets.reads.timeline.roles.values()  # as in a variational autoencoder
-    if has_bottleneck or has_noise:
+    if has_noise or has_bottleneck(targets.reads, len(example.target)):
         return
     yield Finding(
         "target-is-input",

@@ -140,8 +140,22 @@ def batch_norm(x, y):
     return class_loss((out - out.mean((0, 1))) / out.std((0, 1)), y)
 
 
+def frozen(x, y, **options):
+    embedding = nn.Embedding(V, 4).requires_grad_(False)
+    return class_loss(nn.GRU(4, H, batch_first=True, **options)(embedding(x))[0], y)
+
+
+def python_ints(x, y):
+    table, w, u = (nn.Parameter(mg.randn(*shape) / 3) for shape in [(V, H), (H, H), (V, H)])
+    h, loss = mg.zeros(H), 0
+    for token, target in zip(x[0].tolist(), y[0].tolist(), strict=True):
+        h = mg.tanh(table[token] + w @ h)
+        loss = loss - (u @ h).log_softmax(0)[target]
+    return loss
+
+
 BATCHED = [layer, stacked, one_hot_time_first, cell_loop, by_hand, scanned, floats, vectors, attention, batch_norm]
-MODELS = [*BATCHED, column_vectors, packed, decoder]
+MODELS = [*BATCHED, column_vectors, python_ints, packed, decoder]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -161,6 +175,30 @@ def test_unshifted_targets(model):
 def test_steps_across_the_shift(model):
     data = tokens()
     assert kinds(model(data[:, :-1].T, data[:, 1:].T)) == ["batch-as-time"]
+
+
+def test_frozen_embedding():
+    data = tokens()
+    assert kinds(frozen(data, data)) == ["target-is-input"]
+    assert kinds(frozen(data[:, :-1], data[:, 1:], bidirectional=True)) == ["sees-future"]
+    assert kinds(frozen(data[:, :-1], data[:, 1:])) == []
+    assert kinds(frozen(data.masked_fill(mg.rand(data.shape) < 0.2, 0), data, bidirectional=True)) == []
+
+
+def test_one_short_sequence():
+    hihell = mg.tensor([[0, 1, 0, 2, 3, 3]])
+    assert kinds(layer(hihell, hihell)) == ["target-is-input"]
+    words, tags = mg.tensor([[0, 1, 2, 3, 4]]), mg.tensor([[0, 1, 2, 3, 4]])  # both numbered as they appear
+    assert kinds(layer(words, tags)) == []
+
+
+def test_an_output_that_is_made_before_the_step_reads_its_target():
+    x, embed, cell, head = tokens(), nn.Embedding(V, 4), nn.GRUCell(4, H), nn.Linear(H, V)
+    h, loss = mg.zeros(B, H), 0
+    for t in range(T):
+        loss = loss + F.cross_entropy(head(h), x[:, t])
+        h = cell(embed(x[:, t]), h)
+    assert kinds(loss) == []
 
 
 def test_lines():
@@ -221,6 +259,10 @@ def test_autoencoders():
     assert kinds(F.mse_loss(reconstructed(x + 0.1 * mg.randn_like(x), 12), x)) == []
     assert kinds(F.mse_loss(reconstructed(F.dropout(x, 0.2), 12), x)) == []
     assert kinds(F.mse_loss(x - reconstructed(x, 12), mg.randn_like(x))) == []
+    assert kinds(((x - reconstructed(x, 12)) * mg.randn_like(x)).sum()) == []
+    assert kinds(F.mse_loss(reconstructed(reconstructed(reconstructed(x, 20), 10), 20), x)) == []
+    mean = reconstructed(x, 12)
+    assert kinds(F.mse_loss(nn.Linear(8, 8)(mean + mean.exp() * mg.randn_like(mean)), x)) == []
     assert kinds(F.mse_loss(reconstructed(x, 12), x)) == ["target-is-input"]
 
 

@@ -70,7 +70,7 @@ def origin_of_result(op: Op, operands: Sequence[Any], value: Any) -> Origin:
     if source is None:
         result = Origin(shape, made_from)
         if op is ops.take:
-            result.looked_up_at = _batched_indices(*operands[1:])
+            result.looked_up_at = _origin_of_indices(*operands[1:])
         return result
     result = _step_from(source, shape, None, None)
     result.made_from = made_from
@@ -116,14 +116,14 @@ def note_batch(tensor: Any, batch: Batch) -> None:
         tensor._origin.batch = batch
 
 
-def _batched_indices(axes: Axes, *indices: Any) -> Origin | None:
-    """For `table[indices]`, the origin of the indices, if they come from a DataLoader."""
+def _origin_of_indices(axes: Axes, *indices: Any) -> Origin | None:
+    """For `table[indices]`. None if the indices were looked up too, since such a chain could grow for ever."""
     if axes != (0,) or not isinstance(indices[0], TensorMemory):
         return None
     base = origin = origin_of(indices[0])
     while base.source is not None:
         base = base.source
-    return origin if base.batch else None
+    return origin if base.looked_up_at is None else None
 
 
 def _step_from(source: Origin, shape: Shape, op: Op | None, argument: Any) -> Origin:
