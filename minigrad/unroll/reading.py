@@ -122,17 +122,19 @@ def _loss(rows: list[Row], scored: set[Step], pooled: set[Row]) -> str:
 def _steps_entered(timeline: Timeline, seeds: Iterable[tuple[Node, Any]]) -> set[Step]:
     """The steps at which a walk back first meets a recurrence."""
     entering = gradients_at(timeline.place, list(seeds), stop=True)
+    if not all(np.isfinite(grad).all() for grad in entering.values()):
+        return set()  # 0 · NaN is NaN, so the walk also meets steps that the loss does not read
     return {timeline.place[node] for node, grad in entering.items() if np.any(grad)}
 
 
 def _pooled_rows(timeline: Timeline) -> set[Row]:
-    """A loss adds up terms. Walk back from one term: if that meets several steps of a row, they were pooled."""
+    """A loss adds up terms. Walk back from one term: if that meets many steps of a row, they were pooled."""
     after_steps = reachable(timeline.place, timeline.users.__getitem__) - timeline.place.keys()
 
     def adds_up(node: Node) -> bool:
         computed = [parent for parent in timeline.parents[node] if parent in after_steps or parent in timeline.place]
-        is_of_the_total = all(size(parent) == 1 for parent in computed) and size(node) == 1  # as in the root of a mean
-        return node.op in _ADDING or (node.op in _SCALING and len(computed) == 1) or is_of_the_total
+        is_root_of_total = node.op is ops.sqrt and size(node) == 1
+        return node.op in _ADDING or (node.op in _SCALING and len(computed) == 1) or is_root_of_total
 
     def parts(node: Node) -> set[Node]:
         return after_steps.intersection(timeline.parents[node]) if adds_up(node) else set()
@@ -145,4 +147,12 @@ def _pooled_rows(timeline: Timeline) -> set[Row]:
     seed = np.zeros(term.shape, term.dtype)
     seed.flat[np.abs(timeline.grad(term)).argmax()] = 1
     by_row = gathered((step.row, step) for step in _steps_entered(timeline, [(term, seed)]))
-    return {row for row, steps in by_row.items() if len(steps) > 1}
+    return {row for row, steps in by_row.items() if _pools(term, row, len(steps))}
+
+
+def _pools(term: Node, row: Row, steps_met: int) -> bool:
+    """Joining two steps is no pooling. A batch norm mixes all steps too, but it keeps a result for each."""
+    states = row.as_run()[-1].states.values()
+    sequences = max((math.prod(state.shape[:-1]) for state in states), default=1)
+    keeps_steps = math.prod(term.shape[:-1]) >= len(row.steps) * sequences
+    return not keeps_steps and (steps_met > 2 or steps_met == len(row.steps) > 1)

@@ -41,6 +41,9 @@ def test_a_layer_has_its_steps_and_its_batch(kind, batch_first):
         (lambda out: scored(out[-1]), "at the last step"),
         (lambda out: (nn.Linear(H, 2)(out)[-1] ** 2).mean(), "at the last step"),
         (lambda out: scored(out[:, -1]), "at every step"),
+        (lambda out: scored(nn.BatchNorm1d(H)(out.reshape(-1, H))), "at every step"),
+        (lambda out: scored(mg.cat([out[0], out[-1]], 1)), "at 2 of the steps"),
+        (lambda out: (nn.Linear(H, 1)(out).mean() - 1) ** 2, "on pooled steps"),
         (lambda out: scored(out[0]), "at step 1"),
         (lambda out: scored(out[2:]), "at 4 of the steps"),
         (lambda out: scored(out.mean(0)), "on pooled steps"),
@@ -100,6 +103,11 @@ def test_a_batch_that_no_weight_shows_is_left_out():
 def test_a_sequence_of_one_step():
     out, _ = nn.LSTM(D, H)(mg.randn(1, 20, D))
     assert read(scored(out)) == "LSTM: 1 step, a batch of 20, a loss at that step"
+
+
+def test_nan_hides_where_the_loss_is():
+    out, _ = nn.LSTM(D, H)(mg.full((T, B, D), float("nan")))
+    assert read((out**2)[-1].sum()) == "LSTM: 6 steps, a batch of 4"
 
 
 def test_without_a_loss_or_without_steps():
