@@ -20,7 +20,8 @@ def test_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}
     for code, shown in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text("utf-8"), re.S):
-        exec(compile(code, name(page), "exec"), namespace)
+        own_name = re.match(r"# (\w+\.py)\n", code)  # a finding prints it
+        exec(compile(code, own_name[1] if own_name else name(page), "exec"), namespace)
         printed = capsys.readouterr().out
         assert not shown or printed == shown
 
