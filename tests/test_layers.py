@@ -13,7 +13,8 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "support", "compat.missing", "compat.version",
     "engine", "api", "autograd", "scan", "nn", "optim", "utils", "serialization", "timeline", "unroll",
-    "diagnose", "watching", "draw", "distributions", "compat", "cli.notebook", "__init__", "cli", "__main__",
+    "diagnose", "watching", "draw", "distributions", "compat",
+    "cli.messages", "cli.budget", "cli.linter", "cli.notebook", "__init__", "cli", "__main__",
 ]  # fmt: skip
 PEERS = {"torch", "jax", "onnx", "onnxruntime", "autograd"}
 COMPILER = "minigrad.scan.compiler"

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     if args.command == "run":
         script, *script_arguments = args.script
-        return run(script, script_arguments, args.out, args.update, args.stop, args.page)
+        return run(script, script_arguments, args.out, args.update, args.stop, args.page, args.every)
 
     use_stand_ins()
     try:
@@ -41,10 +41,11 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--out", type=Path, default=Path("out"), help="folder for the pictures (default: out)")
         return command
 
-    command = add_command("run", "run a PyTorch script or notebook on minigrad, and draw a backward pass")
+    command = add_command("run", "run a PyTorch script or notebook on minigrad, check it, and draw a backward pass")
     command.add_argument("--update", type=_count, default=1, metavar="N", help="which backward() to draw (default: 1)")
     command.add_argument("--stop", action="store_true", help="end the script once that is drawn")
     command.add_argument("--page", action="store_true", help="write the page even if that takes long")
+    command.add_argument("--every", type=_count, metavar="N", help="plot the training, measured at every Nth update")
     command.add_argument("script", nargs=argparse.PARSER, metavar="SCRIPT", help="a .py or .ipynb, and its arguments")
 
     command = add_command("demo", "check, train and draw a character model")

@@ -19,6 +19,9 @@ _BYTES_PER_OP = 4000  # of Python objects: its node, and what the analysis notes
 # A page within both limits takes about a second.
 _QUICK_PAGE_OPS = 1500
 _QUICK_PAGE_BYTES = 20_000_000
+# A notebook checks a graph unasked only within these.
+_QUICK_CHECK_OPS = 20_000
+_QUICK_CHECK_BYTES = 300_000_000
 
 
 class GraphSize(NamedTuple):
@@ -35,6 +38,10 @@ class GraphSize(NamedTuple):
     @property
     def has_quick_page(self) -> bool:
         return self.op_count <= _QUICK_PAGE_OPS and self.value_bytes <= _QUICK_PAGE_BYTES
+
+    @property
+    def has_quick_checks(self) -> bool:
+        return self.op_count <= _QUICK_CHECK_OPS and self.value_bytes <= _QUICK_CHECK_BYTES
 
 
 def size_of(loss: Tensor) -> GraphSize:
@@ -70,6 +77,14 @@ def _bytes_of(result: Any) -> int:
     if is_view or has_several_outputs:
         return 0
     return int(math.prod(result.shape) * result.dtype.itemsize)
+
+
+def require_memory_for(size: GraphSize) -> None:
+    """Linux may kill a process that takes too much memory, and the training with it. So do not wait for an error."""
+    available = available_bytes()
+    if size.replay_bytes > available:
+        problem = f"they need about {size.replay_bytes / 1e6:,.0f} MB, and {available / 1e6:,.0f} MB are available"
+        raise MemoryError(f"{problem}. Use a smaller batch or fewer steps")
 
 
 def available_bytes() -> float:

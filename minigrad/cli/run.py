@@ -1,20 +1,21 @@
-"""`minigrad run`: run a PyTorch script or notebook on minigrad, and show one of its backward passes."""
+"""`minigrad run`: run a PyTorch script or notebook on minigrad, check it, and show one of its backward passes."""
 
 import atexit
-import contextlib
 import functools
+import importlib.util
 import os
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.cli.budget import available_bytes, in_own_heap, size_of
+from minigrad.cli.budget import in_own_heap, require_memory_for, size_of
 from minigrad.cli.cells import NotANotebook, code_cells, run_cells
+from minigrad.cli.linter import Linter
+from minigrad.cli.messages import or_say_why_not, say
 from minigrad.compat.swap import NeedsPyTorch, swap_here_and_in_workers
 from minigrad.draw.drawing import Drawing
 from minigrad.draw.options import Options
@@ -23,31 +24,36 @@ from minigrad.support.collector import collector_paused
 from minigrad.support.console import printable
 from minigrad.support.files import numbered, write_file
 from minigrad.timeline.model import Timeline
+from minigrad.unroll.reading import how_it_was_read
 from minigrad.unroll.unrolled import Unrolled
+from minigrad.watching import Watch, watch
 
 
-def run(script: str, arguments: list[str], out: Path, update: int, stop: bool, page: bool) -> int:
+def run(script: str, arguments: list[str], out: Path, update: int, stop: bool, page: bool, every: int | None) -> int:
     """The script becomes `__main__`, and what it raises ends the process as it would under `python`."""
     path = Path(script).absolute()
     if not path.is_file():
-        _say(f"there is no script {script}")
+        say(f"there is no script {script}")
+        return 2
+    if every is not None and importlib.util.find_spec("matplotlib") is None:
+        say("--every needs Matplotlib for its plot: run `pip install matplotlib`")
         return 2
     is_notebook = path.suffix.lower() == ".ipynb"
     try:
         cells = code_cells(path) if is_notebook else []
     except NotANotebook as error:
-        _say(str(error))
+        say(str(error))
         return 2
 
     swap_here_and_in_workers()
-    show = functools.partial(_show, out.absolute() / path.stem, stop, page)
-    report_too_few = _watch_backward(update, show)
-    atexit.register(report_too_few)
+    follower = _Follower(out.absolute() / path.stem, update, stop, page, every)
+    follower.start()
+    atexit.register(follower.report_too_few)
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        atexit.unregister(report_too_few)
+        atexit.unregister(follower.report_too_few)
         if isinstance(error, NeedsPyTorch):
-            _say(str(error))
+            say(str(error))
             return
         trace = _without_our_frames(trace, path)
         print_error = traceback.print_exception if is_notebook else sys.__excepthook__  # which reads only real files
@@ -56,14 +62,19 @@ def run(script: str, arguments: list[str], out: Path, update: int, stop: bool, p
     sys.excepthook = excepthook
     sys.argv = [script, *arguments]
     namespace = _new_main(path)
-    if is_notebook:
-        os.chdir(path.parent)  # as Jupyter does
-        os.environ.setdefault("MPLBACKEND", "agg")  # in a notebook, `plt.show()` does not wait for a window to close
-        run_cells(cells, path, namespace, _say)
-    else:
-        namespace["__file__"] = str(path)
-        code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
-        exec(code, namespace)
+    try:
+        if is_notebook:
+            os.chdir(path.parent)  # as Jupyter does
+            os.environ.setdefault(
+                "MPLBACKEND", "agg"
+            )  # in a notebook, `plt.show()` does not wait for a window to close
+            run_cells(cells, path, namespace, say)
+        else:
+            namespace["__file__"] = str(path)
+            code = compile(path.read_bytes(), path, "exec", dont_inherit=True)
+            exec(code, namespace)
+    finally:  # also after an error or Ctrl-C
+        follower.write_plot()
     return 0
 
 
@@ -85,71 +96,94 @@ def _without_our_frames(trace: TracebackType | None, script: Path) -> TracebackT
     return trace
 
 
-def _watch_backward(update: int, show: Callable[[Tensor], None]) -> Callable[[], None]:
-    """Show the loss of call number `update`. Returns a function that tells the user if that call never came."""
-    backward = Tensor.backward
-    count = 0
+class _Follower:
+    """What `run` does after each `backward()`. At number `update` it shows the pass, and starts the checks."""
 
-    @functools.wraps(backward)
-    def watched(self: Tensor, gradient: Any = None, *args: Any, **kwargs: Any) -> None:
-        nonlocal count
-        backward(self, gradient, *args, **kwargs)
-        count += 1
-        if count == update:
+    def __init__(self, stem: Path, update: int, stop: bool, page: bool, every: int | None) -> None:
+        self._stem = stem
+        self._update = update
+        self._stop = stop
+        self._page = page
+        self._watch = None if every is None else watch(every)
+        self._can_measure = True
+        self._linter = Linter()
+        self._count = 0
+
+    def start(self) -> None:
+        backward = Tensor.backward
+
+        @functools.wraps(backward)
+        def followed(output: Tensor, gradient: Any = None, *args: Any, **kwargs: Any) -> None:
+            backward(output, gradient, *args, **kwargs)
+            self._after_backward(output, gradient)
+
+        Tensor.backward = followed  # type: ignore[method-assign, assignment]
+
+    def _after_backward(self, output: Tensor, gradient: Any) -> None:
+        self._count += 1
+        is_shown = self._count == self._update
+        if is_shown or self._watch is not None:
             with enable_grad():
-                loss = self if gradient is None else (self * gradient).sum()
-                show(loss)
+                loss = output if gradient is None else (output * gradient).sum()
+                if is_shown:
+                    in_own_heap(functools.partial(self._show, loss))
+                if self._watch is not None:
+                    self._add_to_plot(self._watch, loss)
+        if self._count >= self._update:
+            self._linter.check_updates(output)
+        if is_shown and self._stop:
+            sys.exit(0)
 
-    def report_too_few() -> None:
-        if count == 0:
-            _say("the script never called backward(), so nothing was drawn")
-        elif count < update:
-            _say(f"the script called backward() only {count} of {update} times, so nothing was drawn")
+    def _show(self, loss: Tensor) -> None:
+        with collector_paused(), or_say_why_not("table, checks or picture"):
+            size = size_of(loss)
+            require_memory_for(size)
+            timeline = Timeline(loss, "draw")
+            with or_say_why_not("summary"):
+                print(printable(how_it_was_read(timeline)))
+            with or_say_why_not("table"):
+                print(Unrolled(timeline))
+            self._linter.check_pass(timeline)
+            with or_say_why_not("picture"):
+                _draw(timeline, self._stem, with_page=self._page or size.has_quick_page)
 
-    Tensor.backward = watched  # type: ignore[method-assign]
-    return report_too_few
+    def _add_to_plot(self, training: Watch, loss: Tensor) -> None:
+        """Once a measurement has failed, the plot gets only the losses."""
+        if not (training.is_due and self._can_measure):
+            training.add(loss, measure=False)
+            return
+        self._can_measure = False
+        with or_say_why_not("more measurements for the plot"):
+            try:
+                require_memory_for(size_of(loss))
+            except MemoryError:
+                training.add(loss, measure=False)
+                raise
+            training.add(loss)
+            self._can_measure = True
 
+    def write_plot(self) -> None:
+        if self._watch is not None and self._count > 0:
+            with or_say_why_not("plot of the training"):
+                self._stem.parent.mkdir(parents=True, exist_ok=True)
+                _write_signed(Path(f"{self._stem}-training.svg"), self._watch.svg())
 
-def _show(stem: Path, stop: bool, page: bool, loss: Tensor) -> None:
-    @collector_paused()
-    def show() -> None:
-        with _or_say_why_not("table or picture"):
-            _replay_and_show(stem, page, loss)
-
-    in_own_heap(show)
-    if stop:
-        sys.exit(0)
-
-
-def _replay_and_show(stem: Path, page: bool, loss: Tensor) -> None:
-    # Linux may kill a process that takes too much memory, and the training with it. So do not wait for an error.
-    size = size_of(loss)
-    available = available_bytes()
-    if size.replay_bytes > available:
-        problem = f"they need about {size.replay_bytes / 1e6:,.0f} MB, and {available / 1e6:,.0f} MB are available"
-        raise MemoryError(f"{problem}. Use a smaller batch or fewer steps")
-
-    timeline = Timeline(loss, "draw")
-    with _or_say_why_not("table"):
-        print(Unrolled(timeline))
-    with _or_say_why_not("picture"):
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        drawing = Drawing(timeline, Options())
-        _publish(Path(f"{stem}.svg"), drawing._encoded(".svg"))
-        if page or size.has_quick_page:
-            with _or_say_why_not("page"):
-                _publish(Path(f"{stem}.html"), drawing._encoded(".html"))
-        else:
-            _say("this graph's step-by-step page takes longer to make: to get it, use `minigrad run --page`")
+    def report_too_few(self) -> None:
+        if self._count == 0:
+            say("the script never called backward(), so nothing was drawn")
+        elif self._count < self._update:
+            say(f"the script called backward() only {self._count} of {self._update} times, so nothing was drawn")
 
 
-@contextlib.contextmanager
-def _or_say_why_not(what: str) -> Iterator[None]:
-    """The user's training goes on, whatever is wrong with a picture."""
-    try:
-        yield
-    except Exception as error:
-        _say(f"no {what}: {str(error) or type(error).__name__}")
+def _draw(timeline: Timeline, stem: Path, with_page: bool) -> None:
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    drawing = Drawing(timeline, Options())
+    _publish(Path(f"{stem}.svg"), drawing._encoded(".svg"))
+    if with_page:
+        with or_say_why_not("page"):
+            _publish(Path(f"{stem}.html"), drawing._encoded(".html"))
+    else:
+        say("this graph's step-by-step page takes longer to make: to get it, use `minigrad run --page`")
 
 
 def _publish(wanted: Path, content: bytes) -> None:
@@ -157,7 +191,7 @@ def _publish(wanted: Path, content: bytes) -> None:
     path = _write_signed(wanted, content)
 
     def write_again_if_replaced() -> None:
-        with _or_say_why_not(wanted.name):
+        with or_say_why_not(wanted.name):
             if path.exists() and not _is_signed(path):
                 _write_signed(wanted, content)
 
@@ -170,7 +204,7 @@ def _write_signed(wanted: Path, content: bytes) -> Path:
         if not os.path.lexists(path) or _is_signed(path):
             break
     write_file(path, content + _signature(content))
-    _say(f"wrote {path}")
+    say(f"wrote {path}")
     return path
 
 
@@ -186,7 +220,3 @@ def _is_signed(path: Path) -> bool:
     signature_length = len(_signature(b""))
     content = data[:-signature_length]
     return data.endswith(_signature(content))
-
-
-def _say(line: str) -> None:
-    print(printable(f"minigrad: {line}"), file=sys.stderr)

@@ -50,9 +50,10 @@ class Leaves:
         self.trained = [leaf for leaf in self.all if leaf.record.updates and _is_weight(leaf.node, weights)]
 
     @property
-    def show_enough(self) -> bool:
-        """Whether there have been enough updates for the checks."""
-        return any(leaf.record.updates >= _ENOUGH for leaf in self.all)
+    def rounds(self) -> int:
+        """How many updates there have been, or should have been."""
+        records = [leaf.record for leaf in self.all]
+        return max((max(record.updates, record.discarded, record.empty_steps) for record in records), default=0)
 
 
 def weights_in(timeline: Timeline) -> set[TensorInfo]:

@@ -66,8 +66,59 @@ def test_table_picture_and_page_share_one_replay(run):
     assert (result.stdout.count("replayed"), result.stderr.count("wrote")) == (1, 2)
 
 
+STALE = """
+import torch
+rnn = torch.nn.RNN(2, 3)
+optimizer = torch.optim.SGD(rnn.parameters(), lr=0.1)
+for update in range(8):
+    rnn(torch.randn(4, 2, 2))[0].square().mean().backward()
+    optimizer.step()
+    print("update", update)
+"""
+COUNT_CHECKS = """
+from minigrad.cli import linter
+leaves = linter.Leaves
+linter.Leaves = lambda *arguments: print("checked") or leaves(*arguments)
+"""
+
+
+def test_output_starts_with_the_reading_and_has_each_finding_once(run):
+    result = run(STALE)
+    assert result.stdout.startswith("RNN: 4 steps, a batch of 2")
+    assert (result.returncode, result.stdout.count("[stale-gradient]")) == (0, 1)
+    assert f"update 1\n{Path('course/train.py')}:6: [stale-gradient]" in result.stdout
+
+
+def test_checks_end_once_three_updates_are_done(run):
+    assert run(COUNT_CHECKS + STALE).stdout.count("checked") == 4
+
+
+def test_stopping_at_the_third_update_gives_its_findings(run):
+    output = run(STALE, "--update", "3", "--stop").stdout
+    assert ("[stale-gradient]" in output, "update 2" in output) == (True, False)
+
+
+def test_failing_checks_do_not_stop_training(run):
+    result = run("from minigrad.cli import linter; linter.findings_in = linter.Leaves = None" + STALE)
+    assert (result.returncode, "update 7" in result.stdout, result.stderr.count("no checks")) == (0, True, 2)
+
+
+@pytest.mark.parametrize("end", ["", "raise KeyboardInterrupt", "1 / 0"])
+def test_every_plots_the_training_however_it_ends(run, tmp_path, end):
+    pytest.importorskip("matplotlib")
+    result = run(STALE + end, "--every", "4")
+    assert (result.returncode == 0, "minigrad: no" in result.stderr) == (end == "", False)
+    assert ElementTree.parse(tmp_path / "out/train-training.svg").getroot().tag.endswith("svg")
+
+
+def test_every_without_matplotlib_is_refused_before_training(run):
+    hide = "import sys; sys.modules['matplotlib'] = None; from minigrad.cli.arguments import main; sys.exit(main())"
+    result = run(STALE, "--every", "4", command=("-c", hide, "run"))
+    assert (result.returncode, result.stdout, "needs Matplotlib" in result.stderr) == (2, "", True)
+
+
 def test_long_page_is_written_only_when_asked_for(run, tmp_path):
-    code = "import torch; torch.nn.LSTM(1, 2)(torch.ones(40, 1))[0].sum().backward()"
+    code = "import torch; torch.nn.LSTM(1, 2)(torch.ones(150, 1))[0].sum().backward()"
     assert run(code).stderr.count("--page") == 1
     assert os.listdir(tmp_path / "out") == ["train.svg"]
     assert "--page" not in run(code, "--page").stderr

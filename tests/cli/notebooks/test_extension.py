@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -24,6 +25,12 @@ def train(steps, gradient=None):
     h *= 10
     return h.item()
 """
+BUILD = "rnn = torch.nn.RNN(2, 3); optimizer = torch.optim.SGD(rnn.parameters(), lr=0.1)"
+LOOP = """for _ in range(6):
+    rnn(torch.randn(4, 2, 2))[0].square().mean().backward()
+    optimizer.step()
+"""
+FIXED = LOOP + "    optimizer.zero_grad()\n"
 CELLS = {
     "load": "%load_ext minigrad",
     "too early": "minigrad.draw()",
@@ -36,6 +43,12 @@ CELLS = {
     "alive": "gc.collect()\nprint([array() is not None for array in inputs])",
     "time": "%%time\nh = torch.tensor(1.0)\nfor _ in range(3):\n    h = (w * h).tanh()\nh.backward()",
     "timed names": "print(minigrad.unroll())",
+    "stale": f"{BUILD}\n{LOOP}",
+    "still stale": LOOP,
+    "fixed": FIXED,
+    "broken again": LOOP,
+    "second model": f"{BUILD}\n{FIXED}{BUILD}\n{LOOP}",
+    "huge": "import sys; sys.stderr = sys.stdout\ntorch.nn.RNN(1, 1)(torch.ones(30_000, 1))[0].sum().backward()",
 }
 SHELL = """
 import IPython
@@ -78,6 +91,24 @@ def test_errors_say_what_to_do(printed):
 
 def test_a_timed_cell_keeps_the_names_of_its_weights(printed):
     assert printed["timed names"].splitlines()[1].split() == ["step", "h", "∂L/∂h", "share", "of", "w"]
+
+
+def test_each_run_of_a_cell_prints_its_findings_once(printed):
+    assert re.findall(r"^In\[\d+\](.*)", printed["stale"], re.MULTILINE) == [":3: [stale-gradient]"]
+    assert printed["still stale"].count("[stale-gradient]") == 1
+
+
+def test_a_fixed_cell_is_quiet(printed):
+    assert printed["fixed"] == ""
+    assert "[stale-gradient]" in printed["broken again"]
+
+
+def test_a_model_built_later_in_the_cell_is_checked(printed):
+    assert ":8: [stale-gradient]" in printed["second model"]
+
+
+def test_a_huge_graph_is_left_to_the_user(printed):
+    assert printed["huge"].endswith("call minigrad.diagnose()")
 
 
 def test_the_same_cells_work_under_minigrad_run(tmp_path):
