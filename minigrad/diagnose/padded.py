@@ -19,6 +19,7 @@ from minigrad.timeline.views import spelled_move
 
 _MOST_ROWS = 4  # each costs a walk
 _MOVES = (ops.index, ops.permute, ops.reshape, ops.cast)
+_SCALING = (ops.multiply, ops.divide)
 
 
 def padded_batches(timeline: Timeline) -> Iterator[tuple[Row, Array]]:
@@ -105,6 +106,9 @@ def _input_of(timeline: Timeline, step: Step) -> Node | None:
             left = product.inputs[0]
             found.update(left.parents if left.op is ops.concat and left in from_states else [left])
     found -= from_states
+    if not found:  # the inputs were multiplied by their weights before the loop
+        terms = [parent for node in from_states if node.op is ops.add and node in step.cell for parent in node.parents]
+        found = {node for node in terms if node not in from_states and timeline.roles.get(node) != "weight"}
     inputs = [node for node in found if len(node.shape) == 2]
     return inputs[0] if len(found) == len(inputs) == 1 else None
 
@@ -122,8 +126,9 @@ class _Data(dict[Node, Array]):
 
     def _computed(self, node: Node) -> Any:
         timeline = self._timeline
+        is_state = node in timeline.place and node in timeline.place[node].states.values()
         operands = timeline.operands(node) if node.op in (*_MOVES, ops.take, embedding_padding) else []
-        if node.op is ops.take and len(node.inputs[0].shape) == 2 and node.shape[:-1] == operands[2].shape:
+        if node.op is ops.take and operands[0].ndim == 2 and operands[1] == (0,):
             return np.broadcast_to(operands[2][..., None], node.shape)
         if node.op is embedding_padding:
             tokens = self[node.inputs[0]]
@@ -131,12 +136,15 @@ class _Data(dict[Node, Array]):
             if declared.size:
                 self.padding_idx = int(declared.flat[0])
             return tokens
-        if node.op is not None and node.op in _MOVES:
+        if node.op is not None and node.op in _MOVES and not is_state:
             return node.op.forward(self[node.inputs[0]], *operands[1:])
-        if node.op in (ops.multiply, ops.divide, ops.relu):
-            factors = [parent for parent in node.parents if parent.role != "dropout"]
-            if len(factors) == 1 and factors[0].shape == node.shape:
-                return self[factors[0]]
+        data = [one for one in node.parents if one.role != "dropout" and timeline.roles.get(one) != "weight"]
+        if len(data) == 1 and data[0].shape[:-1] == node.shape[:-1] and not is_state:
+            if node.op in _SCALING and data[0].shape == node.shape:
+                return self[data[0]]
+            acts_on_each_token = node.op in (ops.matmul, ops.add, ops.relu, ops.tanh) and data[0] is node.inputs[0]
+            if acts_on_each_token and self[data[0]].dtype.kind == "i":
+                return np.broadcast_to(self[data[0]][..., :1], node.shape)
         return timeline.values[node]
 
 

@@ -114,7 +114,7 @@ def reads_one_sequence(timeline: Timeline, calls: list[CellCall]) -> bool:
     for reading in _readings(timeline, first_calls):
         move = reading.move
         is_read_by_all = len(reading.positions) == len(first_calls)
-        if move and abs(sum(move)) == 1 and is_read_by_all and not _holds_samples_of_one_step(reading, calls[0]):
+        if move and abs(sum(move)) == 1 and is_read_by_all and not _holds_samples(timeline, reading, calls[0]):
             return True
 
     def feeders(node: Node) -> list[Node]:
@@ -127,13 +127,16 @@ def _readings(timeline: Timeline, calls: list[CellCall]) -> list[Reading]:
     return readings_of(timeline, {t: call.nodes for t, call in enumerate(calls)}, timeline.place)
 
 
-def _holds_samples_of_one_step(reading: Reading, call: CellCall) -> bool:
+def _holds_samples(timeline: Timeline, reading: Reading, call: CellCall) -> bool:
     """Whether the data has a time axis of length 1 where the layer expects it. Then the loop is over the batch."""
     if isinstance(reading.source, Row) or call.product.scope.loop is None or len(reading.source.shape) != 3:
         return False
     moves = [step.op for node in reading.inputs if node.origin for step in steps_back(node.origin)]
+    moves += [node.op for node in timeline.ops if node.call is call.product.call and node not in timeline.made_of]
     is_batch_first = ops.permute in moves
-    return reading.source.shape[1 if is_batch_first else 0] == 1
+    if is_batch_first:
+        return reading.source.shape[1] == 1
+    return reading.source.shape[0] == 1 and ops.reshape not in moves
 
 
 def is_last_of_a_loop(timeline: Timeline, calls: list[CellCall]) -> bool:
@@ -145,7 +148,7 @@ def is_last_of_a_loop(timeline: Timeline, calls: list[CellCall]) -> bool:
         return False
     if not _loops_around(call.product.call) - _loops_around(timeline.roots[0].call):
         return False
-    sequences = [reading for reading in _inputs(timeline, call) if not _holds_samples_of_one_step(reading, call)]
+    sequences = [reading for reading in _inputs(timeline, call) if not _holds_samples(timeline, reading, call)]
     return any(map(_is_at_the_end, sequences))
 
 

@@ -23,7 +23,7 @@ def state_not_carried(timeline: Timeline) -> Iterator[Finding]:
             *place_of_call(calls[0].product.call),
             measured=f"{measured} No call gets the state that the call before it made.",
             why="The state is the network's memory. Without it, a step knows nothing of the earlier states.",
-            fix="Make the first state once, before the loop. Pass each new state to the next call: h = cell(x, h).",
+            fix="Make the first state once, before the loop. Pass each state that a call returns to the next call.",
         )
 
 

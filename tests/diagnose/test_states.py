@@ -134,6 +134,18 @@ def separate_samples(steps):
     return loss_of(*[layer(x[i : i + 1])[0] for i in range(B)])
 
 
+@case(None, 1, T)
+def separate_samples_after_a_linear(steps):
+    layer, x = nn.LSTM(D, H, batch_first=True), nn.Linear(D, D)(mg.randn(B, steps, D))
+    return loss_of(*[layer(x[i : i + 1])[0] for i in range(B)])
+
+
+@case(None)
+def separate_samples_time_first():
+    layer, x = nn.LSTM(D, H), mg.randn(1, B, D)
+    return loss_of(*[layer(x[:, i : i + 1])[0] for i in range(B)])
+
+
 @case(None)
 def two_directions_by_hand():
     forward, backward, x, h, g, later = nn.GRUCell(D, H), nn.GRUCell(D, H), mg.randn(T, B, D), None, None, []
@@ -211,6 +223,7 @@ def ignore_index_leaves_one_sequence():
     lambda: nn.Embedding(9, H, padding_idx=0)(mg.tensor([[1, 2, 3], [4, 5, 0]])),
     lambda: nn.Embedding(2, H)(pad_sequence([mg.tensor([0, 1, 0]), mg.tensor([1, 0])], batch_first=True)),
     lambda: pad_sequence([mg.randn(3, D), mg.randn(2, D)]).transpose(0, 1),
+    lambda: nn.Linear(H, D)(nn.Embedding(9, H)(tokens())).relu(),
     lambda: F.one_hot(tokens(), 9).float(),
     lambda: pad_sequence([mg.randn(n, D) for n in LENGTHS], batch_first=True),
 )
@@ -231,6 +244,14 @@ def last_output_after_packing(total_length=None):
     packed = pack_padded_sequence(mg.randn(B, T, D), LENGTHS, batch_first=True)
     out, _ = pad_packed_sequence(nn.LSTM(D, H)(packed)[0], batch_first=True, total_length=total_length)
     return loss_of(out[:, -1])  # here
+
+
+@case("reads-padding")
+def inputs_weighted_before_the_loop():
+    xs, wh, h = nn.Linear(D, H)(nn.Embedding(9, D)(tokens())), nn.Linear(H, H), mg.zeros(B, H)
+    for t in range(T):
+        h = (xs[:, t] + wh(h)).tanh()  # here
+    return loss_of(h)
 
 
 @case("reads-padding")
