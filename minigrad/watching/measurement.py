@@ -71,23 +71,27 @@ def _gate_means(timeline: Timeline, row: Row) -> dict[str, float]:
     """Over the steps, the batch and the units. Padding is left out."""
     totals: defaultdict[str, float] = defaultdict(float)
     counts: defaultdict[str, int] = defaultdict(int)
+    unnamed: dict[int, str] = {}  # by site, so that a gate keeps its number if some step lacks another
     for step in row.steps:
-        running = running_rows(timeline, step)
-        for name, gate in _gates(timeline, step).items():
-            values, is_real = np.broadcast_arrays(timeline.values[gate], running)
-            totals[name] += float(values.sum(where=is_real, dtype=np.float64))
-            counts[name] += int(is_real.sum())
+        running = running_rows(timeline, step).ravel()
+        for gate, name in _gates(timeline, step).items():
+            name = name or unnamed.setdefault(timeline.site[gate], f"gate {len(unnamed) + 1}")
+            values = np.asarray(timeline.values[gate])
+            if not running.all() and values.shape[:1] == running.shape:
+                values = values[running]
+            totals[name] += float(values.sum(dtype=np.float64))
+            counts[name] += values.size
     return {name: total / counts[name] for name, total in totals.items() if counts[name]}
 
 
-def _gates(timeline: Timeline, step: Step) -> dict[str, Node]:
-    """A step's gates, under the names that `unroll` has for them."""
+def _gates(timeline: Timeline, step: Step) -> dict[Node, str | None]:
+    """A step's gates, with the names that `unroll` has for them."""
     names = {node: name for name, node in reversed(step.named.items())}  # a node may have several
     if step in timeline.cells:
         parts = timeline.cells[step].parts
-        return {names.get(parts[part], part): parts[part] for part in _GATES_OF_TEXTBOOK_CELLS if part in parts}
+        return {parts[part]: names.get(parts[part], part) for part in _GATES_OF_TEXTBOOK_CELLS if part in parts}
     gates = [node for node in step.nodes if _is_gate(timeline, node) and node not in step.states.values()]
-    return {names.get(gate, f"gate {number}"): gate for number, gate in enumerate(gates, 1)}
+    return {gate: names.get(gate) for gate in gates}
 
 
 def _is_gate(timeline: Timeline, node: Node) -> bool:

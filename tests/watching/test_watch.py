@@ -239,3 +239,43 @@ def test_a_loss_that_is_nan_is_marked_and_svg_opens_no_figure():
 def test_bad_input_gets_the_cause(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+class CellWithAGateOfThreeAxes(nn.Module):
+    def __init__(self, input_size, hidden_size):
+        super().__init__()
+        self.linear = nn.Linear(input_size, hidden_size * 5)
+
+    def forward(self, x, h):
+        keep = mg.sigmoid(self.linear(x).reshape(len(x), -1, 5))
+        return (keep * h[:, :, None]).mean(-1) + 1
+
+
+def test_padding_is_left_out_of_a_gate_of_any_shape():
+    layer, x = nn.Recurrent(CellWithAGateOfThreeAxes, 3, 4), mg.randn(6, 2, 3)
+    x[2:, 1] = 50
+    watch = once(layer(nn.utils.rnn.pack_padded_sequence(x, [6, 2]))[1].sum())
+    (linear,) = (module for module in layer.modules() if isinstance(module, nn.Linear))
+    expected = mg.sigmoid(linear(mg.cat([x[:, 0], x[:2, 1]]))).mean().item()
+    assert means(only(watch.gates)) == {"keep": approx(expected)}
+
+
+@pytest.mark.parametrize("with_scan", [False, True])
+def test_gates_that_are_computed_before_the_loop(with_scan):
+    xs = mg.randn(6, 2, 3)
+    keeps = mg.sigmoid(nn.Linear(3, 3)(xs))
+    h = mg.ones(2, 3)
+    if with_scan:
+        h, _ = mg.scan(lambda h, keep: (keep * h + 1,) * 2, h, keeps)
+    else:
+        for t in range(6):
+            h = keeps[t] * h + xs[t]
+    assert list(means(only(once(h.sum()).gates)).values()) == approx([keeps.mean().item()])
+
+
+def test_a_gate_without_a_name_keeps_its_number_when_the_first_step_lacks_another():
+    weight, h = mg.zeros(3, 3, requires_grad=True), None
+    for x in mg.randn(5, 2, 3):
+        kept = 0 if h is None else mg.sigmoid(x @ weight + math.log(9)) * h
+        h = kept + mg.sigmoid(x @ weight - math.log(4)) * x
+    assert sorted(means(only(once(h.sum()).gates)).values()) == approx([0.2, 0.9])
