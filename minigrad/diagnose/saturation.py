@@ -3,33 +3,24 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from minigrad.diagnose.finding import Finding, place_of_call
-from minigrad.engine import Array, Node, ops, reachable
-from minigrad.timeline.masks import running_rows
+from minigrad.engine import reachable
 from minigrad.timeline.model import Timeline, norm
-from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.steps import Row
+from minigrad.unroll.saturation import NEARLY_ALL, activations_of, saturated_share
 
-_FLAT = 0.1  # a unit is at its end if its slope is below this share of its largest slope
-_NEARLY_ALL = 0.75
 _LARGE_INPUTS = 5.0  # as a root mean square. Standardized inputs have 1.
 _FEWEST_UNITS = 8  # a few units with weights that were set by hand may be meant as switches
-_MOST_STEPS = 32  # to look at, spread evenly over a row
 
 
 def saturated(timeline: Timeline) -> Iterator[Finding]:
     """Training may push units to their ends on purpose. So the cause must be large inputs, or the initial weights."""
     for row in timeline.rows:
-        steps = row.steps[:: math.ceil(len(row.steps) / _MOST_STEPS)]
-        units = [(step, node) for step in steps for node in step.cell if _is_a_unit(timeline, node)]
-        if not units:
-            continue
-        share = np.concatenate([_at_their_ends(timeline, step, node) for step, node in units]).mean()
-        if share < _NEARLY_ALL:
+        share = saturated_share(timeline, row)
+        if share <= NEARLY_ALL:
             continue
 
-        _, first = units[0]
+        first = next(node for step in row.steps for node in activations_of(step))
         scale = _scale_of_inputs(timeline, row)
         if scale >= _LARGE_INPUTS:
             fix = "Standardize the inputs: subtract their mean, and divide by their standard deviation."
@@ -45,22 +36,6 @@ def saturated(timeline: Timeline) -> Iterator[Finding]:
             why="There the slope is almost 0. Little gradient passes, and different inputs give the same output.",
             fix=fix,
         )
-
-
-def _is_a_unit(timeline: Timeline, node: Node) -> bool:
-    """An LSTM's tanh(c) only squashes a state, and has no weights of its own."""
-    if node.op not in (ops.sigmoid, ops.tanh):
-        return False
-    return node.parents[0] not in timeline.place[node].states.values()
-
-
-def _at_their_ends(timeline: Timeline, step: Step, node: Node) -> Array:
-    """True or false for each unit, in each sequence that has not ended."""
-    y = timeline.values[node]
-    relative_slope = 1 - y * y if node.op is ops.tanh else 4 * y * (1 - y)
-    running = running_rows(timeline, step)
-    is_flat = np.asarray(relative_slope < _FLAT)
-    return np.extract(np.broadcast_to(running, is_flat.shape), is_flat)
 
 
 def _scale_of_inputs(timeline: Timeline, row: Row) -> float:

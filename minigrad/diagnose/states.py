@@ -22,7 +22,7 @@ def state_not_carried(timeline: Timeline) -> Iterator[Finding]:
             "state-not-carried",
             *place_of_call(calls[0].product.call),
             measured=f"{measured} No call gets the state that the call before it made.",
-            why="The state is the network's memory. Without it, a step knows nothing of the earlier states.",
+            why="The state is the network's memory. Without it, a step knows nothing of the earlier steps.",
             fix="Make the first state once, before the loop. Pass each state that a call returns to the next call.",
         )
 

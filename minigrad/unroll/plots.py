@@ -31,7 +31,7 @@ except ImportError as error:
 
 # The triangle takes a backward pass for each step, so unless it is asked for by name it shows only the last steps.
 _TRIANGLE_STEPS = 40
-_DASHES = ["-", "--", "-.", ":"]
+DASHES = ["-", "--", "-.", ":"]
 _MOST_ROWS = 6  # that get heat maps
 _MOST_IN_TITLE = 4
 
@@ -46,13 +46,13 @@ class _Panel(NamedTuple):
 _Strip: TypeAlias = list[_Panel]  # panels side by side
 
 
-def _leave_pyplot(shown: Figure, **_: object) -> None:
+def leave_pyplot(shown: Figure, **_: object) -> None:
     """A notebook shows a cell's value, and then every figure that pyplot still holds. So the value leaves pyplot."""
     if "inline" in pyplot.get_backend():  # elsewhere, closing would take the figure's window away
         pyplot.close(shown)
 
 
-class _SavedWhole(Figure):
+class SavedWhole(Figure):
     def savefig(self, fname: Any, **options: Any) -> None:
         """Replace an old file only once the new one is complete."""
         if not isinstance(fname, str | os.PathLike) or not Path(fname).suffix:
@@ -74,13 +74,13 @@ def figure(timeline: Timeline, kind: str, chosen: list[Any], labels: Any, ax: An
         raise ValueError(f'this plot has {len(panels)} panels: give as many Axes, or choose, as in plot("gates", "f")')
 
     for axes, panel in zip(all_axes, panels, strict=True):
-        axes.xaxis.set_major_locator(_step_ticks())
+        axes.xaxis.set_major_locator(step_ticks())
         panel.paint(axes, *panel.arguments)
         if words and not is_text:
             _label_steps(axes, words)
     result: Figure = all_axes[0].figure.figure  # the Axes may belong to a subfigure
     # IPython calls this when it shows the figure, which may be the user's own.
-    vars(result)["_repr_mimebundle_"] = functools.partial(_leave_pyplot, result)
+    vars(result)["_repr_mimebundle_"] = functools.partial(leave_pyplot, result)
     shows_gradients = kind != "gates" and unit is None
     if shows_gradients:
         _add_hook_note(result, timeline)
@@ -90,10 +90,10 @@ def figure(timeline: Timeline, kind: str, chosen: list[Any], labels: Any, ax: An
 def _add_hook_note(result: Figure, timeline: Timeline) -> None:
     note = hook_note(timeline)
     if note:
-        result.suptitle(_as_typed(textwrap.fill(note, 80)), fontsize="medium")
+        result.suptitle(as_typed(textwrap.fill(note, 80)), fontsize="medium")
 
 
-def _step_ticks() -> ticker.Locator:
+def step_ticks() -> ticker.Locator:
     return ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
 
@@ -179,7 +179,7 @@ def _new_axes(strips: list[_Strip]) -> list[Any]:
     widths = [len(strip) * strip[0].width for strip in strips]
     heights = [strip[0].height for strip in strips]
     size = (max(6.4, *widths), sum(heights))
-    result = pyplot.figure(figsize=size, layout="constrained", FigureClass=_SavedWhole)
+    result = pyplot.figure(figsize=size, layout="constrained", FigureClass=SavedWhole)
     subfigures = result.subfigures(len(strips), squeeze=False, height_ratios=heights)[:, 0]
     all_axes: list[Any] = []
     for subfigure, strip in zip(subfigures, strips, strict=True):
@@ -204,12 +204,12 @@ def _gates(timeline: Timeline, row: Row) -> list[Series]:
     return series
 
 
-def _as_typed(name: str) -> str:
+def as_typed(name: str) -> str:
     return name.replace("$", r"\$")
 
 
 def _label(series: Series, text: str) -> str:
-    return _as_typed(f"{series.row.name}: {text}" if len(series.timeline.rows) > 1 else text)
+    return as_typed(f"{series.row.name}: {text}" if len(series.timeline.rows) > 1 else text)
 
 
 def _loggable(numbers: Array) -> Array:
@@ -224,10 +224,10 @@ def _gradients(axes: Axes, series: list[Series], judged: list[Verdict]) -> None:
         marker = "osD^v"[number % 5] if len(times) <= 40 else ""
         label = _label(one, f"‖∂L/∂{one.name}‖")
         curve = _loggable(norms)
-        axes.plot(times, curve, _DASHES[number % 4], marker=marker, markersize=4, label=label)
+        axes.plot(times, curve, DASHES[number % 4], marker=marker, markersize=4, label=label)
         has_curve |= bool(np.isfinite(curve).any())
-        _mark_on_edge(axes, times[norms == 0], edge=0, marker="v", label="zero")
-        _mark_on_edge(axes, times[~np.isfinite(norms)], edge=1, marker="x", label="inf or NaN")
+        mark_on_edge(axes, times[norms == 0], edge=0, marker="v", label="zero")
+        mark_on_edge(axes, times[~np.isfinite(norms)], edge=1, marker="x", label="inf or NaN")
     if not has_curve:
         axes.set_ylim(0.1, 10)
     if len(judged) == 1:
@@ -244,11 +244,11 @@ def _gradient_title(judged: list[Verdict]) -> str:
     lines = ["Gradient through time"]
     for verdict in sorted(judged, key=lambda verdict: verdict.reach)[:_MOST_IN_TITLE]:
         row = next(iter(verdict.sizes)).row
-        lines.append(_as_typed(f"{row.name}: {verdict.brief}"))
+        lines.append(as_typed(f"{row.name}: {verdict.brief}"))
     return "\n".join(lines)
 
 
-def _mark_on_edge(axes: Axes, times: Array, edge: int, marker: str, label: str) -> None:
+def mark_on_edge(axes: Axes, times: Array, edge: int, marker: str, label: str) -> None:
     """Mark values that a log axis cannot show, on its lower edge (0) or its upper edge (1)."""
     if not times.size:
         return
@@ -297,7 +297,7 @@ def _triangle(axes: Axes, shares: Shares, columns: list[int]) -> None:
     first = columns[0] + 0.5
     last = columns[-1] + 1.5
     image = axes.imshow(norms, "magma_r", scale, extent=(first, last, last, first), interpolation="nearest")
-    axes.yaxis.set_major_locator(_step_ticks())
-    title = _as_typed(f"Paths to {shares.name}")
+    axes.yaxis.set_major_locator(step_ticks())
+    title = as_typed(f"Paths to {shares.name}")
     axes.set(xlabel="step k, which uses the weight", ylabel="step t, where the gradient enters", title=title)
     axes.figure.colorbar(image, ax=axes, label="norm of the term")

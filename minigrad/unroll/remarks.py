@@ -2,19 +2,15 @@
 
 import numpy as np
 
-from minigrad.engine import Array, Node, ops
-from minigrad.timeline.masks import running_rows, unmasked
+from minigrad.engine import Array
 from minigrad.timeline.model import Timeline
-from minigrad.timeline.steps import Row, Step
+from minigrad.timeline.steps import Row
 from minigrad.unroll import sentences
+from minigrad.unroll.saturation import NEARLY_ALL, saturated_share
 
 # With the default initial weights, at least 9 of 10 layers have a factor in this range: see docs/inspecting.md.
 USUAL_FACTORS = {"RNN": (0.35, 0.65), "LSTM": (0.4, 0.65), "GRU": (0.5, 0.7)}
 FEWEST_STEPS = 5  # the ranges were measured on no shorter sequence
-
-_FLAT = 0.08  # of an activation's steepest slope: a sigmoid is then within 0.02 of 0 or 1
-_MOST_FLAT = 2 / 3  # a long memory needs an LSTM's f and i at their ends, and those are half of its activations
-_STEPS_SAMPLED = 8
 
 
 def usual_factor(timeline: Timeline, row: Row, factor: float) -> str | None:
@@ -29,8 +25,8 @@ def usual_factor(timeline: Timeline, row: Row, factor: float) -> str | None:
 
 def idle_cell(timeline: Timeline, row: Row) -> str | None:
     """A gated cell can pass a gradient back along its state, while its gates learn nothing or read no state."""
-    share = _flat_share(timeline, row)
-    if share > _MOST_FLAT:
+    share = saturated_share(timeline, row)
+    if share > NEARLY_ALL:
         return sentences.SATURATED.format(share=share)
     weights = _recurrent_weights(timeline, row)
     is_gated = _kind_of_cell(timeline, row) in ("LSTM", "GRU")
@@ -45,25 +41,3 @@ def _kind_of_cell(timeline: Timeline, row: Row) -> str | None:
 
 def _recurrent_weights(timeline: Timeline, row: Row) -> list[Array]:
     return [np.asarray(timeline.values[timeline.inputs_of[weight][0]]) for weight in row.recurrent]
-
-
-def _flat_share(timeline: Timeline, row: Row) -> float:
-    """The share of the cell's activations that have almost no slope. Padding is left out."""
-    flat = total = 0
-    stride = max(len(row.steps) // _STEPS_SAMPLED, 1)
-    for step in row.steps[::stride]:
-        running = running_rows(timeline, step)
-        for node in _activations(step):
-            value = np.asarray(timeline.values[node])
-            slope = 4 * value * (1 - value) if node.op is ops.sigmoid else 1 - value * value
-            if running.shape and running.shape[:1] == slope.shape[:1]:
-                slope = slope[running.ravel()]
-            flat += int(np.count_nonzero(slope < _FLAT))
-            total += slope.size
-    return flat / total if total else 0.0
-
-
-def _activations(step: Step) -> list[Node]:
-    """A step's gates and tanh units. An LSTM's tanh(c) only squashes a state, and is not one of them."""
-    states = {unmasked(state) for state in step.states.values()}
-    return [node for node in step.cell if node.op in (ops.sigmoid, ops.tanh) and node.inputs[0] not in states]

@@ -22,8 +22,8 @@ _LINES_OF_A_LEGEND = 8
 
 
 def figure_in_pyplot(curves: Curves) -> Figure:
-    figure = pyplot.figure(layout="constrained", FigureClass=plots._SavedWhole)
-    vars(figure)["_repr_mimebundle_"] = functools.partial(plots._leave_pyplot, figure)  # so a notebook shows it once
+    figure = pyplot.figure(layout="constrained", FigureClass=plots.SavedWhole)
+    vars(figure)["_repr_mimebundle_"] = functools.partial(plots.leave_pyplot, figure)  # so a notebook shows it once
     return _painted(figure, curves)
 
 
@@ -43,7 +43,7 @@ def _painted(figure: Figure, curves: Curves) -> Figure:
         paint(axes, curves)
         axes.grid(alpha=0.3)
     all_axes[-1].set_xlabel("update")
-    all_axes[-1].xaxis.set_major_locator(plots._step_ticks())
+    all_axes[-1].xaxis.set_major_locator(plots.step_ticks())
     figure.align_ylabels()
     return figure
 
@@ -66,18 +66,18 @@ def _sizes(axes: Axes, updates: Array, sizes: Array) -> None:
     if finite.size and 0 < finite.min() < finite.max() / 10:
         axes.set_yscale("log")
     if not is_finite.all():
-        plots._mark_on_edge(axes, updates[~is_finite], edge=1, marker="x", label="inf or NaN")
+        plots.mark_on_edge(axes, updates[~is_finite], edge=1, marker="x", label="inf or NaN")
         _legend(axes, axes.lines[-1:])
 
 
 def _reach(axes: Axes, curves: Curves) -> None:
     names = list(curves.reach)[:_MOST_ROWS]
-    for name, dashes in zip(names, plots._DASHES, strict=False):
-        _curve(axes, curves.updates, curves.reach[name], linestyle=dashes, label=plots._as_typed(name))
+    for name, dashes in zip(names, plots.DASHES, strict=False):
+        _curve(axes, curves.updates, curves.reach[name], linestyle=dashes, label=plots.as_typed(name))
     longest = np.fmax.reduce([curves.steps[name] for name in names])
     axes.plot(curves.updates, longest, color="0.7", linewidth=3, zorder=1, label="all steps")
     axes.set(ylabel="reach, in steps", ylim=(0, 1.08 * np.nanmax(longest)))
-    axes.yaxis.set_major_locator(plots._step_ticks())
+    axes.yaxis.set_major_locator(plots.step_ticks())
     _legend(axes, axes.lines, hidden_rows=len(curves.reach) - len(names))
 
 
@@ -85,10 +85,10 @@ def _gates(axes: Axes, curves: Curves) -> None:
     """A gate has its colour, and a layer its dashes."""
     names = list(curves.gates)[:_MOST_ROWS]
     colours: dict[str, str] = {}
-    for name, dashes in zip(names, plots._DASHES, strict=False):
+    for name, dashes in zip(names, plots.DASHES, strict=False):
         for gate, means in curves.gates[name].items():
             colour = colours.setdefault(gate, f"C{len(colours)}")
-            label = plots._as_typed(f"{name}: {gate}" if len(curves.reach) > 1 else gate)
+            label = plots.as_typed(f"{name}: {gate}" if len(curves.reach) > 1 else gate)
             _curve(axes, curves.updates, means, linestyle=dashes, color=colour, label=label)
     axes.set(ylabel="mean of a gate", ylim=(-0.03, 1.03))
     _legend(axes, axes.lines, hidden_rows=len(curves.gates) - len(names))

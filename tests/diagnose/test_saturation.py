@@ -38,10 +38,10 @@ def test_raw_prices_saturate_a_layer_and_standardized_ones_do_not(kind, options)
     assert mg.diagnose(last_output(layer, (prices - 300) / 50)) == []
 
 
-def test_the_share_is_that_of_the_units_with_a_tenth_of_the_slope():
+def test_the_share_is_that_of_the_units_with_almost_no_slope():
     layer = nn.RNN(2, 16)
     outputs, _ = layer(100 * mg.randn(10, 4, 2))
-    share = np.mean(1 - outputs.detach().numpy() ** 2 < 0.1)
+    share = np.mean(1 - outputs.detach().numpy() ** 2 < 0.08)
     (finding,) = mg.diagnose(outputs.sum())
     assert finding.measured.startswith(f"{share:.0%} of")
 
