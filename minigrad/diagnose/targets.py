@@ -7,7 +7,7 @@ import numpy as np
 from minigrad.diagnose.finding import Finding, place_of_call
 from minigrad.diagnose.predictions import Prediction, Targets, has_bottleneck, targets_of
 from minigrad.diagnose.reads import Reads, count_sequences, output_of
-from minigrad.engine import Node, gradients_at, ops, reachable
+from minigrad.engine import Array, Node, chain_rule, gradients_at, ops, reachable
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row, Step
 
@@ -142,7 +142,7 @@ def _reader_of_target(reads: Reads, prediction: Prediction, shift: int) -> Step 
     states = [state for state, step in reads.step_of.items() if step.column == column]
     seed = np.zeros(prediction.node.shape, prediction.node.dtype)
     seed.flat[prediction.position] = 1
-    for state, grad in gradients_at(set(states), [(prediction.node, seed)], stop=True).items():
+    for state, grad in gradients_at(set(states), [(prediction.node, seed)], _unless_zero, stop=True).items():
         step = reads.step_of[state]
         is_reached = (np.abs(grad) > 0).reshape(count_sequences(state), -1).any(1)
         # Batch normalisation reaches every sequence a little, and that is no way to read the answer.
@@ -150,6 +150,11 @@ def _reader_of_target(reads: Reads, prediction: Prediction, shift: int) -> Step 
         if reaches_own_sequence and prediction.target in reads.values(step, prediction.sequence):
             return step
     return None
+
+
+def _unless_zero(node: Node, grad: Array) -> list[tuple[Node, Array]]:
+    """One prediction sends zeros to most steps, and those need not be walked."""
+    return chain_rule(node, grad) if np.any(grad) else []
 
 
 def _mixing_steps(reads: Reads, comparison: Node, reader: Step) -> Node:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -316,10 +316,12 @@ class DataLoader:
     def _collated(self, collate_fn: Callable[[Any], Any], items: Any) -> Any:
         """One batch. Each of its tensors notes which axis holds the items, for `diagnose`."""
         batch = collate_fn(items)
-        for tensor in _tensors_in(batch):
-            axis = 0 if collate_fn is default_collate else _axis_of_items(tensor, items)
-            if axis is not None:
-                note_batch(tensor, Batch(axis, bool(self.shuffle)))
+        if collate_fn is default_collate:
+            axes = [(tensor, 0) for tensor in _tensors_in(batch)]
+        else:  # `__getitems__` may return anything
+            axes = list(_axes_of_items(batch, len(items))) if isinstance(items, list) else []
+        for tensor, axis in axes:
+            note_batch(tensor, Batch(axis, bool(self.shuffle)))
         return batch
 
     def _runs_users_code(self) -> bool:
@@ -363,17 +365,25 @@ def _items(dataset: Any, indices: Sequence[Any]) -> Any:
 def _tensors_in(batch: Any) -> Iterator[Tensor]:
     if isinstance(batch, Tensor):
         yield batch
-    elif isinstance(batch, tuple | list | dict):
-        for field in batch.values() if isinstance(batch, dict) else batch:
-            yield from _tensors_in(field)
+    for field in _fields_of(batch):
+        yield from _tensors_in(field)
 
 
-def _axis_of_items(tensor: Tensor, items: Any) -> int | None:
-    """A user's `collate_fn` may put the items first or second. None if the shape does not tell which."""
-    if not isinstance(items, list):  # `__getitems__` may return anything
-        return None
-    axes = [axis for axis, length in enumerate(tensor.shape[:2]) if length == len(items)]
-    return axes[0] if len(axes) == 1 else None
+def _axes_of_items(batch: Any, count: int) -> Iterator[tuple[Tensor, int]]:
+    """A user's `collate_fn` may put the items on the first axis or the second. The shape must tell which."""
+    if isinstance(batch, Tensor):
+        axes = [axis for axis, length in enumerate(batch.shape[:2]) if length == count]
+        if len(axes) == 1:
+            yield batch, axes[0]
+    elif len(_fields_of(batch)) != count:  # or they may be the items themselves, in a list
+        for field in _fields_of(batch):
+            yield from _axes_of_items(field, count)
+
+
+def _fields_of(batch: Any) -> Collection[Any]:
+    if isinstance(batch, dict):
+        return batch.values()
+    return batch if isinstance(batch, tuple | list) else ()
 
 
 def _is_plain(dataset: Any) -> bool:

@@ -310,6 +310,12 @@ def test_loader_with_a_collate_fn(batch_first):
     assert kinds(nn.GRU(3, H, batch_first=not batch_first)(batch["x"])[0].sum()) == ["batch-as-time"]
 
 
+def test_a_collate_fn_that_keeps_a_list():
+    (batch,) = DataLoader(np.ones((B, B, 3), np.float32), B, True, collate_fn=lambda rows: list(map(mg.tensor, rows)))
+    gru = nn.GRU(3, H)
+    assert kinds(sum(gru(sequence)[0].sum() for sequence in batch)) == []  # each is as long as the batch is large
+
+
 def test_a_loader_whose_items_are_steps():
     data = tokens(30, 4)
     assert kinds(layer(*first_batch(data[:-1], data[1:], size=T), batch_first=False)) == []
