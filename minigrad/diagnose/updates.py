@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.api import Tensor
 from minigrad.diagnose.finding import Finding, Place, place_of_call
-from minigrad.engine import Call, Node, TensorInfo, history
+from minigrad.engine import Call, Node, TensorInfo, history, ops
 from minigrad.engine.support.training import Latest, Training, look_back
 from minigrad.optim import Optimizer
 from minigrad.timeline.model import Timeline
@@ -57,7 +57,17 @@ class Leaves:
 
 
 def weights_in(timeline: Timeline) -> set[TensorInfo]:
-    return {node.info for node, role in timeline.roles.items() if role == "weight" and node.op is None and node.info}
+    """The plain tensors that are used as weights. A target or an input may require grad too, and is none."""
+    weights = set(timeline.weights)  # those that steps share
+    for product in timeline.ops:
+        if product.op is ops.matmul:
+            factors = [node for node in product.parents if timeline.roles.get(node) == "weight"]
+            variables = {variable for node in factors for variable in timeline.made_of.get(node, ())}
+            if len(factors) == 1:
+                weights |= variables
+            else:  # one of the two may be an input
+                weights -= variables
+    return weights
 
 
 def findings_in_updates(leaves: Leaves) -> list[Finding]:
@@ -96,10 +106,14 @@ def left_out(leaves: Leaves) -> Iterator[Finding]:
     else:
         place = _place_of_backward(left[0])
         fix = "Add them to the weights that you update."
+    measured = f"{_never_updated(left)} Other weights were updated {left[0].record.left_behind} times."
+    if left[0].record.made_by is not None:  # a layer in a plain list has no name but "weight"
+        file, line = place_of_call(left[0].record.made_by)
+        measured += f" {left[0].name} was made at line {line}" + ("." if file == place.file else f" of {file}.")
     yield Finding(
         "not-trained",
         *place,
-        f"{_never_updated(left)} Other weights were updated {left[0].record.left_behind} times.",
+        measured,
         "These weights keep their first values, so that part of the model does not learn.",
         f"{fix} If they are frozen on purpose, call requires_grad_(False) on them.",
     )

@@ -58,15 +58,6 @@ class Optimizer:
         for parameter in params:
             parameter._own_info().training.join(self, call)  # for `diagnose`
 
-    def _note_step(self, parameters: list[Tensor]) -> None:
-        """Note for `diagnose` whose gradients this step uses."""
-        with_gradient = [parameter for parameter in parameters if parameter.grad is not None]
-        for parameter in with_gradient:
-            parameter._own_info().training.is_stepped = True
-        if not with_gradient:
-            Latest.empty_step = current_call()
-            Latest.empty_step_time = now()
-
     def _has_builtin_rule(self) -> bool:
         return type(self)._updated is not Optimizer._updated
 
@@ -95,7 +86,9 @@ class Optimizer:
                 loss = closure()
         parameters = self._parameters()
         refuse_failed_clipping(parameters)
-        self._note_step(parameters)
+        if all(parameter.grad is None for parameter in parameters):  # for `diagnose`
+            Latest.empty_step = current_call()
+            Latest.empty_step_time = now()
         with np.errstate(all="ignore"):
             for group in self.param_groups:
                 self._update_group(group)
@@ -110,6 +103,7 @@ class Optimizer:
             if group.get("maximize"):
                 g = -g
             w = parameter._read()
+            parameter._own_info().training.is_stepped = True  # for `diagnose`
             state = self.state[parameter]
             if g.size < 2 * PIECE:  # noqa: SIM108
                 w = self._updated(w, g, state, group)

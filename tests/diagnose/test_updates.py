@@ -54,6 +54,7 @@ NOT_TRAINED = {
     "only the head": ("opt = mg.optim.Adam(net.head.parameters())  # here", USUAL),
     "plain list": (f"net = Net([nn.Linear(3, 1)]); net.finish = lambda h: net.head[0](h)\n{ALL}  # here", USUAL),
     "plain tensor": (f"{PLAIN}\nopt = SGD([U, V])  # here", USUAL),
+    "plain head": (f"{PLAIN}\nopt = SGD([W, U])  # here", USUAL),
     "left out by hand": ("", f"net.zero_grad(); {PASS}  # here\ndescend(net.rnn.parameters())"),
     "no step": (ALL, f"opt.zero_grad(); {PASS}  # here"),
     "no step, zeroed in place": (ALL, f"opt.zero_grad(set_to_none=False); {PASS}  # here"),
@@ -102,6 +103,15 @@ RIGHT = {
     "input and state of a plain loop": (
         f"{PLAIN}\nopt = SGD([W, U, V]); x.requires_grad_(); h = mg.randn(2, 3, requires_grad=True)",
         "opt.zero_grad(); loss = net(x, h); loss.backward(); opt.step()",
+    ),
+    "target that requires grad": (
+        f"{ALL}; y = mg.randn(2, 1, requires_grad=True); net.finish = lambda h: net.head(h) - y",
+        USUAL,
+    ),
+    "features that require grad": (
+        "net.side = nn.Linear(5, 3); f = mg.randn(2, 5, requires_grad=True)\n"
+        f"net.finish = lambda h: net.head(h + net.side(f)); {ALL}",
+        USUAL,
     ),
     "zero state as a parameter": (
         ALL,
