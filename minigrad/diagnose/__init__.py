@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.diagnose import activations, states, targets, updates
+from minigrad.diagnose import logits, saturation, states, targets, updates
 from minigrad.diagnose.finding import Finding
 from minigrad.optim import Optimizer
 from minigrad.timeline.given import roots_from
@@ -16,7 +16,15 @@ from minigrad.timeline.model import Timeline
 
 __all__ = ["Finding", "diagnose"]
 
-_CHECKS_OF_ONE_PASS = [*targets.CHECKS, *states.CHECKS, *activations.CHECKS]
+_CHECKS_OF_ONE_PASS = [
+    targets.check_targets,
+    states.state_not_carried,
+    states.one_row,
+    states.reads_padding,
+    saturation.saturated,
+    logits.probabilities_as_logits,
+    logits.missing_log_softmax,
+]
 
 
 def diagnose(
@@ -66,4 +74,7 @@ def findings_in(timeline: Timeline) -> list[Finding]:
     for check in _CHECKS_OF_ONE_PASS:
         for finding in check(timeline):
             findings.setdefault((finding.kind, finding.file, finding.line), finding)
-    return list(findings.values())
+
+    # With the axes swapped, `out[:, -1]` takes one sequence. That is a result of the mistake, and not another one.
+    has_swapped_axes = any(finding.kind == "batch-as-time" for finding in findings.values())
+    return [finding for finding in findings.values() if not (has_swapped_axes and finding.kind == "one-row")]

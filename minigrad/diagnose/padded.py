@@ -9,7 +9,6 @@ import numpy as np
 from minigrad.diagnose.batch_rows import batch_axis, is_packed, sequences_reached, slices_after
 from minigrad.engine import Array, Node, Origin, gradients_at, ops, reachable
 from minigrad.nn.functional import embedding_padding
-from minigrad.nn.utils.rnn import Padding
 from minigrad.support.grouping import gathered
 from minigrad.timeline.masks import running_rows
 from minigrad.timeline.model import Timeline
@@ -42,8 +41,8 @@ def _lengths_from_pad_sequence(timeline: Timeline, row: Row) -> Array | None:
     """If the row reads the whole batch that `pad_sequence` made, from its first step and along its time axis."""
     state = next(iter(row.steps[-1].states.values()), None)
     for reading in readings_of(timeline, {t: row.steps[t].cell for t in (0, 1)}, timeline.place):
-        padding = reading.source.argument if isinstance(reading.source, Origin) else None
-        if isinstance(padding, Padding) and reading.move and state is not None:
+        padding = reading.source.padding if isinstance(reading.source, Origin) else None
+        if padding is not None and reading.move and state is not None:
             reads_in_order = reading.move[padding.time_axis] == 1 and not any(reading.positions[0][:2])
             if reads_in_order and state.shape[0] == len(padding.lengths) and min(padding.lengths) > 0:
                 return np.array(padding.lengths)

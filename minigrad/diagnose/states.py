@@ -1,6 +1,6 @@
 """Checks of the states: is the state handed on, and does the loss read the right ones?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from minigrad.diagnose.batch_rows import only_sequence_reached, pick_of_one_sequence
 from minigrad.diagnose.finding import Finding, place_of_call
@@ -60,6 +60,3 @@ def reads_padding(timeline: Timeline) -> Iterator[Finding]:
                 fix="Read each sequence's output at its own end, index lengths - 1. "
                 "Or pack the batch with pack_padded_sequence, and use h_n.",
             )
-
-
-CHECKS: list[Callable[[Timeline], Iterator[Finding]]] = [state_not_carried, one_row, reads_padding]

@@ -1,6 +1,6 @@
 """Checks of how the inputs, the steps and the targets line up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -166,6 +166,3 @@ def _mixing_steps(reads: Reads, comparison: Node, reader: Step) -> Node:
         if node in after and node not in timeline.place and (is_attention or node.op in (ops.sum_, ops.amax)):
             return node
     return comparison
-
-
-CHECKS: list[Callable[[Timeline], Iterator[Finding]]] = [check_targets]

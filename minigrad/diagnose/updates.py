@@ -93,9 +93,9 @@ def stale_gradient(leaves: Leaves) -> Iterator[Finding]:
 
 
 def left_out(leaves: Leaves) -> Iterator[Finding]:
-    """Other weights are updated, and no optimizer has this one."""
+    """Other weights are updated, and no optimizer has this one. A pretrained layer may be frozen in that way."""
     left = [leaf for leaf in leaves.never_updated if leaf.record.left_behind >= _ENOUGH]
-    left = [leaf for leaf in left if not leaf.record.has_optimizer]
+    left = [leaf for leaf in left if not leaf.record.has_optimizer and not leaf.record.is_pretrained]
     if not left or not leaves.trained:
         return
     optimizers = [leaf.record.optimizer_made_by for leaf in leaves.trained if leaf.record.optimizer_made_by]

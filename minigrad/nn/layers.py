@@ -162,6 +162,7 @@ class Embedding(Module):
         """An embedding with the given (num_embeddings, embedding_dim) table, trained only if `freeze=False`."""
         table = cls(embeddings.shape[0], embeddings.shape[1], padding_idx)
         table.weight = Parameter(embeddings, requires_grad=not freeze)
+        table.weight._own_info().training.is_pretrained = True
         return table
 
     def forward(self, input: Tensor) -> Tensor:

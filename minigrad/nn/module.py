@@ -379,6 +379,8 @@ class Module:
         for key, target in present.items():
             if isinstance(target, Module):
                 target.set_extra_state(state_dict[key])  # type: ignore[attr-defined]
+            elif isinstance(target, Parameter):
+                target._own_info().training.is_pretrained = True  # for `diagnose`
         return LoadedKeys(missing, unexpected)
 
     # Modes and types

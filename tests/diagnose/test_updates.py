@@ -88,6 +88,10 @@ RIGHT = {
     ),
     "frozen": (f"net.rnn.requires_grad_(False); {ALL}", USUAL),
     "trained, then left out": (f"{ALL}; net(x).backward(); opt.step(); opt = SGD(net.head.parameters())", USUAL),
+    "loaded, then left out": (
+        "net.rnn.load_state_dict(nn.RNN(2, 3).state_dict()); opt = SGD(net.head.parameters())",
+        USUAL,
+    ),
     "warm-up": ("opt = SGD(net.parameters(), lr=0)", USUAL),
     "by hand": ("", f"{PASS}; descend(net.parameters()); look()\nfor p in net.parameters(): p.grad.data.zero_()"),
     "by hand, to None": ("", f"{PASS}\nfor p in net.parameters(): p.data = p.data - 0.1 * p.grad; p.grad = None"),

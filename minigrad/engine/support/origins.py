@@ -23,10 +23,19 @@ class Batch(NamedTuple):
     is_shuffled: bool
 
 
+class Padding(NamedTuple):
+    """`pad_sequence` filled sequences of these lengths along this axis."""
+
+    time_axis: int
+    lengths: tuple[int, ...]
+
+
 class Origin:
     """A base, or one step from another origin: `op(source, argument)`, or with no `op` an elementwise change."""
 
-    __slots__ = ("argument", "batch", "depth", "is_random", "looked_up_at", "made_from", "op", "shape", "source")
+    __slots__ = (
+        "argument", "batch", "depth", "is_random", "looked_up_at", "made_from", "op", "padding", "shape", "source",
+    )  # fmt: skip
 
     def __init__(self, shape: Shape, made_from: tuple[int, ...] = (), is_random: bool = False) -> None:
         self.shape = shape
@@ -36,8 +45,9 @@ class Origin:
         self.op: Op | None = None
         self.argument: Any = None
         self.depth = 0
-        # Only a base has these two.
+        # Only a base has these three.
         self.batch: Batch | None = None
+        self.padding: Padding | None = None
         self.looked_up_at: Origin | None = None  # for rows of a fixed table, as of a frozen embedding: their indices
 
 
@@ -114,6 +124,8 @@ def note_batch(tensor: Any, batch: Batch) -> None:
         before = origin_of(tensor)
         tensor._origin = Origin(before.shape, before.made_from)
         tensor._origin.batch = batch
+        if before.source is None:
+            tensor._origin.padding = before.padding
 
 
 def _origin_of_indices(axes: Axes, *indices: Any) -> Origin | None:

@@ -36,6 +36,7 @@ class Training:
 
     made_by: Call | None = None  # of a Parameter
     made_at = 0
+    is_pretrained = False  # its value came from a state dict or from `from_pretrained`
     optimizer: "weakref.ref[Any] | None" = None  # the latest that was given this leaf
     optimizer_made_by: Call | None = None
     is_stepped = False  # a built-in `step()` has used its gradient since the latest pass

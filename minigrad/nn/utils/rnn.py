@@ -24,13 +24,6 @@ class PackedSequence(NamedTuple):
         return self._replace(data=self.data.to(*targets, dtype=dtype, device=device))
 
 
-class Padding(NamedTuple):
-    """What `pad_sequence` did. It is the argument of its result's origin, where `diagnose` finds it."""
-
-    time_axis: int
-    lengths: tuple[int, ...]
-
-
 def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0) -> Tensor:
     """Stack sequences of shape (length, ...) into (longest, batch, ...), filling the short ones.
 
@@ -43,7 +36,7 @@ def pad_sequence(sequences: Sequence[Tensor], batch_first: bool = False, padding
     longest = max(map(len, rows))
     padded = [_with_padding(row, longest - len(row), padding_value) for row in rows]
     batch = stack(padded, 0 if batch_first else 1)
-    origin_of(batch).argument = Padding(1 if batch_first else 0, tuple(map(len, rows)))
+    origin_of(batch).padding = Padding(1 if batch_first else 0, tuple(map(len, rows)))
     return batch
 
 
