@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.api import Device, Tensor, cat, leaf, require_tensor, stack, to_tensor
 from minigrad.engine import Array, origin_of, shape_error
+from minigrad.engine.support.origins import Padding
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
 
