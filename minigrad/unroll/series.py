@@ -62,22 +62,25 @@ class Series:
             identity = np.eye(np.prod(shape, dtype=int), dtype=target.dtype)
             return identity.reshape(result.shape)
 
-        running, new, old = self._choice(later)
         _, unmasked_source, _ = self._choice(earlier)
         sources = [source, unmasked_source]
         between = self.timeline.downstream(sources, target.serial)
         for element in np.ndindex(shape):
             one_hot = np.zeros(target.shape, target.dtype)
             one_hot[batch + element] = 1
-            seeds = [(new, one_hot)]
-            if new is not old:
-                seeds = [(new, one_hot * running), (old, one_hot * ~running)]
-            seeds = [(node, seed) for node, seed in seeds if node in between]
+            seeds = [(node, seed) for node, seed in self.seeds(later, one_hot) if node in between]
             grads = gradients_at(sources, seeds, confined_to(between))
             grad = state_grad(source, grads.get)
             if grad is not None:
                 result[element] = grad[batch]
         return result
+
+    def seeds(self, step: Step, grad: Array) -> list[tuple[Node, Array]]:
+        """Where a walk back from the tensor starts: at the new state, and for sequences that have ended at the old."""
+        running, new, old = self._choice(step)
+        if new is old:
+            return [(new, grad)]
+        return [(new, grad * running), (old, grad * ~running)]
 
     def node(self, step: Step) -> Node:
         if self.name not in step.named:
