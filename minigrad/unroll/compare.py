@@ -8,10 +8,12 @@ import numpy as np
 
 from minigrad.engine import Array
 from minigrad.support.console import printable
+from minigrad.unroll.rounding import rounding_tolerance
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.slips import TRANSPOSED, is_square, slips_in_the_result, slips_in_the_walk
 
 _FITS = "This slip gives your numbers: "
+_MOST_OPS_ON_PAPER = 2000  # for a larger graph, the hint about rounding looks only at the rounding of the result
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,15 @@ class _Question:
 
 
 @np.errstate(all="ignore")
-def compare(target: Series | Shares, given: Any) -> Comparison:
+def compare(target: Series | Shares, given: Any, digits: int | None = None) -> Comparison:
+    if digits is not None and (type(digits) is bool or digits not in range(1, 16)):
+        raise ValueError(f"digits is the number of decimals that you rounded to, from 1 to 15, not {digits!r}")
     yours = _as_array(given)
     by_step = target.by_step(target.timeline)
     is_weight = isinstance(target, Shares)
     question = _Question(target, is_total=is_weight and yours.size != by_step.size)
     right = question.answer(by_step)
+    rounding = 0.0 if digits is None else rounding_tolerance(target, question.is_total, digits)
 
     if _fits(yours, right):
         yours = yours.reshape(right.shape)
@@ -67,18 +72,27 @@ def compare(target: Series | Shares, given: Any) -> Comparison:
             raise ValueError(f"{shapes} Axes of size 1 do not matter{ending}")
         yours = yours.reshape(right.mT.shape).mT
         if is_weight:
-            why = f"\n{_FITS}{TRANSPOSED}." if _agree(right, yours) else ""
+            why = f"\n{_FITS}{TRANSPOSED}." if _agree(right, yours, rounding) else ""
             return Comparison(False, shapes + why)
 
     # A state may be a batch of column vectors, so its transpose is right too.
-    if not is_weight and is_square(right) and _agree(right, yours.mT):
+    if not is_weight and is_square(right) and _agree(right, yours.mT, rounding):
         yours = yours.mT
-    if _agree(right, yours):
-        ending = "." if question.is_total else f" at all {len(right)} steps."
-        return Comparison(True, f"{question.title} agrees{ending}")
-    where = _first_difference(question, right, yours)
-    why = _explanation(question, by_step, yours)
-    return Comparison(False, f"{where}\n{why}")
+    if _agree(right, yours, rounding):
+        text = f"{question.title} agrees" + ("." if question.is_total else f" at all {len(right)} steps.")
+        if digits is not None:
+            text += f" Rounding to {digits} decimals at every step explains errors up to {np.max(rounding):.2g}."
+        return Comparison(True, text)
+
+    lines = [_first_difference(question, right, yours, rounding)]
+    slips = _slips_that_fit(question, by_step, yours, rounding)
+    if slips:
+        lines.append(_FITS + ". So does this: ".join(slips) + ".")
+    elif digits is None and (decimals := _rounding_that_fits(question, right, yours)):
+        lines.append(f"Yours is right if you rounded to {decimals} decimals. To allow that, pass digits={decimals}.")
+    else:
+        lines.append("No usual slip explains it.")
+    return Comparison(False, "\n".join(lines))
 
 
 def _fits(yours: Array, right: Array) -> bool:
@@ -92,18 +106,18 @@ def _both_shapes(target: Series | Shares, yours: Array, by_step: Array) -> str:
     return f"Yours has shape {yours.shape}, but ∂L/∂{target.name} has {expected}."
 
 
-def _first_difference(question: _Question, right: Array, yours: Array) -> str:
+def _first_difference(question: _Question, right: Array, yours: Array, rounding: Array | float) -> str:
     """In words: the first wrong step of the backward pass, and its worst element."""
+    wrong = _differs(right, yours, rounding)
     if question.is_total:
         index = 0
         text = f"{question.title} is wrong: "
     else:
-        wrong = _differs(right, yours)
         order = question.target.backward_order()
         index, number = next((index, number) for index, number in order if wrong[index].any())
         text = f"{question.title} is first wrong at step {number}, going backward: "
 
-    errors = np.abs(right[index] - yours[index])
+    errors = np.where(wrong[index], np.abs(right[index] - yours[index]), 0)
     worst = np.unravel_index(np.argmax(errors), errors.shape)
     if errors.size > 1:
         text += f"at {list(map(int, worst))}, "
@@ -113,10 +127,11 @@ def _first_difference(question: _Question, right: Array, yours: Array) -> str:
     return text
 
 
-def _explanation(question: _Question, by_step: Array, yours: Array) -> str:
+def _slips_that_fit(question: _Question, by_step: Array, yours: Array, rounding: Array | float) -> list[str]:
     """In words: each usual slip that gives the learner's numbers."""
     target = question.target
-    slips = dict(slips_in_the_result(question.answer(by_step), yours))
+    right = question.answer(by_step)
+    slips = dict(slips_in_the_result(right, yours, is_rounded=bool(np.any(rounding))))
     for words, step_back in slips_in_the_walk(target.timeline):
         slipped_timeline = target.timeline.walked_by(step_back)
         slips[words] = question.answer(target.by_step(slipped_timeline))
@@ -125,10 +140,28 @@ def _explanation(question: _Question, by_step: Array, yours: Array) -> str:
         for index, number in (order[-1], order[0]):
             slips[f"= for +=: it is only step {number}'s share"] = by_step[index][None]
 
-    fitting = [words for words, slipped in slips.items() if _agree(slipped, yours)]
-    if not fitting:
-        return "No usual slip explains it."
-    return _FITS + ". So does this: ".join(fitting) + "."
+    fitting = []
+    for words, slipped in slips.items():
+        # A slip may move a rounding error to another element, and it enlarges the errors with the numbers.
+        growth = np.nan_to_num(np.abs(slipped).max() / np.abs(right).max(), posinf=1)
+        allowed = np.max(rounding) * max(1.0, growth)
+        if _agree(slipped, yours, allowed) and not _agree(right, slipped, rounding):
+            fitting.append(words)
+    return fitting
+
+
+def _rounding_that_fits(question: _Question, right: Array, yours: Array) -> int | None:
+    """To how many decimals the learner rounded, if that explains the difference."""
+    if not yours.any():
+        return None
+    precision = 8 * np.finfo(yours.dtype).eps
+    for decimals in range(2, 7):
+        if np.allclose(yours, yours.round(decimals), rtol=precision, atol=precision):
+            rounding: Array | float = 0.5 * 10.0**-decimals
+            if len(question.target.timeline.nodes) <= _MOST_OPS_ON_PAPER:
+                rounding = rounding_tolerance(question.target, question.is_total, decimals)
+            return decimals if _agree(right, yours, rounding) else None
+    return None
 
 
 def _as_array(given: Any) -> Array:
@@ -151,15 +184,15 @@ def _stacked(steps: list[Array]) -> Array:
     return np.stack([step.reshape(steps[0].shape) for step in steps])
 
 
-def _agree(right: Array, yours: Array) -> bool:
-    return not _differs(right, yours).any()
+def _agree(right: Array, yours: Array, rounding: Array | float) -> bool:
+    return not _differs(right, yours, rounding).any()
 
 
-def _differs(right: Array, yours: Array) -> Array:
+def _differs(right: Array, yours: Array, rounding: Array | float) -> Array:
     """Which elements differ. Each step's tolerance follows its own size, so a slip also shows in a small gradient."""
     precision = max(np.finfo(right.dtype).eps, np.finfo(yours.dtype).eps)
     sizes = np.abs(right, where=np.isfinite(right), out=np.zeros(right.shape))
     step_sizes = sizes.max(axis=tuple(range(1, right.ndim)), keepdims=True)
-    rounding = 10 * precision * sizes.max()  # of the largest step, which the smaller ones inherit
-    tolerance = max(1e-4, precision**0.5) * step_sizes + rounding
+    inherited = 10 * precision * sizes.max()  # the floating-point error of the largest step
+    tolerance = np.maximum(max(1e-4, precision**0.5) * step_sizes, rounding) + inherited
     return ~np.isclose(yours, right, rtol=0, atol=tolerance, equal_nan=True)

@@ -92,37 +92,33 @@ def _transposing(timeline: Timeline) -> StepBack:
     return step_back
 
 
-def slips_in_the_result(right: Array, yours: Array) -> Iterator[tuple[str, Array]]:
+def slips_in_the_result(right: Array, yours: Array, is_rounded: bool) -> Iterator[tuple[str, Array]]:
     """Each slip in words, and what it makes of the right numbers. Both arrays have time first."""
-    factor = _constant_factor(right, yours)
+    factor = _constant_factor(right, yours, is_rounded)
     if factor == -1:
         yield "the sign is wrong", factor * right
     elif abs(factor) > 0:  # false for NaN
         yield f"a constant factor: yours is {factor:.4g} times the true one", factor * right
     if is_square(right):
         yield TRANSPOSED, right.mT
-    for decimals in range(2, 7):
-        if yours.any() and np.array_equal(yours, yours.round(decimals)):
-            yield f"yours is right, but rounded to {decimals} decimals", right.astype(float).round(decimals)
-            break
     yield "the steps are in reverse order", right[::-1]
     if np.count_nonzero(right[1:-1]):  # or a shift would leave nothing to compare
         yield "the steps are off by one: each of yours is the next step's", np.concatenate([right[1:], yours[-1:]])
         yield "the steps are off by one: each of yours is the previous step's", np.concatenate([yours[:1], right[:-1]])
 
 
-def _constant_factor(right: Array, yours: Array) -> float:
+def _constant_factor(right: Array, yours: Array, is_rounded: bool) -> float:
     """yours / right at the largest element, or NaN if that ratio would explain nothing."""
     largest = np.abs(right).argmax()
     factor = float(yours.flat[largest] / right.flat[largest])
     if 0 < abs(factor) < np.inf:
         size = max(abs(factor), 1 / abs(factor))
-        is_small_and_whole = size < 64 and abs(size - round(size)) < 1e-3 * size
+        is_small_and_whole = size < 64 and (is_rounded or abs(size - round(size)) < 1e-3 * size)
         if is_small_and_whole:
             whole = round(size) if abs(factor) > 1 else 1 / round(size)
             return math.copysign(whole, factor)
-    # A single number is always some multiple of another.
-    return factor if np.count_nonzero(right) > 1 else math.nan
+    # A single number is always some multiple of another, and a few rounded numbers are often near one.
+    return factor if np.count_nonzero(right) > 1 and not is_rounded else math.nan
 
 
 def is_square(by_step: Array) -> bool:

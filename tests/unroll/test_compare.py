@@ -91,7 +91,7 @@ def test_slips_in_the_result_are_named(truth):
     dh = np.array([dhs[t] for t in range(T)])
     assert slips_in(u.compare(w, by_hand("dW =")[2])) == "= for +=: it is only step 1's share."
     assert slips_in(u.compare(w, dW.T)) == slips_in(u.compare(w, np.array(shares).mT)) == "the matrix is transposed."
-    assert slips_in(u.compare("h", dh.round(2))) == "yours is right, but rounded to 2 decimals."
+    assert str(u.compare("h", dh.round(2))).endswith("pass digits=2.")
     assert "all zeros" in str(u.compare(w, 0 * dW))
     assert slips_in(u.compare("h", -dh)) == "the sign is wrong."
     assert "0.2 times" in slips_in(u.compare(w, dW / T))
