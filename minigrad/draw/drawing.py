@@ -37,6 +37,8 @@ def draw(
     scale: tuple[float, float] | None = None,
     language: Literal["en", "ko"] = "en",
     rolled: bool = False,
+    jacobians: bool = False,
+    blank: Literal["values", "grads", "both"] | None = None,
 ) -> Drawing:
     """Draw the graph behind `root`, with time from left to right and the gradient on every edge.
 
@@ -58,6 +60,8 @@ def draw(
     scale: the gradients (low, high) at the two ends of the colour scale, to compare pictures.
     language: "en" or "ko", for every word that is not your own.
     rolled: one cell for each row, with its state looping back, and no numbers.
+    jacobians: each step's factor ∂hₜ/∂hₜ₋₁ on its state's edge. For a vector, the spectral norm in the first sequence.
+    blank: an exercise, with empty boxes for the computed "values", the "grads" or "both". Without it, you get the key.
 
     Returns a `Drawing`, which a notebook shows and `.save()` writes. Raises ValueError if `root` has no history, or if
     the picture would have more than 10,000 nodes.
@@ -83,6 +87,8 @@ def draw(
         "scale": scale,
         "language": language,
         "rolled": rolled,
+        "jacobians": jacobians,
+        "blank": blank,
     }
     return Drawing(roots_from(root, "draw"), checked(Options(**as_typed)))
 
@@ -149,6 +155,8 @@ class Drawing:
         """
         from minigrad.draw.page import Page
 
+        if self._options.blank:
+            raise ValueError("the page shows every number: leave out blank=, or save as .svg, .png or .pdf")
         return Page(self._timeline, self._options, self._sample, self._picture)
 
     def frames(self) -> list[Drawing]:

@@ -29,6 +29,8 @@ class Options:
     scale: tuple[float, float] | None = None
     language: str = "en"
     rolled: bool = False
+    jacobians: bool = False
+    blank: str | None = None
     is_page: bool = False  # the page has limits of its own
     has_names: bool = True  # False in a picture whose names failed a check
     is_outline: bool = False  # True in a large picture whose steps failed one
@@ -36,6 +38,14 @@ class Options:
     @property
     def names_steps(self) -> bool:
         return self.steps is not None or self.labels is not None or self.outputs is not None
+
+    @property
+    def blanks_values(self) -> bool:
+        return self.blank in ("values", "both")
+
+    @property
+    def blanks_grads(self) -> bool:
+        return self.blank in ("grads", "both")
 
 
 class Refusal(ValueError):
@@ -56,10 +66,13 @@ def checked(asked: Options) -> Options:
         weights=_checked_weights(asked.weights),
         scale=_checked_scale(asked.scale),
     )
-    asks_for_numbers = options.values or options.grads or options.weights
+    asks_for_numbers = options.values or options.grads or options.weights or options.jacobians or options.blank
     if options.rolled and (asks_for_numbers or options.names_steps):
-        advice = "leave out steps=, labels=, outputs=, values=, grads= and weights="
+        advice = "leave out steps=, labels=, outputs=, values=, grads=, weights=, jacobians= and blank="
         raise ValueError(f"rolled=True shows no single step: {advice}")
+    for name, is_blank in (("values", options.blanks_values), ("grads", options.blanks_grads)):
+        if is_blank and getattr(options, name) is False:
+            raise ValueError(f"{name}=False hides the numbers that blank={options.blank!r} asks for: leave it out")
     return options
 
 
@@ -68,9 +81,11 @@ def _check_choices(asked: Options) -> None:
         raise ValueError(f'detail must be "cell", "gate" or "op", not {asked.detail!r}')
     if isinstance(asked.sample, bool) or not isinstance(asked.sample, Integral):
         raise TypeError(f"sample must be the index of one sample, such as 0, not {asked.sample!r}")
+    if asked.blank not in (None, "values", "grads", "both"):
+        raise ValueError(f'blank must be "values", "grads" or "both", not {asked.blank!r}')
     if asked.language not in ("en", "ko"):
         raise ValueError(f'language must be "en" or "ko", not {asked.language!r}')
-    for name in ("shapes", "legend", "rolled"):
+    for name in ("shapes", "legend", "rolled", "jacobians"):
         switch = getattr(asked, name)
         if not isinstance(switch, bool | None):
             raise TypeError(f"{name} must be True or False, not {switch!r}")

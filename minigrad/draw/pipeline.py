@@ -19,10 +19,12 @@ _MOST_NODES_WITHOUT_TIME = 400  # beyond this, nobody can read the picture, and 
 
 def picture_of(timeline: Timeline, options: Options, sample: Sample | None = None) -> Picture:
     """Pictures that are given the same `sample` share its analysis."""
-    if options.grads:
+    if options.grads or options.blanks_grads:
         timeline.require_loss("draw")
-    if (options.rolled or options.names_steps) and not timeline.rows:
-        problem = "this graph has no time steps for steps=, labels=, outputs= or rolled="
+    if options.blanks_grads and hook_note(timeline):
+        raise ValueError('the note on hooks may tell a gradient: remove the hooks, or use blank="values"')
+    if (options.rolled or options.jacobians or options.names_steps) and not timeline.rows:
+        problem = "this graph has no time steps for steps=, labels=, outputs=, jacobians= or rolled="
         raise ValueError(f"{problem}: mark them with `mg.step`")
     sample = sample or chosen_sample(timeline, options.sample)
     try:

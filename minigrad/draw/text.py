@@ -14,6 +14,7 @@ from minigrad.engine import Array
 INK = "#1f2733"
 GREY = "#5d6878"
 RED = "#a8142b"
+TEAL = "#00695f"  # for a step's factor
 ALARM = "#6a00d4"  # for NaN and inf
 LONGEST_NAME = 40
 SMALLEST_TYPE = 12  # in points
@@ -28,6 +29,7 @@ class Line(NamedTuple):
     size: float = 12
     colour: str = INK
     is_gradient: bool = False  # a frame hides it until the backward pass gets here
+    answer: str = ""  # the computed numbers with which the text ends. An exercise leaves them blank
 
     @property
     def points(self) -> float:
@@ -124,17 +126,19 @@ def value_line(array: Array, most: int = 4) -> Line:
     with np.errstate(all="ignore"):
         mean = float(flat.mean(dtype=np.float64)) if flat.size else 0
     is_float = flat.dtype.kind == "f"
+    words = ""
     if flat.size == 1:
         text = number(mean) if is_float else str(flat[0])
     elif flat.size <= most:
         items = [number(item, 2) if is_float else str(item) for item in flat.tolist()]
         text = "[" + "  ".join(items) + "]"
     else:
-        text = f"mean {number(mean, 2)}"
+        words, text = "mean ", number(mean, 2)
     colour = GREY if math.isfinite(mean) else ALARM
-    return Line(text, 9, colour)
+    return Line(words + text, 9, colour, answer=text)
 
 
 def gradient_line(size: float, name: str = "") -> Line:
     colour = RED if math.isfinite(size) else ALARM
-    return Line(f"∇{name} {number(size)}", 9, colour, is_gradient=True)
+    text = number(size)
+    return Line(f"∇{name} {text}", 9, colour, is_gradient=True, answer=text)

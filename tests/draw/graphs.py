@@ -190,3 +190,14 @@ def residual_perceptron():
 def perceptron():
     model = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2))
     return F.cross_entropy(model(mg.randn(4, 3)), mg.tensor([0, 1, 1, 0]))
+
+
+def course_rnn(xs=(1.0, 0.0, 1.0)):
+    """The course's scalar RNN, with a loss at every step."""
+    w_xh = mg.tensor(0.5, requires_grad=True)
+    w_hh = mg.tensor(0.8, requires_grad=True)
+    h, loss = mg.tensor(0.0), 0
+    for x in mg.tensor(xs):
+        h = mg.tanh(w_xh * x + w_hh * h)
+        loss += 0.5 * (h - 1) ** 2
+    return loss

@@ -7,6 +7,7 @@ cells      which ops are a step's cell
 unfolded   the boxes of every step
 wires      the wires between those
 gradients  the gradient along each wire
+factors    each step's factor, on its state's wire
 chains     fewer boxes in a step
 folding    fewer steps
 inside     the boxes within a cell
@@ -25,6 +26,7 @@ strips     each step's share of a weight's gradient
 from collections.abc import Iterator, Sequence
 
 from minigrad.draw.boxes.chains import shortened_chains
+from minigrad.draw.boxes.factors import Factors
 from minigrad.draw.boxes.folding import Span, default_spans, folded, notable_columns, picked_spans
 from minigrad.draw.boxes.inside import open_cell
 from minigrad.draw.boxes.labels import Labeller
@@ -91,6 +93,7 @@ def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
         add_outputs(whole, options.outputs, columns)
     words = _by_column(options.labels, whole)
     strips = strips_of(unfolded.timeline, options.weights) if whole.has_grads else []
+    factors = Factors(columns, options.language)
 
     for spans in _choices_of_steps(whole, columns.flow, options):
         diagram = folded(whole, spans)
@@ -102,6 +105,8 @@ def _through_time(columns: Columns, labeller: Labeller) -> Iterator[Diagram]:
         if sum(is_shown for _, is_shown in spans) == 1:
             _add_outgoing_states(diagram, labeller)
         _open_cells(diagram, columns, labeller)
+        if options.jacobians:
+            factors.add_to(diagram)
         yield diagram
 
 

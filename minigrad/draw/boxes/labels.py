@@ -86,10 +86,9 @@ class Labeller:
 
     def _loss(self, box: Box, name: str) -> list[Line]:
         total = self.flow.timeline.values[box.nodes[-1]].item()
-        text = name or "L"
-        if self.options.values is not False:
-            text += f" = {number(total, 4)}"
-        lines = [Line(text, 13, INK if np.isfinite(total) else ALARM)]
+        answer = "" if self.options.values is False else number(total, 4)
+        text = " = ".join(filter(None, [name or "L", answer]))
+        lines = [Line(text, 13, INK if np.isfinite(total) else ALARM, answer=answer)]
         if any(node.op not in MOVES for node in box.nodes):
             lines.append(self.numbers.ours(box.caption, 9, GREY))
         return lines

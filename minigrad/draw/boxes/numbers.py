@@ -7,10 +7,11 @@ import numpy as np
 from minigrad.draw.options import Options
 from minigrad.draw.text import GREY, INK, Line, gradient_line, value_line
 from minigrad.draw.wording import translated
-from minigrad.engine import Node
+from minigrad.engine import Node, reachable
 from minigrad.timeline.attention import distributions
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.model import Timeline, magnitude
+from minigrad.timeline.moves import MOVES
 from minigrad.unroll.series import state_grad
 
 BLUE = "#454a96"
@@ -53,7 +54,15 @@ class Numbers:
             return []
         has_room = self.options.values or self.columns is None or not is_float
         line = value_line(array, _MOST_VALUES if has_room else 1)
-        return [self.ours(line.text, line.size, line.colour)]
+        answer = line.answer if self._is_computed(node) else ""
+        return [line._replace(text=translated(line.text, self.options.language), answer=answer)]
+
+    def _is_computed(self, node: Node) -> bool:
+        """Inputs, weights and initial states are given, and so are their slices, unless a step's result made them."""
+        timeline = self.timeline
+        sources = reachable([node], lambda source: source.parents if source.op in MOVES else ())
+        has_arithmetic = any(source.op is not None and source.op not in MOVES for source in sources)
+        return has_arithmetic or any(source in timeline.fed_by or timeline.cuts.get(source) for source in sources)
 
     def gradient(self, node: Node, column: int | None = None, name: str = "") -> list[Line]:
         if not self.has_grads or node.shape is None or node.dtype.kind != "f":
@@ -72,6 +81,9 @@ class Numbers:
         return [] if is_a_steps_number else [Line(str(shape), 9, GREY)]
 
     def attention(self, node: Node | None, column: int | None) -> list[Line]:
+        return [line._replace(answer=line.text) for line in self._attention(node, column)]
+
+    def _attention(self, node: Node | None, column: int | None) -> list[Line]:
         """The weights of the batch's first sequence: all of a few, or else the largest two, with their steps."""
         if node is None or self.options.values is False:
             return []

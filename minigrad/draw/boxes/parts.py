@@ -61,6 +61,7 @@ class Wire:
     outlet: Box | None = None  # the ports by which it leaves and enters cells that are drawn open
     inlet: Box | None = None
     is_feedback: bool = False  # an output becomes the next input, through an op with no gradient such as argmax
+    factor: Sequence[Line] = ()  # the label of ∂hₜ/∂hₜ₋₁, for a state
 
 
 @dataclass(eq=False)
@@ -81,6 +82,7 @@ class Diagram:
     wires: list[Wire]
     has_grads: bool
     note: str = ""  # cautions about the steps and the gradients, and which sample is shown
+    factor_notes: list[str] = field(default_factory=list)  # how to read the wires' factors
     spans: list[tuple[range, bool]] = field(default_factory=list)  # each shown column, and each run of folded ones
     times: dict[int, int] = field(default_factory=dict)  # each column's step, counted from the start of its sequence
     headings: dict[range, list[Line]] = field(default_factory=dict)  # of each span

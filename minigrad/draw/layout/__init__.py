@@ -50,6 +50,7 @@ def lay_out(diagram: Diagram, options: Options) -> Layout:
     grid = None
     if diagram.spans:
         gap = _gap_between_steps(diagram, has_open_cells=bool(interiors))
+        gap = max(gap, _room_for_factors(diagram))
         grid = _lay_out_steps(outermost, diagram, gap, has_loops=options.rolled)
     else:
         layered.lay_out([outermost])
@@ -99,6 +100,11 @@ def _gap_between_steps(diagram: Diagram, has_open_cells: bool) -> float:
     return max(40, extent(typical_labels).width - 20)
 
 
+def _room_for_factors(diagram: Diagram) -> float:
+    """The margins of two slots give the rest of a label's width."""
+    return extent([line for wire in diagram.wires for line in wire.factor]).width - 14
+
+
 def _lay_out_steps(outermost: Interior, diagram: Diagram, gap: float, has_loops: bool) -> Grid:
     grid = Grid(outermost.boxes, outermost.wires, diagram)
     least_widths = {}
@@ -111,6 +117,7 @@ def _lay_out_steps(outermost: Interior, diagram: Diagram, gap: float, has_loops:
         if cell.inside is None:  # tall enough that the rows' names stay apart
             row_label = diagram.row_labels.get(cell.series, [])
             cell.height = max(cell.height, 36, extent(row_label).height - 16)
+            cell.height = max(cell.height, _height_for_factors(grid.arriving[cell]))
         if has_loops:
             slot = grid.slot[cell]
             loop_width = 50 + cell.lines[0].width
@@ -123,6 +130,11 @@ def _lay_out_steps(outermost: Interior, diagram: Diagram, gap: float, has_loops:
             _size_source_of_states(box, grid.leaving[box])
     lay_out_grid(grid, gap, least_widths)
     return grid
+
+
+def _height_for_factors(arriving: list[Arrow]) -> float:
+    """Tall enough that the factors of a row stay clear of the next row's."""
+    return sum(extent(wire.factor).height + 20 for wire in arriving if wire.factor)
 
 
 def _size_series(boxes: list[Shape]) -> None:

@@ -2,10 +2,12 @@
 
 canvas    shapes, text and curves
 dot       those as DOT statements
+exercise  those as DOT, with empty boxes for the answers
 stencils  those as SVG for the page, with each kind of mark stored once
 coverage  the room that they take
 scale     the size of a gradient as a colour and a width
 arrows    an arrow and its gradient
+factors   the factor above a state's arrow
 numbers   the label beside a state's arrow
 loops     the loop of a rolled-up cell
 strips    each step's share of a weight's gradient, as bars
@@ -21,6 +23,8 @@ from minigrad.draw.paint import margins
 from minigrad.draw.paint.arrows import paint_arrow
 from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.paint.dot import Dot
+from minigrad.draw.paint.exercise import Exercise
+from minigrad.draw.paint.factors import paint_factors
 from minigrad.draw.paint.loops import paint_loops
 from minigrad.draw.paint.numbers import paint_labels
 from minigrad.draw.paint.scale import Scale
@@ -31,7 +35,7 @@ from minigrad.draw.paint.strips import paint_strips
 def paint(layout: Layout, options: Options, frame: Frame) -> Canvas:
     diagram, grid = layout.diagram, layout.grid
     scale = Scale(_gradient_sizes(layout), options.scale)
-    canvas = Stencils(scale, options.language) if options.is_page else Dot(scale, options.language)
+    canvas = _canvas(scale, options)
     if grid is None:
         _paint_interior(canvas, layout.outermost, frame)
         middle = 0.0
@@ -41,10 +45,18 @@ def paint(layout: Layout, options: Options, frame: Frame) -> Canvas:
 
     if diagram.has_grads and options.legend is not False:
         margins.paint_legend(canvas, middle)
+    if options.legend is not False:
+        margins.paint_factor_notes(canvas, middle, diagram.factor_notes)
     margins.paint_note(canvas, middle, diagram.note)
     if options.title:
         margins.paint_title(canvas, middle, options.title)
     return canvas
+
+
+def _canvas(scale: Scale, options: Options) -> Canvas:
+    if options.is_page:
+        return Stencils(scale, options.language)
+    return Exercise(scale, options) if options.blank else Dot(scale, options.language)
 
 
 def _gradient_sizes(layout: Layout) -> list[float]:
@@ -63,6 +75,7 @@ def _paint_grid(canvas: Canvas, layout: Layout, grid: Grid, frame: Frame, option
         for box in grid.boxes:
             if box.step:
                 paint_loops(canvas, box, layout.arrows)
+    paint_factors(canvas, grid, frame, diagram.has_grads)
     paint_labels(canvas, grid, are_cells_closed, frame, are_asked_for=bool(options.grads))
     margins.paint_rows(canvas, grid, diagram)
     paint_strips(canvas, grid, diagram.strips, frame)

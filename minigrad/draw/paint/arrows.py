@@ -18,13 +18,11 @@ def paint_arrow(canvas: Canvas, arrow: Arrow, in_pairs: bool, is_reached: bool) 
         curve = rounded(_shifted_ends(arrow, apart))
 
     if arrow.gradient:
-        with canvas.only_if(is_reached):
-            if is_pair:
-                start, end = _shifted_ends(arrow, -apart)
-                canvas.gradient_arrow(rounded([end, start]), arrow.gradient, f"g{arrow.id}")
-            else:
-                width = canvas.scale.width(arrow.gradient) + 2
-                canvas.stroke(curve, arrow.gradient, width, f"g{arrow.id}", paler=0.25)
+        with canvas.only_if(is_reached), canvas.telling_gradients():
+            _paint_gradient(canvas, arrow, arrow.gradient, -apart if is_pair else 0)
+    if arrow.gradient is not None and not canvas.tells_gradients:  # all look alike, even one that is 0
+        with canvas.only_if(is_reached), canvas.taking_no_room():
+            _paint_gradient(canvas, arrow, None, -apart if is_pair else 0)
 
     # An open cell is a cluster in DOT, and an edge cannot end at a cluster.
     ends = [box.id if box.inside is None else "" for box in (arrow.source, arrow.target)]
@@ -32,6 +30,15 @@ def paint_arrow(canvas: Canvas, arrow: Arrow, in_pairs: bool, is_reached: bool) 
     canvas.arrow(curve, arrow.id, ends, head=not ends_at_port, dashed=stops_gradient)
     if arrow.is_cut:
         canvas.text(arrow.middle, Line("✂", 17, RED))
+
+
+def _paint_gradient(canvas: Canvas, arrow: Arrow, size: float | None, shift: Point) -> None:
+    """An arrow that is shifted sideways or, with no shift, a halo."""
+    if shift:
+        start, end = _shifted_ends(arrow, shift)
+        canvas.gradient_arrow(rounded([end, start]), size, f"g{arrow.id}")
+    else:
+        canvas.stroke(arrow.curve, size, canvas.scale.width(size) + 2, f"g{arrow.id}", paler=0.25)
 
 
 def _shifted_ends(arrow: Arrow, shift: Point) -> tuple[Point, Point]:

@@ -1,6 +1,5 @@
 """Shapes, text and arrows at given positions. Units are points, and y grows upward."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -42,8 +41,9 @@ class Canvas(ABC):
     def __init__(self, scale: Scale, language: str) -> None:
         self.scale, self.language = scale, language
         self.taken = Coverage()
+        self.tells_gradients = True  # False in an exercise that asks for them
         self._is_hidden = False
-        self._serial = itertools.count()
+        self._count = 0  # of the marks that have no name of their own
 
     def only_if(self, is_shown: bool) -> AbstractContextManager[None]:
         """Hide what is painted in this block unless `is_shown`. It still takes room, so all frames have one size."""
@@ -55,6 +55,17 @@ class Canvas(ABC):
         self._is_hidden = True
         yield
         self._is_hidden = before
+
+    def telling_gradients(self) -> AbstractContextManager[None]:
+        """For marks that tell a gradient's size. An exercise that asks for it leaves them out, and keeps their room."""
+        return nullcontext()
+
+    @contextmanager
+    def taking_no_room(self) -> Iterator[None]:
+        """For marks that only an exercise has. They must not move anything away from its place in the key."""
+        taken, self.taken = self.taken, Coverage()
+        yield
+        self.taken = taken
 
     @property
     def left(self) -> float:
@@ -78,6 +89,10 @@ class Canvas(ABC):
         size = upper_right - lower_left
         return (size.real + 2 * PAD) / 72, (size.imag + 2 * PAD) / 72
 
+    def _new_name(self) -> str:
+        self._count += 1
+        return f"m{self._count - 1}"
+
     def shape(self, shape: Shape, has_gradient: bool) -> None:
         self.taken.add(shape.at, shape.width, shape.height)
         lines = shape.lines
@@ -90,11 +105,11 @@ class Canvas(ABC):
         width, height = extent(lines)
         centre = at + align * width / 2
         self.taken.add(centre, width, height)
-        self._write_text(name or f"m{next(self._serial)}", centre, width, height, lines)
+        self._write_text(name or self._new_name(), centre, width, height, lines)
 
     def bar(self, centre: Point, width: float, height: float, colour: str) -> None:
         self.taken.add(centre, width, height)
-        self._write_bar(f"m{next(self._serial)}", centre, width, height, colour)
+        self._write_bar(self._new_name(), centre, width, height, colour)
 
     def panel(self, centre: Point, width: float, height: float, fill: str, name: str) -> None:
         half = complex(width, height) / 2
@@ -107,7 +122,7 @@ class Canvas(ABC):
         self.taken.add_curve(curve, 3)
         self._write_arrow(name, curve, ends, ARROW_HEAD if head else 0, dashed)
 
-    def gradient_arrow(self, curve: Curve, size: float, name: str) -> None:
+    def gradient_arrow(self, curve: Curve, size: float | None, name: str) -> None:
         """A gradient flowing back, beside the value's arrow."""
         width = self.scale.width(size)
         tip = curve[-1]
@@ -118,10 +133,11 @@ class Canvas(ABC):
         # Graphviz versions size a thick arrow's head differently, so the head is a thin edge of its own.
         self._write_head(f"{name}head", rounded([base - direction, tip]), length, self.scale.colour(size))
 
-    def stroke(self, curve: Curve, size: float, width: float, name: str, paler: float = 0) -> None:
+    def stroke(self, curve: Curve, size: float | None, width: float, name: str, paler: float = 0) -> None:
         """A gradient's line, under the values' arrows. Along one of them, it is a halo."""
         self.taken.add_curve(curve, width + 1)
-        self._write_stroke(name, curve, width, self.scale.colour(size, paler), dashed=not math.isfinite(size))
+        is_alarm = size is not None and not math.isfinite(size)
+        self._write_stroke(name, curve, width, self.scale.colour(size, paler), dashed=is_alarm)
 
     @abstractmethod
     def finished(self) -> Any: ...

@@ -52,10 +52,17 @@ class Dot(Canvas):
             look += " shape=circle"
         if any(line.colour == ALARM for line in lines):
             look += f' color="{ALARM}" penwidth=3'
-        self._node(shape.id, shape.at, shape.width, shape.height, f"{look} label={_label(lines)}")
+        self._node(shape.id, shape.at, shape.width, shape.height, f"{look} label={self._label(lines, shape)}")
 
     def _write_text(self, name: str, centre: Point, width: float, height: float, lines: Sequence[Line]) -> None:
-        self._node(name, centre, width, height, f'class="text" shape=none label={_label(lines)}')
+        self._node(name, centre, width, height, f'class="text" shape=none label={self._label(lines)}')
+
+    def _label(self, lines: Sequence[Line], shape: Shape | None = None) -> str:
+        rows = [f"<TD>{self._markup(line, shape)}</TD>" for line in lines]
+        return f"<{table(rows)}>" if lines else '""'
+
+    def _markup(self, line: Line, shape: Shape | None) -> str:
+        return line.markup
 
     def _write_bar(self, name: str, centre: Point, width: float, height: float, colour: str) -> None:
         self._node(name, centre, width, height, f'class="bar" style=filled penwidth=0 fillcolor="{colour}" label=""')
@@ -97,9 +104,10 @@ def _xy(point: Point) -> str:
     return f"{point.real:.1f},{point.imag:.1f}"
 
 
-def _label(lines: Sequence[Line]) -> str:
-    rows = "".join(f"<TR><TD>{line.markup}</TD></TR>" for line in lines)
-    return f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0">{rows}</TABLE>>' if lines else '""'
+def table(rows: Sequence[str]) -> str:
+    """Each row is the markup of its cells."""
+    body = "".join(f"<TR>{row}</TR>" for row in rows)
+    return f'<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0">{body}</TABLE>'
 
 
 def _spline(curve: Curve, head: float) -> str:

@@ -8,8 +8,9 @@ from minigrad.draw.layout.grid import Grid
 from minigrad.draw.layout.shapes import LEFT, RIGHT, Shape, rounded
 from minigrad.draw.layout.slots import MARGIN
 from minigrad.draw.paint.canvas import Canvas
-from minigrad.draw.text import ALARM, RED, Line, extent, number
+from minigrad.draw.text import ALARM, RED, TEAL, Line, extent, number
 from minigrad.draw.wording import translated
+from minigrad.support.words import say
 
 _STEP_FILL = "#f4f6fa"
 PADDING_FILL = "#dcdfe4"
@@ -54,6 +55,15 @@ def paint_rows(canvas: Canvas, grid: Grid, diagram: Diagram) -> None:
 
 
 def paint_legend(canvas: Canvas, middle: float) -> None:
+    y = canvas.bottom - 15
+    with canvas.telling_gradients():
+        _paint_scale(canvas, middle, y)
+    if not canvas.tells_gradients:
+        with canvas.taking_no_room():
+            canvas.text(complex(middle, y), Line(say("∇ = ∂L/∂·, or its norm", canvas.language), 10))
+
+
+def _paint_scale(canvas: Canvas, middle: float, y: float) -> None:
     """Width says the same as colour, so a greyscale print loses nothing."""
     caption = Line(translated("∇ = ∂L/∂·, or its norm (log scale):", canvas.language), 10)
     entries = [(tick, Line(number(tick), 10)) for tick in canvas.scale.ticks()]
@@ -63,7 +73,6 @@ def paint_legend(canvas: Canvas, middle: float) -> None:
 
     width = caption.width + sum(line.width + _LEGEND_ARROW for _, line in entries)
     x = middle - width / 2
-    y = canvas.bottom - 15
     canvas.text(complex(x, y), caption, align=RIGHT)
     x += caption.width
     for i, (size, line) in enumerate(entries):
@@ -71,6 +80,13 @@ def paint_legend(canvas: Canvas, middle: float) -> None:
         canvas.gradient_arrow(curve, size, f"legend{i}")
         canvas.text(complex(x + 51, y), line, align=RIGHT)
         x += line.width + _LEGEND_ARROW
+
+
+def paint_factor_notes(canvas: Canvas, middle: float, notes: list[str]) -> None:
+    """Two sentences to a line."""
+    lines = [Line(" ".join(notes[i : i + 2]), 10, TEAL) for i in range(0, len(notes), 2)]
+    if lines:
+        canvas.text(complex(middle, canvas.bottom - 6 - extent(lines).height / 2), *lines)
 
 
 def paint_note(canvas: Canvas, middle: float, note: str) -> None:

@@ -9,12 +9,14 @@ from minigrad.draw.text import ALARM
 
 # Each stop is darker than the one before, so the order survives a greyscale print.
 _STOPS = [(253, 219, 126), (253, 165, 76), (243, 100, 60), (214, 44, 62)]
+_UNTOLD_COLOUR = "#d9b8bd"  # it is on no part of the scale
+_UNTOLD_WIDTH = 2.5
 
 
 class Scale:
     """A logarithmic scale from the smallest gradient in a picture to the largest, over at least a factor of ten.
 
-    The user may fix its two `ends`. A gradient beyond an end looks like that end.
+    The user may fix its two `ends`. A gradient beyond an end looks like that end. A size of None is not told.
     """
 
     def __init__(self, sizes: Sequence[float], ends: tuple[float, float] | None = None) -> None:
@@ -36,8 +38,10 @@ class Scale:
         position = (math.log10(abs(size)) - self.low) / length
         return min(max(position, 0), 1)
 
-    def colour(self, size: float, paler: float = 0) -> str:
+    def colour(self, size: float | None, paler: float = 0) -> str:
         """`paler` is the fraction of white to mix in."""
+        if size is None:
+            return _UNTOLD_COLOUR
         if not math.isfinite(size):
             return ALARM
         position = self.fraction(size) * (len(_STOPS) - 1)
@@ -49,8 +53,8 @@ class Scale:
         blue = _paled(blue + part * (next_blue - blue), paler)
         return "#" + bytes([red, green, blue]).hex()
 
-    def width(self, size: float) -> float:
-        return 1.5 + 3.5 * self.fraction(size)
+    def width(self, size: float | None) -> float:
+        return _UNTOLD_WIDTH if size is None else 1.5 + 3.5 * self.fraction(size)
 
     def ticks(self) -> list[float]:
         """Three to five round sizes, for the legend."""

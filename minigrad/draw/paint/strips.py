@@ -49,10 +49,11 @@ def paint_strips(canvas: Canvas, grid: Grid, strips: list[Strip], frame: Frame) 
 
 
 def _caption(strip: Strip, language: str) -> list[Line]:
+    total = translated(strip.total, language)
     return [
         Line(translated("each step's share of", language), 10, GREY),
         Line(f"∂L/∂{strip.name}", 11),
-        Line(translated(strip.total, language), 10, RED),
+        Line(total, 10, RED, is_gradient=True, answer=total.split()[-1]),
     ]
 
 
@@ -107,4 +108,5 @@ def _tick_stride(count: int) -> int:
 def _paint_bar(canvas: Canvas, x: float, base: float, width: float, share: float) -> None:
     if share:
         height = 6 + (_HEIGHT - 6) * canvas.scale.fraction(share)
-        canvas.bar(complex(x, base + height / 2), width, height, canvas.scale.colour(share))
+        with canvas.telling_gradients():
+            canvas.bar(complex(x, base + height / 2), width, height, canvas.scale.colour(share))
