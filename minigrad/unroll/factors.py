@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import size
 from minigrad.unroll.series import Series
+
+PullBack: TypeAlias = Callable[[Array], Array | None]
 
 
 def factor(timeline: Timeline, step: Step, name: str, batch: int = 0) -> float | None:
@@ -31,22 +34,28 @@ def step_jacobian(timeline: Timeline, step: Step, name: str, batch: int = 0) -> 
     is_constant = source.op is None and not (source.info and source.info.keeps_grad)
     if is_constant or source in timeline.cuts:
         return None
+    rows = elements_of(timeline, step, target, batch)
+    # An initial state that the whole batch shares has no batch axis.
+    is_shared = size(source) == len(rows)
+    columns = np.arange(len(rows)) if is_shared else elements_of(timeline, step, source, batch)
+    return matrix_of(step_back(timeline, step, name), target, rows, columns)
+
+
+def step_back(timeline: Timeline, step: Step, name: str) -> PullBack:
+    """The vector-Jacobian product that takes a state's gradient back through one step."""
     series = Series(timeline, step.row, name)
+    source = step.incoming[name]
     held_fixed = set(step.incoming.values()) - {source}
-    between = timeline.downstream([source], target.serial) - held_fixed
+    between = timeline.downstream([source], step.states[name].serial) - held_fixed
 
     def pull_back(grad: Array) -> Array | None:
         seeds = [(node, seed) for node, seed in series.seeds(step, grad) if node in between]
         return gradients_at([source], seeds, confined_to(between), stop=True).get(source)
 
-    rows = elements_of(timeline, step, target, batch)
-    # An initial state that the whole batch shares has no batch axis.
-    is_shared = size(source) == len(rows)
-    columns = np.arange(len(rows)) if is_shared else elements_of(timeline, step, source, batch)
-    return matrix_of(pull_back, target, rows, columns)
+    return pull_back
 
 
-def matrix_of(pull_back: Callable[[Array], Array | None], target: Node, rows: Array, columns: Array) -> Array:
+def matrix_of(pull_back: PullBack, target: Node, rows: Array, columns: Array) -> Array:
     """A block of a Jacobian, from its vector-Jacobian product: one walk back for each row."""
     matrix = np.zeros((len(rows), len(columns)))
     for row, element in enumerate(rows):
