@@ -72,6 +72,11 @@ class Layer:
         arrived, _ = self.chain.walk(self.timeline.seeds(), self._after_states)
         return {state: self.picked(state, grad) for state, grad in arrived.items() if grad.any()}
 
+    @cached_property
+    def is_read_early(self) -> bool:
+        """Whether the gradient enters anywhere but at the very end."""
+        return any(state.step is not self.states[-1].step or self.readers.get(state) for state in self.direct)
+
     def sent_back(self, later: State, earlier: State, grad: Array) -> Array | None:
         seeds = self.chain.leaving(later, grad, self._after_states)
         arrived, _ = self.chain.walk(seeds, self._after_states)

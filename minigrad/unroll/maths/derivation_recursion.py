@@ -93,12 +93,11 @@ def _rule(layer: Layer) -> Iterator[Block]:
     style = layer.style
     last = layer.states[-1]
     h = layer.symbol(last.name, "t")
-    is_read_early = any(state.step is not last.step or layer.readers[state] for state in layer.direct)
     if layer.losses:
         yield style.sentence(
             "The gradient of {h} comes from the loss at step {t}, and from the next step:", h=h, t=Symbol("t")
         )
-    elif is_read_early:
+    elif layer.is_read_early:
         yield style.sentence(
             "{direct} is the gradient that reaches {h} without passing a later state of this layer. "
             "The total derivative {total} adds what comes back from those states:",
@@ -107,12 +106,14 @@ def _rule(layer: Layer) -> Iterator[Block]:
             h=h,
         )
     elif any(layer.links.values()):
-        yield style.sentence("The gradient enters at step {last}, and goes back from state to state:", last=last.number)
+        yield style.sentence(
+            "The gradient enters at step {last}. The other steps get theirs by the chain rule:", last=last.number
+        )
 
     for name in reversed(layer.names):
         state = layer.symbol(name, "t")
         terms: list[Expression] = []
-        if is_read_early and any(read.name == name for read in layer.direct):
+        if layer.is_read_early and any(read.name == name for read in layer.direct):
             terms.append(layer.direct_symbol(name, "t"))
         for reader_name, offset in layer.links[name]:
             reader = layer.symbol(reader_name, shifted("t", offset))
@@ -196,7 +197,7 @@ def _with_numbers(layer: Layer, state: State) -> Iterator[Line]:
         name = layer.direct_symbol(state.name, state.number)
         working = formula(Element(layer.losses.get(state, layer.timeline.roots[0])), direct)
         if not readers:
-            yield style.result(Partial(LOSS, symbol), direct, name if layer.losses else None, *working)
+            yield style.result(Partial(LOSS, symbol), direct, name if layer.is_read_early else None, *working)
             return
         yield style.result(name, direct, *working)
         symbols.append(name)
