@@ -3,9 +3,12 @@
 import numpy as np
 
 from minigrad.engine import Node
+from minigrad.support.words import say
 from minigrad.timeline.model import Timeline, magnitude
 
 _MOST_NAMES = 3
+_NOW_IS = "Now {grad} is {held}; without hooks, this pass gives {shown}."
+_NOW_HAS_NORM = "Now {grad} has norm {held}; without hooks, this pass gives {shown}."
 
 
 def changed_by_hooks(timeline: Timeline) -> list[Node]:
@@ -14,15 +17,19 @@ def changed_by_hooks(timeline: Timeline) -> list[Node]:
     return _with_gradient(timeline, changed)
 
 
-def hook_note(timeline: Timeline) -> str:
+def hook_note(timeline: Timeline, language: str = "en") -> str:
     """The words to put beside the gradients. Empty if the gradient passes no hook."""
-    caution = "The gradients shown are those without hooks."
+    caution = say("The gradients shown are those without hooks.", language)
     changed = changed_by_hooks(timeline)
     if changed:
-        return f"Hooks on {_names(timeline, changed)} changed what backward() gave. {caution}{_example(timeline)}"
+        names = _names(timeline, changed, language)
+        fact = say("Hooks on {names} changed what backward() gave.", language, names=names)
+        return f"{fact} {caution} {_example(timeline, language)}".rstrip()
     hooked = _with_gradient(timeline, [node for node, info in timeline.variables if info.hooks])
     if hooked:
-        return f"Hooks on {_names(timeline, hooked)} may change what backward() gives. {caution}"
+        names = _names(timeline, hooked, language)
+        fact = say("Hooks on {names} may change what backward() gives.", language, names=names)
+        return f"{fact} {caution}"
     return ""
 
 
@@ -30,22 +37,22 @@ def _with_gradient(timeline: Timeline, nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if timeline.grad(node) is not None]
 
 
-def _names(timeline: Timeline, nodes: list[Node]) -> str:
+def _names(timeline: Timeline, nodes: list[Node], language: str) -> str:
     state_names = {}
     for row in timeline.rows:
         for step in row.steps:
             for name, node in step.states.items():
                 state_names[node] = name
-    names = [state_names.get(node) or node.name or "an unnamed tensor" for node in nodes]
+    names = [state_names.get(node) or node.name or say("an unnamed tensor", language) for node in nodes]
     distinct = list(dict.fromkeys(names))
     text = ", ".join(distinct[:_MOST_NAMES])
     if len(distinct) > _MOST_NAMES:
-        text += " and more"
+        text += " " + say("and more", language)
     return text
 
 
 @np.errstate(all="ignore")
-def _example(timeline: Timeline) -> str:
+def _example(timeline: Timeline, language: str) -> str:
     """A sentence on one tensor whose `.grad` differs from the gradient shown: a shared weight, if there is one."""
     weights_first = dict.fromkeys([*timeline.weights, *timeline.inputs_of])
     for variable in weights_first:
@@ -57,7 +64,8 @@ def _example(timeline: Timeline) -> str:
         shown = f"{magnitude(total):.4g}"
         if held != shown:
             name = timeline.name_of(variable)
-            what = f"{name}.grad" if name else "a leaf's .grad"
-            verb = "is" if variable.grad.numel() == 1 else "has norm"
-            return f" Now {what} {verb} {held}; without hooks, this pass gives {shown}."
+            grad = f"{name}.grad" if name else say("a leaf's .grad", language)
+            return say(
+                _NOW_IS if variable.grad.numel() == 1 else _NOW_HAS_NORM, language, grad=grad, held=held, shown=shown
+            )
     return ""

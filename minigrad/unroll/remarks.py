@@ -3,6 +3,7 @@
 import numpy as np
 
 from minigrad.engine import Array
+from minigrad.support.words import say
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row
 from minigrad.unroll import sentences
@@ -13,25 +14,25 @@ USUAL_FACTORS = {"RNN": (0.35, 0.65), "LSTM": (0.4, 0.65), "GRU": (0.5, 0.7)}
 FEWEST_STEPS = 5  # the ranges were measured on no shorter sequence
 
 
-def usual_factor(timeline: Timeline, row: Row, factor: float) -> str | None:
+def usual_factor(timeline: Timeline, row: Row, factor: float, language: str) -> str | None:
     """A trained layer may have the same factor, so the sentence does not say that this one is untrained."""
     kind = _kind_of_cell(timeline, row)
     has_matrix = any(weight.ndim == 2 and weight.size > 1 for weight in _recurrent_weights(timeline, row))
     if kind is None or not has_matrix or len(row.steps) < FEWEST_STEPS:
         return None
     low, high = USUAL_FACTORS[kind]
-    return sentences.USUAL.format(low=low, high=high, cell=kind) if low <= factor <= high else None
+    return say(sentences.USUAL, language, low=low, high=high, cell=kind) if low <= factor <= high else None
 
 
-def idle_cell(timeline: Timeline, row: Row) -> str | None:
+def idle_cell(timeline: Timeline, row: Row, language: str) -> str | None:
     """A gated cell can pass a gradient back along its state, while its gates learn nothing or read no state."""
     share = saturated_share(timeline, row)
     if share > NEARLY_ALL:
-        return sentences.SATURATED.format(share=share)
+        return say(sentences.SATURATED, language, share=share)
     weights = _recurrent_weights(timeline, row)
     is_gated = _kind_of_cell(timeline, row) in ("LSTM", "GRU")
     if is_gated and weights and not any(weight.any() for weight in weights):
-        return sentences.ZERO_WEIGHT
+        return say(sentences.ZERO_WEIGHT, language)
     return None
 
 

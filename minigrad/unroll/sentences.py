@@ -1,4 +1,4 @@
-"""All that a verdict says. Each is a whole sentence with named fields, so that a translation can reorder them."""
+"""What a verdict and its table say. Each is a whole sentence with named fields, which a translation can reorder."""
 
 # How far the gradient reaches
 REACHES = "The gradient from step {last} reaches {reach} of {count} steps."
@@ -25,6 +25,12 @@ WITHOUT_HOOKS = "This is the gradient without hooks."
 IN_DOUBT = "The gradient's reach is not given, because the steps are in doubt."
 NO_GRADIENT = "No gradient reaches these states."
 NO_STATE = "No state is carried between these steps."
+NO_STEPS = (
+    "This graph has no time steps. A loop has them if each round hands a state to a later one; "
+    "mark any other loop with `with mg.step(t):`."
+)
+NO_LOSS = "For gradients, unroll a loss: one number that requires grad."
+MORE_ROWS = "{count} more rows ran other sequences through the same weights: .names lists them."
 
 # The short forms, for a plot's title and the page's list of rows
 BRIEF_FACTOR = "reaches {reach} of {count} steps, ×{factor:.3g} a step"

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 from minigrad.engine import Node, TensorInfo
 from minigrad.support.console import printable
+from minigrad.support.korean import NOTES
+from minigrad.support.words import reworded, say
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import size
 from minigrad.unroll import sentences
+from minigrad.unroll.hooks import hook_note
 from minigrad.unroll.series import Series
 from minigrad.unroll.verdict import judge
 
@@ -20,6 +23,7 @@ _LINE_WIDTH = 100
 _WIDEST_TITLE = 80
 _MOST_LINES = 21
 _MOST_WEIGHTS = 8
+_MOST_SAMPLES = 2  # sequences to print, if a batch ran one sequence at a time
 _SHORT_REMARK = re.compile(r"\([^()]{1,30}\)")  # it stays on one line
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
@@ -32,31 +36,55 @@ class _Quantity(NamedTuple):
     arrays: list[Any]  # one for each step shown
 
 
-def table(timeline: Timeline, row: Row, has_hooks: bool) -> str:
+def report(timeline: Timeline, language: str) -> str:
+    """A table for each row, and then the notes that hold for them all."""
+    note = hook_note(timeline, language)
+    shown = [row for row in timeline.rows if row.sample < _MOST_SAMPLES]
+    if not shown:
+        return filled(say(sentences.NO_STEPS, language))
+    tables = [table(timeline, row, bool(note), language) for row in shown]
+
+    hidden = len(timeline.rows) - len(shown)
+    notes = [
+        say(sentences.MORE_ROWS, language, count=hidden) if hidden else "",
+        reworded(timeline.doubt, language, NOTES),
+        note,
+        "" if timeline.has_grads else say(sentences.NO_LOSS, language),
+    ]
+    return "\n\n".join([*tables, *map(filled, filter(None, notes))])
+
+
+def table(timeline: Timeline, row: Row, has_hooks: bool, language: str = "en") -> str:
     count = len(row.steps)
     stride = math.ceil((count - 1) / (_MOST_LINES - 1)) or 1
     listed = row.as_listed()
     shown = {0, *range(count - 1, 0, -stride)}  # the first and the last step are always among them
     steps = [listed[index] for index in sorted(shown)]
 
-    heading = f"{row.name}: {count} steps" if count > 1 else f"{row.name}: {count} step"
-    if stride > 1:
-        heading += f", one in {stride} shown"
-    lines = [filled(heading)]
-    for block in _blocks(_columns(timeline, row, steps)):
+    lines = [filled(_heading(timeline, row, stride, language))]
+    for block in _blocks(_columns(timeline, row, steps, language)):
         lines += _aligned(block)
     if timeline.has_grads:
-        lines += _left_out(timeline, row)
-        lines.append(_conclusion(timeline, row, has_hooks))
+        lines += _left_out(timeline, row, language)
+        lines.append(_conclusion(timeline, row, has_hooks, language))
     return "\n".join(lines)
 
 
-def _columns(timeline: Timeline, row: Row, steps: list[Step]) -> list[list[str]]:
+def _heading(timeline: Timeline, row: Row, stride: int, language: str) -> str:
+    is_only_loop = len(timeline.rows) == 1 and row.name == "loop" and not row.module
+    name = say("loop", language) if is_only_loop else row.name  # of several rows, each name is needed in lookups
+    count = len(row.steps)
+    if stride > 1:
+        return say("{name}: {count} steps, one in {stride} shown", language, name=name, count=count, stride=stride)
+    return say("{name}: {count} steps" if count > 1 else "{name}: 1 step", language, name=name, count=count)
+
+
+def _columns(timeline: Timeline, row: Row, steps: list[Step], language: str) -> list[list[str]]:
     """Each column's title and cells."""
     quantities = list(_states(timeline, row, steps))
     if timeline.has_grads:
-        quantities += _shares(timeline, row, steps)
-    columns = {"step": [str(step.t + 1) for step in steps]}
+        quantities += _shares(timeline, row, steps, language)
+    columns = {say("step", language): [str(step.t + 1) for step in steps]}
     for title, node, arrays in quantities:
         if size(node) != 1:
             title = f"‖{title}‖"
@@ -76,7 +104,7 @@ def _blocks(columns: list[list[str]]) -> list[list[list[str]]]:
     return blocks
 
 
-def _left_out(timeline: Timeline, row: Row) -> list[str]:
+def _left_out(timeline: Timeline, row: Row, language: str) -> list[str]:
     """A line about the row's weights that have no column, if there are any."""
     shown = _shown_weights(timeline, row)
     others = [weight for weight, rows in timeline.weights.items() if row in rows and weight not in shown]
@@ -84,17 +112,16 @@ def _left_out(timeline: Timeline, row: Row) -> list[str]:
         return []
     names = [name for name in map(timeline.name_of, others) if name][:_MOST_WEIGHTS]
     if len(names) < len(others):
-        names.append(f"{len(others) - len(names)} more")
-    return [filled(f"No column for: {', '.join(names)}. Use .contributions(weight).")]
+        names.append(say("{count} more", language, count=len(others) - len(names)))
+    return [filled(say("No column for: {names}. Use .contributions(weight).", language, names=", ".join(names)))]
 
 
-def _conclusion(timeline: Timeline, row: Row, has_hooks: bool) -> str:
-    verdict = judge(timeline, row)
+def _conclusion(timeline: Timeline, row: Row, has_hooks: bool, language: str) -> str:
+    verdict = judge(timeline, row, language)
     if verdict:
-        return filled(f"{verdict.sentence} {sentences.WITHOUT_HOOKS}" if has_hooks else verdict.sentence)
-    if any(step.states for step in row.steps):
-        return sentences.NO_GRADIENT
-    return sentences.NO_STATE
+        return filled(f"{verdict.sentence} {say(sentences.WITHOUT_HOOKS, language)}" if has_hooks else verdict.sentence)
+    has_states = any(step.states for step in row.steps)
+    return filled(say(sentences.NO_GRADIENT if has_states else sentences.NO_STATE, language))
 
 
 def _states(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:
@@ -109,18 +136,18 @@ def _states(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quanti
             yield _Quantity(f"∂L/∂{name}", state, series.grads(steps))
 
 
-def _shares(timeline: Timeline, row: Row, steps: list[Step]) -> Iterator[_Quantity]:
+def _shares(timeline: Timeline, row: Row, steps: list[Step], language: str) -> Iterator[_Quantity]:
     """Each step's share of the gradient of the main weights."""
     weights = _shown_weights(timeline, row)
     route = timeline.route(weights)
     by_step = [timeline.shares(step, route) for step in steps]
     names = [timeline.name_of(weight) for weight in weights]
     for index, weight in enumerate(weights):
-        name = names[index] or f"weight {index + 1}"
+        name = names[index] or say("weight {number}", language, number=index + 1)
         if name in names[:index]:
             name += f" ({index + 1})"
         arrays = [shares.get(weight) for shares in by_step]
-        yield _Quantity(f"share of {name}", timeline.inputs_of[weight][0], arrays)
+        yield _Quantity(say("share of {name}", language, name=name), timeline.inputs_of[weight][0], arrays)
 
 
 def _shown_weights(timeline: Timeline, row: Row) -> list[TensorInfo]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.engine import Array, Node, Shares, chain_rule, gradients_at
+from minigrad.support.words import say
 from minigrad.timeline.masks import running_rows, unmasked
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
@@ -36,7 +37,7 @@ def verdicts(timeline: Timeline) -> list[Verdict]:
     return [verdict for verdict in judged if verdict]
 
 
-def judge(timeline: Timeline, row: Row) -> Verdict | None:
+def judge(timeline: Timeline, row: Row, language: str = "en") -> Verdict | None:
     """The row's verdict, or None if no gradient reaches any of its states."""
     run = _steps_with_gradient(timeline, row)
     if not run:
@@ -46,37 +47,38 @@ def judge(timeline: Timeline, row: Row) -> Verdict | None:
     entering = size_of(run[-1], timeline.grad)
     absolute_sizes = {step: size * entering for step, size in sizes.items()}
 
+    def without_factor(word: str, sentence: str, brief: str, **fields: int) -> Verdict:
+        return Verdict(word, reach, say(sentence, language, **fields), absolute_sizes, say(brief, language, **fields))
+
     if timeline.doubt and not row.is_declared:
-        return Verdict("unknown", reach, sentences.IN_DOUBT, absolute_sizes, sentences.BRIEF_IN_DOUBT)
+        return without_factor("unknown", sentences.IN_DOUBT, sentences.BRIEF_IN_DOUBT)
     for step in reversed(run):
         if not math.isfinite(size_of(step, timeline.grad)):
-            sentence = sentences.NOT_FINITE.format(step=step.t + 1)
-            brief = sentences.BRIEF_NOT_FINITE.format(step=step.t + 1)
-            return Verdict("exploding", reach, sentence, absolute_sizes, brief)
+            return without_factor("exploding", sentences.NOT_FINITE, sentences.BRIEF_NOT_FINITE, step=step.t + 1)
     if len(row.steps) == 1:
-        return Verdict("partial", reach, sentences.ONE_STEP, absolute_sizes, sentences.BRIEF_ONE_STEP)
+        return without_factor("partial", sentences.ONE_STEP, sentences.BRIEF_ONE_STEP)
 
     word, measured_at = _word_and_step(sizes, reach)
     factor = _factor(sizes, measured_at)
     unused = len(row.steps) - len(run)
     enters_early = len(run) <= unused or (row.reverse and unused > 0 and len(sizes) == 1)
-    idle = idle_cell(timeline, row)
+    idle = idle_cell(timeline, row, language)
 
     numbers = {"last": run[-1].t + 1, "reach": reach, "count": len(row.steps), "unused": unused}
     numbers_there = {"step": measured_at.t + 1, "size": sizes[measured_at], "factor": factor, "limit": VANISHED}
     templates = _of_early_entry(row, sizes) if enters_early and word == "healthy" else _of_reach(word, factor)
-    said = [template.format(**numbers, **numbers_there) for template in templates]
+    said = [say(template, language, **numbers, **numbers_there) for template in templates]
     end = list(sizes)[-1]
     if _is_cut_off(timeline, run, end):
-        said.append(sentences.CUT_OFF.format(step=end.t + 1))
+        said.append(say(sentences.CUT_OFF, language, step=end.t + 1))
     if idle:
         said.append(idle)
-    elif factor and not enters_early and (usual := usual_factor(timeline, row, factor)):
+    elif factor and not enters_early and (usual := usual_factor(timeline, row, factor, language)):
         said.append(usual)
 
     if word == "healthy" and (enters_early or reach == 1 or idle):
         word = "partial"
-    brief = (sentences.BRIEF_FACTOR if factor else sentences.BRIEF_REACH).format(**numbers, factor=factor)
+    brief = say(sentences.BRIEF_FACTOR if factor else sentences.BRIEF_REACH, language, **numbers, factor=factor)
     return Verdict(word, reach, " ".join(said), absolute_sizes, brief, factor)
 
 

@@ -9,6 +9,7 @@ sums.py       each weight's gradient as a sum over the steps
 views.py      the picture at each detail
 
 These run in the browser, joined into one script:
+words.js      the script's words, in the reader's language
 tensors.js    unpacks a tensor
 names.js      numbers, names and formulas as text
 panel.js      the current op's numbers, and the weights' sums
@@ -35,6 +36,7 @@ from minigrad.draw.picture import Picture
 from minigrad.draw.pipeline import picture_of
 from minigrad.draw.sample import Sample
 from minigrad.support.collector import collector_paused
+from minigrad.support.words import say, translations
 from minigrad.timeline.model import Timeline
 
 _MOST_STEPS = 500
@@ -42,7 +44,7 @@ _MOST_OPS = 100_000
 _FEW_OPS = 10_000  # a page of up to this many ops may have any number of steps, or none
 _NO_SCRIPTS = 'Scripts may not run here. To step through this, trust the notebook, or use drawing.save("page.html").'
 _HIDDEN_BY_JUPYTERLAB = "jp-FileSize-hidden"  # in its style sheet, this class is only `display: none`
-_SCRIPTS = ["tensors.js", "names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
+_SCRIPTS = ["words.js", "tensors.js", "names.js", "panel.js", "stage.js", "timeline.js", "player.js", "controls.js"]
 
 
 class Page:
@@ -54,16 +56,20 @@ class Page:
         _check_length(len(story.columns), len(story.played))
         data = overview_of(story) | story.data()
         data |= {"weights": sums_of(story), "views": _views(story, _sample), "detail": _still.options.detail}
+        language = _options.language
+        data["words"] = translations(language)
+        self._no_scripts = html.escape(say(_NO_SCRIPTS, language), quote=False)
         self._image = _still.as_html()
         parts = {
-            "title": html.escape(_options.title or "Backpropagation, step by step"),
+            "language": language,
+            "title": html.escape(_options.title or say("Backpropagation, step by step", language)),
             "note": html.escape(_still.layout.diagram.note),
             "still": self._image,
             "style": _file("page.css"),
             "script": "\n".join(map(_file, _SCRIPTS)),
             "data": _packed(data),
         }
-        self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _file("page.html"))
+        self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _template(language))
 
     def _repr_html_(self) -> str:
         """An untrusted notebook drops the frame and the style, and so shows the note and the still picture.
@@ -74,7 +80,7 @@ class Page:
         frame = f'<iframe {look} sandbox="allow-scripts" allow="fullscreen" srcdoc="{html.escape(self.html)}"></iframe>'
         style = "<style>iframe.minigrad + div, div:has(+ div > iframe.minigrad) { display: none }</style>"
         content = f'<div class="{_HIDDEN_BY_JUPYTERLAB}" style="display:block">{style}{frame}{self._image}</div>'
-        return f"<div>{_NO_SCRIPTS}</div>{content}"
+        return f"<div>{self._no_scripts}</div>{content}"
 
 
 def _check_length(steps: int, ops: int) -> None:
@@ -106,6 +112,11 @@ def _packed(data: Json) -> str:
     text = json.dumps(data, allow_nan=False, check_circular=False, separators=(",", ":"))
     compressed = gzip.compress(text.encode(), compresslevel=1, mtime=0)
     return base64.b64encode(compressed).decode()
+
+
+def _template(language: str) -> str:
+    """In page.html, our words stand in [[double brackets]]."""
+    return re.sub(r"\[\[(.+?)\]\]", lambda match: html.escape(say(match[1], language)), _file("page.html"))
 
 
 def _file(name: str) -> str:

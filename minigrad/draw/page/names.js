@@ -13,11 +13,19 @@ function formatNumber(number, digits = 6) {
 const isNode = ([, value]) => typeof value !== "string";
 const nodeOf = ([, value]) => data.nodes[value];
 
-const UNNAMED_INPUTS = { a: "left", b: "right", x: "arg" };
+const UNNAMED_INPUTS = {
+  a: say("left"),
+  b: say("right"),
+  x: say("arg"),
+  condition: say("condition"),
+  indices: say("indices"),
+  positions: say("positions"),
+  part: say("part"),
+};
 const LONGEST_EXPRESSION = 24;
 const MOST_LISTED = 4; // inputs in a heading
 
-const resultName = (node) => node.name || "out";
+const resultName = (node) => node.name || say("out");
 
 // Add brackets, unless the text is one name, one call or one index.
 function bracketed(text) {
@@ -30,17 +38,23 @@ function inputName(input, user, depth = 2) {
   const [parameter, value] = input;
   if (!isNode(input)) return value;
   const node = nodeOf(input);
-  if (node.name) return node.name + rowSuffix(node, user);
-  return shortExpression(node, depth) || (UNNAMED_INPUTS[parameter] ?? parameter);
+  if (node.name) return nameWithRow(node, user);
+  return shortExpression(node, depth) || placeName(parameter);
+}
+
+function placeName(parameter) {
+  const [, number] = parameter.split(" "); // "part 2" is one of any number of inputs
+  return number ? say("part {number}", { number }) : (UNNAMED_INPUTS[parameter] ?? parameter);
 }
 
 const rowOf = (node) => data.steps[node.step]?.row;
 
 // Two rows may each have an h₃. Outside its own row, such a name says which row is meant.
-function rowSuffix(node, user) {
+function nameWithRow(node, user) {
   const row = rowOf(node);
   const isForeign = row !== undefined && row !== rowOf(user);
-  return isForeign && namesInSeveralRows.has(node.name) ? ` of ${data.rows[row].title}` : "";
+  if (!isForeign || !namesInSeveralRows.has(node.name)) return node.name;
+  return say("{name} of {row}", { name: node.name, row: data.rows[row].title });
 }
 
 function findNamesInSeveralRows() {
@@ -61,7 +75,7 @@ function shortExpression(node, depth) {
   const isProse = /,| in | at /.test(node.formula);
   if (isProse) return "";
   const expression = withNames(node.formula, node, depth - 1);
-  const hasUnnamedInput = /left|right|arg/.test(expression);
+  const hasUnnamedInput = ["a", "b", "x"].some((letter) => expression.includes(UNNAMED_INPUTS[letter]));
   return expression.length > LONGEST_EXPRESSION || hasUnnamedInput ? "" : expression;
 }
 
@@ -72,14 +86,16 @@ function withNames(formula, node, depth = 2) {
   names.set("y", resultName(node));
   names.set("grad", `∂L/∂${bracketed(resultName(node))}`);
 
+  const template = say(formula);
+
   function substitute(match, open, word, close) {
     if (!names.has(word) || word === "shape") return match;
-    const needsNoBrackets = (open && close) || match === formula;
+    const needsNoBrackets = (open && close) || match === template;
     const name = needsNoBrackets ? names.get(word) : bracketed(names.get(word));
     return open + name + close;
   }
 
-  return formula
+  return template
     .replace(/⁻?[ˣᵇʸ][⁻¹ʸ]*/g, (power) => `^(${power.normalize("NFKC")})`) // eˣ becomes e^(x)
     .replace(/(\d)y/, "$1 · y")
     .replace("gradᵀ", "(grad)ᵀ")

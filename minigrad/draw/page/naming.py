@@ -4,6 +4,7 @@ from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
 from minigrad.engine import Node
 from minigrad.support.grouping import gathered
+from minigrad.support.words import say
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Step
@@ -11,9 +12,9 @@ from minigrad.timeline.steps import Step
 _ROLES_AS_NAMES = ("target", "mask", "noise")
 
 
-def names_of(timeline: Timeline) -> dict[Node, str]:
+def names_of(timeline: Timeline, language: str) -> dict[Node, str]:
     """The picture's name, or else the author's variable, or else the word for its role."""
-    labels = _labels(timeline)
+    labels = _labels(timeline, language)
     names = dict(labels)
     for node in timeline.nodes:
         if node in labels:
@@ -22,10 +23,10 @@ def names_of(timeline: Timeline) -> dict[Node, str]:
         if variable:
             names[node] = _with_step(variable, timeline.place.get(node))
         elif timeline.roles.get(node) in _ROLES_AS_NAMES:
-            names[node] = _with_step(timeline.roles[node], _only_step(node, timeline))
+            names[node] = _with_step(say(timeline.roles[node], language), _only_step(node, timeline))
 
     for state in timeline.states:
-        names |= _names_around_mask(timeline, state, names.get(state, ""))
+        names |= _names_around_mask(timeline, state, names.get(state, ""), language)
     return _told_apart(timeline, names, labels)
 
 
@@ -39,7 +40,7 @@ def is_read_before_mask(timeline: Timeline, state: Node) -> bool:
     return new is not state and len(timeline.users[new]) > 1
 
 
-def _labels(timeline: Timeline) -> dict[Node, str]:
+def _labels(timeline: Timeline, language: str) -> dict[Node, str]:
     labels = {}
     for node in timeline.nodes:
         label = timeline.names.label(node)
@@ -52,8 +53,8 @@ def _labels(timeline: Timeline) -> dict[Node, str]:
     for step, cell in timeline.cells.items():
         for part, node in cell.parts.items():
             if part in TITLES:
-                labels.setdefault(node, _with_step(TITLES[part], step))
-    return labels | _initial_states(timeline)
+                labels.setdefault(node, _with_step(say(TITLES[part], language), step))
+    return labels | _initial_states(timeline, language)
 
 
 def _with_step(name: str, step: Step | None) -> str:
@@ -68,7 +69,7 @@ def _only_step(node: Node, timeline: Timeline) -> Step | None:
     return steps.pop() if len(steps) == 1 else None
 
 
-def _initial_states(timeline: Timeline) -> dict[Node, str]:
+def _initial_states(timeline: Timeline, language: str) -> dict[Node, str]:
     """Such as h₀. After `h = c = zeros`, it is "h₀ = c₀"."""
     states = timeline.states
     claims = []
@@ -82,16 +83,18 @@ def _initial_states(timeline: Timeline) -> dict[Node, str]:
     names = {}
     for node, claimed in gathered(claims).items():
         name = " = ".join(dict.fromkeys(claimed))
-        names[node] = f"term from {name}" if node in timeline.remnants else name  # such as an unrecorded `0.8 * h0`
+        is_term = node in timeline.remnants  # such as an unrecorded `0.8 * h0`
+        names[node] = say("term from {name}", language, name=name) if is_term else name
     return names
 
 
-def _names_around_mask(timeline: Timeline, state: Node, name: str) -> dict[Node, str]:
+def _names_around_mask(timeline: Timeline, state: Node, name: str, language: str) -> dict[Node, str]:
     """The state's plain name goes only to a tensor that has the gradient which the picture shows."""
     new = unmasked(state)
     if new is state or not name:
         return {}
-    return {new: f"new {name}", state: f"masked {name}" if is_read_before_mask(timeline, state) else name}
+    masked = say("masked {name}", language, name=name) if is_read_before_mask(timeline, state) else name
+    return {new: say("new {name}", language, name=name), state: masked}
 
 
 def _told_apart(timeline: Timeline, names: dict[Node, str], labels: dict[Node, str]) -> dict[Node, str]:

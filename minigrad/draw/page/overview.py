@@ -12,13 +12,14 @@ from minigrad.unroll.verdict import Verdict, judge, size_of
 @np.errstate(all="ignore")
 def overview_of(story: Story) -> Json:
     timeline = story.timeline
+    language = story.options.language
     rows = list(dict.fromkeys(step.row for step in story.steps))
-    verdicts = {row: judge(timeline, row) if story.has_grads else None for row in rows}
+    verdicts = {row: judge(timeline, row, language) if story.has_grads else None for row in rows}
 
     row_entries = []
     for row, verdict in verdicts.items():
         wording = {"brief": verdict.brief, "sentence": verdict.sentence} if verdict else None
-        row_entries.append({"title": row_title(row, rows, timeline), "verdict": wording})
+        row_entries.append({"title": row_title(row, rows, timeline, language), "verdict": wording})
     step_entries = _step_entries(story, rows, [verdict for verdict in verdicts.values() if verdict])
     return {"rows": row_entries, "steps": step_entries, "fault": first_fault(story)}
 

@@ -31,19 +31,21 @@ function cellView(number, tensor) {
 const cellViews = (numbers, tensor) => numbers.map((number) => cellView(number, tensor));
 
 function tensorSummary(label, tensor) {
-  const facts = inlineNote(`shape (${tensor.shape.join(", ")}), norm ${formatNumber(tensor.norm, 4)}`);
+  const shape = tensor.shape.join(", ");
+  const facts = inlineNote(say("shape ({shape}), norm {norm}", { shape, norm: formatNumber(tensor.norm, 4) }));
   const firstCells = cellViews(tensor.rows.flat().slice(0, 4), tensor);
   const preview = element("span", "first", ...firstCells, sizeOf(tensor) > 4 && "…");
-  const fault = tensor.firstFault && element("span", "alarm", ` ⚠ at [${tensor.firstFault.join(", ")}]`);
+  const index = tensor.firstFault?.join(", ");
+  const fault = index && element("span", "alarm", " ", say("⚠ at [{index}]", { index }));
   return element("summary", "", `${label} `, facts, fault, preview);
 }
 
 function tensorView(label, number, isOpen = false) {
   const tensor = tensorAt(number);
   if (tensor === undefined) return ""; // values=False, or grads=False
-  if (tensor === null) return note(`${label}: none`);
+  if (tensor === null) return note(say("{name}: none", { name: label }));
   const size = sizeOf(tensor);
-  if (size === 0) return note(`${label}: empty`);
+  if (size === 0) return note(say("{name}: empty", { name: label }));
   if (size === 1) return element("p", "single", `${label} = `, numberView(tensor.rows[0][0]));
 
   const view = element("details", "tensor", tensorSummary(label, tensor));
@@ -52,8 +54,8 @@ function tensorView(label, number, isOpen = false) {
   const height = tensor.rows.length;
   const width = tensor.rows[0].length;
   if (height * width < size) {
-    const range = `from ${formatNumber(tensor.min, 3)} to ${formatNumber(tensor.max, 3)}`;
-    view.append(note(`The first ${height} × ${width} of ${size} numbers, which run ${range}.`));
+    const facts = { height, width, count: size, least: formatNumber(tensor.min, 3), most: formatNumber(tensor.max, 3) };
+    view.append(note(say("The first {height} × {width} of {count} numbers, which run from {least} to {most}.", facts)));
   }
   return view;
 }
@@ -86,28 +88,28 @@ function ruleText(node, send, isElementwise) {
 function scalarProductView(node, send) {
   const only = (number) => numberView(tensorAt(number).rows[0][0]);
   const factor = (number, caption) => element("span", "", only(number), element("div", "note", caption));
-  const incoming = factor(node.grad, "incoming");
-  const local = factor(send.local, "local");
-  const sent = factor(send.grad, "sent");
+  const incoming = factor(node.grad, say("incoming"));
+  const local = factor(send.local, say("local"));
+  const sent = factor(send.grad, say("sent"));
   return element("p", "chain", incoming, "×", local, "=", sent);
 }
 
 // The chain rule for one input. `send` is the gradient that the op sends to it.
 function sendView(node, send, isElementwise) {
   const input = node.inputs[send.input];
-  const title = element("b", "", `To ${inputName(input, node)}`);
+  const title = element("b", "", say("To {name}", { name: inputName(input, node) }));
   const view = element("div", "send", element("h3", "", title, ruleText(node, send, isElementwise)));
 
-  if (send.local === undefined) view.append(tensorView("sent", send.grad));
+  if (send.local === undefined) view.append(tensorView(say("sent"), send.grad));
   else if (hasScalarGrad(node)) view.append(scalarProductView(node, send));
-  else view.append(tensorView("× local", send.local), tensorView("= sent", send.grad));
+  else view.append(tensorView(`× ${say("local")}`, send.local), tensorView(`= ${say("sent")}`, send.grad));
 
   const wasBroadcast = isElementwise && sizeAt(send.grad) !== sizeAt(node.grad);
-  if (wasBroadcast) view.append(note("It was broadcast, so the products are added up."));
+  if (wasBroadcast) view.append(note(say("It was broadcast, so the products are added up.")));
 
   const target = nodeOf(input);
-  if (target.isCut) view.append(note("✂ Cut by detach(): the gradient goes no further."));
-  else if (!target.isNeeded) view.append(note("No weight lies behind it, so backward() skips it."));
+  if (target.isCut) view.append(note(say("✂ Cut by detach(): the gradient goes no further.")));
+  else if (!target.isNeeded) view.append(note(say("No weight lies behind it, so backward() skips it.")));
   return view;
 }
 
@@ -120,34 +122,39 @@ function sizesTable(node, sizes) {
     const bar = element("span", "share");
     bar.style.width = `${(100 * Math.abs(size)) / largest || 0}%`;
     const cut = isNode(input) && nodeOf(input).isCut ? " ✂" : "";
-    body.append(tableRow("", `To ${inputName(input, node)}${cut}`, bar, numberView(size)));
+    body.append(tableRow("", say("To {name}", { name: inputName(input, node) }) + cut, bar, numberView(size)));
   }
   const areScalars = sizeAt(node.grad) === sizes.length;
-  const head = tableRow("", " ", " ", areScalars ? "sent" : "sent (norm)");
+  const head = tableRow("", " ", " ", areScalars ? say("sent") : say("sent (norm)"));
   return element("table", "terms sizes", element("thead", "note", head), body);
 }
 
 // The step reads this state before it masks it, so the state is two tensors here, and one in the picture.
 function labelledView({ name, grad }) {
-  const reason = note(`As in the picture, this includes what comes back through the step's other uses of new ${name}.`);
+  const reason = note(
+    say("As in the picture, this includes what comes back through the step's other uses of new {name}.", { name }),
+  );
   return element("div", "labelled", tensorView(`∂L/∂${name}`, grad), reason);
 }
 
 function unreachedView(node) {
-  const reason = note("The loss does not depend on this step, or detach() cuts every path to it. So backward() skips it.");
-  return element("div", "", element("h2", "", `No gradient reaches ${node.name || "this step"}`), reason);
+  const reason = note(
+    say("The loss does not depend on this step, or detach() cuts every path to it. So backward() skips it."),
+  );
+  const heading = say("No gradient reaches {name}", { name: node.name || say("this step") });
+  return element("div", "", element("h2", "", heading), reason);
 }
 
 function backwardView({ node: number, sends = [], sizes, labelled, isElementwise, isUnreached }) {
   const node = data.nodes[number];
   if (isUnreached) return unreachedView(node);
   const view = element("div", "", headingView(node), tensorView(withNames("grad", node), node.grad));
-  if (node.uses > 1) view.append(note(`The sum of what its ${node.uses} uses sent back.`));
+  if (node.uses > 1) view.append(note(say("The sum of what its {count} uses sent back.", { count: node.uses })));
   for (const send of sends) view.append(sendView(node, send, isElementwise));
   if (labelled) view.append(labelledView(data.nodes[labelled]));
   if (sizes) view.append(sizesTable(node, sizes));
   if (Number.isInteger(node.value)) {
-    const summary = element("summary", "note", "From the forward pass");
+    const summary = element("summary", "note", say("From the forward pass"));
     view.append(element("details", "", summary, ...valueViews(node)));
   }
   return view;
@@ -162,7 +169,8 @@ function tableRow(className, ...cells) {
 
 // `weight.element` is the index of the one element that the table adds up. It is empty for a scalar.
 function termsTable(weight, terms, reached) {
-  const head = tableRow("", "from", `element [${weight.element}]`, "norm of the term");
+  const index = weight.element;
+  const head = tableRow("", say("from"), say("element [{index}]", { index }), say("norm of the term"));
   const body = element("tbody", "");
   for (const term of terms) {
     const share = element("span", "", "+ ", numberView(term.share));
@@ -170,7 +178,7 @@ function termsTable(weight, terms, reached) {
     body.append(tableRow(term.node === reached ? "fresh" : "", term.from, share, norm));
   }
   const sum = terms.at(-1)?.sum ?? 0;
-  const caption = terms.length === weight.terms.length ? "its .grad" : "so far";
+  const caption = terms.length === weight.terms.length ? say("its .grad") : say("so far");
   const foot = tableRow("", caption, element("span", "", "= ", numberView(sum)));
   return element("table", "terms", weight.element && element("thead", "note", head), body, element("tfoot", "", foot));
 }
@@ -178,12 +186,12 @@ function termsTable(weight, terms, reached) {
 // `reached` is the node at which the backward pass has arrived.
 function weightView(weight, reached, isOpen) {
   const terms = weight.terms.filter((term) => term.node >= reached);
-  const progress = inlineNote(`${terms.length} of ${weight.terms.length} terms`);
+  const progress = inlineNote(say("{count} of {total} terms", { count: terms.length, total: weight.terms.length }));
   const views = [element("summary", "", `∂L/∂${weight.name} `, progress)];
   if (!isOpen) return views;
   views.push(element("div", "scroll", termsTable(weight, terms, reached)));
   const isComplete = terms.length === weight.terms.length;
-  if (isComplete && weight.element) views.push(tensorView("the whole .grad", weight.total));
+  if (isComplete && weight.element) views.push(tensorView(say("the whole .grad"), weight.total));
   return views;
 }
 
@@ -191,8 +199,8 @@ function weightView(weight, reached, isOpen) {
 
 function pickedView(number) {
   const node = data.nodes[number];
-  const name = node.name || (node.inputs ? formulaOf(node) : "a constant");
-  const value = tensorView("value", node.value, true);
+  const name = node.name || (node.inputs ? formulaOf(node) : say("a constant"));
+  const value = tensorView(say("value"), node.value, true);
   const grad = tensorView(`∂L/∂${bracketed(name)}`, node.grad, true);
   return element("div", "", element("h2", "", name), value, grad);
 }

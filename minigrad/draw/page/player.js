@@ -73,9 +73,11 @@ function statusText(isBackward) {
   const entry = data.backward[now - backwardStart];
   const row = step && data.rows.length > 1 ? data.rows[step.row].title : "";
   const time = step ? `t = ${step.t}` : "";
-  let parts = [`→ Forward: op ${now + 1} of ${data.forward.length}`, row, time];
-  if (isBackward) parts = [`← Backward: op ${visited.indexOf(entry) + 1} of ${visited.length}`, row, time];
-  if (entry?.isUnreached) parts = [`← Backward: no gradient reaches ${time}`, row];
+  const progress = isBackward
+    ? say("← Backward: op {number} of {count}", { number: visited.indexOf(entry) + 1, count: visited.length })
+    : say("→ Forward: op {number} of {count}", { number: now + 1, count: data.forward.length });
+  let parts = [progress, row, time];
+  if (entry?.isUnreached) parts = [say("← Backward: no gradient reaches {time}", { time }), row];
   return [...parts, step?.label].filter(Boolean).join(" · ");
 }
 
@@ -83,7 +85,7 @@ function showCurrentOp(node, isBackward) {
   const panel = byId("current");
   const content = isBackward ? backwardView(data.backward[now - backwardStart]) : forwardView(data.nodes[node]);
   panel.replaceChildren(content);
-  if (now === faultMoment) panel.prepend(element("p", "alarm", "⚠ The first NaN or inf appears here."));
+  if (now === faultMoment) panel.prepend(element("p", "alarm", say("⚠ The first NaN or inf appears here.")));
   panel.scrollTop = 0;
 }
 
@@ -135,13 +137,13 @@ function goToPass(pass) {
 function pause() {
   clearInterval(timer);
   timer = null;
-  byId("play").textContent = "Play";
+  byId("play").textContent = say("Play");
 }
 
 function playOrPause() {
   if (timer) return pause();
   if (now === lastMoment) show(opening);
-  byId("play").textContent = "Pause";
+  byId("play").textContent = say("Pause");
   timer = setInterval(advance, 800);
 }
 

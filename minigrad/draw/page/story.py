@@ -17,6 +17,7 @@ from minigrad.draw.page.tensors import Tensors
 from minigrad.draw.picture import Picture
 from minigrad.engine import Node
 from minigrad.support.grouping import gathered
+from minigrad.support.words import say
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, magnitude
 from minigrad.timeline.steps import Step
@@ -55,7 +56,7 @@ class Story:
         self.needed = timeline.downstream(self._trainable_leaves(), last)
         self._cut_off = timeline.downstream(list(timeline.cuts), last) - self.needed
 
-        self._names = names_of(timeline)
+        self._names = names_of(timeline, options.language)
         self._nodes: dict[int, Json] = {}
         self._sources_by_column: dict[Node, dict[int, list[Node]]] = {}
         self.tensors = Tensors(len(self.played))
@@ -117,7 +118,7 @@ class Story:
         inputs: list[int | str] = []
         for argument in node.inputs:
             if type(argument) is not Node:
-                inputs.append(_as_text(argument))
+                inputs.append(_as_text(argument, self.options.language))
             elif len(node.parents) > _MOST_TENSORS and not self._is_played(argument):
                 inputs.append(self._names.get(argument, "…"))  # of a step that steps= leaves out, only the name
             else:
@@ -212,10 +213,10 @@ def rounded(value: Any) -> float | str:
     return float(f"{value:.6g}")
 
 
-def _as_text(argument: Any) -> str:
+def _as_text(argument: Any, language: str) -> str:
     """An op's input that is not a node, such as an index or an axis."""
     if isinstance(argument, tuple):
-        items = ", ".join(map(_as_text, argument))
+        items = ", ".join(_as_text(item, language) for item in argument)
         return f"({items})".replace(", …)", ")")
     if isinstance(argument, slice):
         parts = [argument.start, argument.stop]
@@ -223,7 +224,7 @@ def _as_text(argument: Any) -> str:
             parts.append(argument.step)
         return ":".join("" if part is None else str(part) for part in parts)
     if isinstance(argument, np.ndarray) and argument.size > 1:
-        return f"an array of shape {argument.shape}"
+        return say("an array of shape {shape}", language, shape=argument.shape)
     if argument is ...:
         return "…"
     return str(argument)[:60]

@@ -9,6 +9,7 @@ from minigrad.draw.boxes.margins import row_title
 from minigrad.draw.page.story import Json, Story, rounded
 from minigrad.engine import Node, TensorInfo, ops
 from minigrad.support.grouping import gathered
+from minigrad.support.words import say
 from minigrad.timeline.model import Timeline, norm, pulled_back
 from minigrad.timeline.moves import MOVES
 from minigrad.timeline.steps import Step
@@ -38,7 +39,7 @@ def sums_of(story: Story) -> list[Json]:
     sums: list[Json] = []
     for weight in timeline.inputs_of:
         if weight in totals and weight.keeps_grad and totals[weight].size:
-            name = timeline.name_of(weight) or f"weight {len(sums) + 1}"
+            name = timeline.name_of(weight) or say("weight {number}", story.options.language, number=len(sums) + 1)
             sums.append({"name": name, **_sum(story, weight, totals[weight], terms[weight])})
     return sums
 
@@ -81,15 +82,16 @@ def _terms(
 
 def _sum(story: Story, weight: TensorInfo, total: Any, terms: list[_Term]) -> Json:
     timeline = story.timeline
+    language = story.options.language
     largest = _largest(total)
     is_in_several_rows = len(timeline.weights.get(weight, ())) > 1
     rows = timeline.rows if is_in_several_rows else []
-    prefixes = {row: row_title(row, timeline.rows, timeline) + ", " for row in rows}
+    prefixes = {row: row_title(row, timeline.rows, timeline, language) + ", " for row in rows}
 
     listed = []
     so_far = 0.0
     for step, node, share, share_norm in terms:
-        origin = "no step" if step is None else prefixes.get(step.row, "") + f"t = {step.t + 1}"
+        origin = say("no step", language) if step is None else prefixes.get(step.row, "") + f"t = {step.t + 1}"
         so_far += share
         term = {
             "node": timeline.position[node],

@@ -13,9 +13,9 @@ function stepsAlong(row) {
 
 function signsOf(step) {
   const signs = [];
-  if (step.isCut) signs.push({ symbol: "✂", meaning: "cut by detach()" });
-  if (step.isEnd) signs.push({ symbol: "◆", meaning: "the gradient's reach ends: under 1% is left" });
-  if (step.column === faultStep?.column) signs.push({ symbol: "⚠", meaning: "the first NaN or inf" });
+  if (step.isCut) signs.push({ symbol: "✂", meaning: say("cut by detach()") });
+  if (step.isEnd) signs.push({ symbol: "◆", meaning: say("the gradient's reach ends: under 1% is left") });
+  if (step.column === faultStep?.column) signs.push({ symbol: "⚠", meaning: say("the first NaN or inf") });
   return signs;
 }
 
@@ -45,7 +45,7 @@ function barView(className, size, scale) {
 function tickTitle(step) {
   const parts = [`t = ${step.t}`];
   if (step.label) parts.push(step.label);
-  if (data.backward.length) parts.push(`gradient ${formatNumber(step.size, 3)}`);
+  if (data.backward.length) parts.push(say("gradient {size}", { size: formatNumber(step.size, 3) }));
   for (const sign of signsOf(step)) parts.push(sign.meaning);
   return parts.join(" · ");
 }
@@ -68,7 +68,7 @@ function tickView(step, scale, stride) {
 
 function keyText(steps, hasBars) {
   const parts = new Set();
-  if (hasBars) parts.add("Bars: the gradient at the state, on a log scale; dark, from the last step alone");
+  if (hasBars) parts.add(say("Bars: the gradient at the state, on a log scale; dark, from the last step alone"));
   for (const sign of steps.flatMap(signsOf)) parts.add(`${sign.symbol} ${sign.meaning}`);
   return [...parts].join(" · ");
 }

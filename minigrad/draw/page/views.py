@@ -6,8 +6,10 @@ from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.layout.shapes import Shape
 from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
+from minigrad.draw.wording import translated
 from minigrad.engine import Node
 from minigrad.support.grouping import gathered
+from minigrad.support.words import say
 from minigrad.timeline.columns import Columns
 from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES
@@ -96,7 +98,10 @@ def _part_of_sequence(box: Shape, columns: Columns, story: Story, flow: Flow) ->
     value = columns.piece(timeline.values[node], node, box.column)
     grad = columns.piece(timeline.grad(node), node, box.column)
     is_unnamed_layer = box.role == "layer" and not shown_name(node, flow)
-    name = f"the result of {box.caption}" if is_unnamed_layer else box.lines[0].text
+    if not is_unnamed_layer:
+        return story.add_piece(box.lines[0].text, value, grad)
+    language = story.options.language
+    name = say("the result of {layer}", language, layer=translated(box.caption, language))
     return story.add_piece(name, value, grad)
 
 
