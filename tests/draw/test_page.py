@@ -2,8 +2,10 @@
 
 import base64
 import gzip
+import inspect
 import io
 import json
+import keyword
 import re
 import shutil
 
@@ -641,3 +643,73 @@ def test_too_long_a_sequence_is_refused_and_steps_chooses_a_part(monkeypatch):
     assert [step["t"] for step in data["steps"]] == [401, 402, 403]
     assert len(data["nodes"]) < 200
     assert {len(weight["terms"]) for weight in data["weights"]} == {501}
+
+
+def with_many_ops():
+    """Ops whose formulas have words, a hook, and a gradient that detach() cuts."""
+    w, h = mg.randn(3, 3, requires_grad=True), mg.randn(3)
+    for t, x in enumerate(mg.randn(3, 3)):
+        h = mg.where(x > 0, mg.maximum(h @ w, x), x.reshape(1, 3).expand(2, 3).amax(0))
+        h.register_hook(lambda grad: 2 * grad)
+        h = h.detach() if t == 0 else h
+    loss = mg.cat([h, h[:2]])[mg.tensor([0, 4])].sum()
+    loss.backward()
+    return loss
+
+
+ALL_WORDS = """() => [
+    document.title,
+    ...[...document.querySelectorAll("header, nav, aside")].map((part) => part.innerHTML.replace(/<.*?>/g, " ")),
+    ...[...document.querySelectorAll("[title], [aria-label]")].map((one) => `${one.title} ${one.ariaLabel ?? ""}`),
+].join(" ")"""
+NOT_PROSE = {"NaN", "inf", "Home", "End", "Space", "Shift", "LSTM", "GRU", "RNN", "tanh", "log", "max", "grad"}
+
+
+def prose_in(text):
+    """English words, without calls, arguments, attributes and names with an underscore."""
+    return set(re.findall(r"(?<![\w.=])[A-Za-z]{2,}(?![A-Za-z0-9_(=.])", text)) - NOT_PROSE
+
+
+@pytest.mark.parametrize(
+    "make", [course, with_many_ops, *map(GRAPHS.get, ["ragged_classifier", "overflow", "no_loss"])]
+)
+def test_korean_page_has_no_english_of_ours(make, visit):
+    page = visit(mg.draw(make(), language="ko"))
+    shown = page.evaluate(f"""() => {{
+        const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", {{ key, bubbles: true }}));
+        const seen = new Set();
+        const look = () => ({ALL_WORDS})().split(" ").forEach((word) => seen.add(word));
+        press("End");
+        for (let before; before !== location.hash; press("ArrowLeft")) {{
+            before = location.hash;
+            look();
+        }}
+        for (const node of document.querySelectorAll("#stage [role=button]")) {{
+            node.dispatchEvent(new Event("click", {{ bubbles: true }}));
+            look();
+        }}
+        press(" ");
+        look();
+        return [...seen].join(" ");
+    }}""")
+    assert page.get_attribute("html", "lang") == "ko"
+    assert "순전파:" in shown
+    assert ("역전파:" in shown) == (make.__name__ != "no_loss")
+    names = set(re.findall(r"[A-Za-z]+", inspect.getsource(make))) - set(keyword.kwlist)
+    assert prose_in(shown) - names == set()
+
+
+def test_korean_page_leaves_the_users_words(visit):
+    value, left = mg.tensor(0.5, requires_grad=True, name="value"), mg.tensor(1.0)
+    for _ in range(2):
+        left = value * left
+    page = visit(mg.draw(left, title="[[First]]", labels=["step", "{name}"], language="ko"), "#pass=backward")
+    assert page.title() == "[[First]]"
+    assert page.locator(".tick .label").all_text_contents() == ["step", "{name}"]
+    assert page.locator(".send h3 b").all_inner_texts() == ["value 쪽으로", "left₁ 쪽으로"]
+    assert page.inner_text("#verdict").startswith("시점 2의 기울기는 2개 시점 중 2개에 도달합니다.")
+
+
+def test_english_page_carries_no_korean():
+    drawing = mg.draw(course())
+    assert not re.search("[가-힣]", drawing.page().html + json.dumps(data_of(drawing), ensure_ascii=False))
