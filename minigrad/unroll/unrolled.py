@@ -13,11 +13,14 @@ import numpy as np
 from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Shape, TensorInfo
 from minigrad.support.console import printable
+from minigrad.support.words import Language, checked_language
 from minigrad.timeline.given import roots_from
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.names import matching
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
+from minigrad.unroll.maths.document import Document, checked_digits
+from minigrad.unroll.maths.equations import equations
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.table import filled, table
 from minigrad.unroll.verdict import Verdict, verdicts
@@ -37,12 +40,13 @@ _NO_STEPS = (
 )
 
 
-def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None) -> Unrolled:
+def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None, *, language: Language = "en") -> Unrolled:
     """The graph behind `loss`, by time step. It works before or after `backward()`, and changes no `.grad`.
 
     Given several tensors, it shows the steps behind them all, and the gradients of the first.
     After `%load_ext minigrad`, `unroll()` with no tensor shows the latest `backward()`.
     It runs no hooks: where they changed what `backward()` gave, its table says so and its numbers come with a warning.
+    `language="ko"` writes the table, the verdict and the maths in Korean.
 
     >>> w, h = mg.tensor(0.5, requires_grad=True), mg.tensor(1.0)
     >>> for _ in range(3):
@@ -50,7 +54,7 @@ def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None) ->
     >>> mg.unroll(h).grads("h")
     array([0.25, 0.5 , 1.  ], dtype=float32)
     """
-    return Unrolled(roots_from(loss, "unroll"))
+    return Unrolled(roots_from(loss, "unroll"), language)
 
 
 class Unrolled:
@@ -59,7 +63,8 @@ class Unrolled:
     A `name` is one of `.names`, or its end where that is unique. A `param` is a tensor that requires grad, or its name.
     """
 
-    def __init__(self, loss: Tensor | Sequence[Tensor] | Timeline) -> None:
+    def __init__(self, loss: Tensor | Sequence[Tensor] | Timeline, language: Language = "en") -> None:
+        self._language = checked_language(language)
         self._timeline = loss if isinstance(loss, Timeline) else Timeline(loss)
 
     @property
@@ -125,11 +130,12 @@ class Unrolled:
         _check_size("jacobian", shape, target.dtype, "Ask for one sequence of the batch, with batch=0.")
         return series.jacobian(later, earlier, row)
 
-    def compare(self, target: Tensor | str, yours: Any) -> Comparison:
+    def compare(self, target: Tensor | str, yours: Any, *, digits: int | None = None) -> Comparison:
         """Check your own BPTT. The result is true if it agrees; printed, it says where and why it does not.
 
         `target` is one of `.names`, with your gradients by step; or a weight, with your gradient or shares by step.
         Steps are a list, a dict by step, or an array with time first. Axes of size 1 do not matter.
+        For work on paper, `digits` is the number of decimals to which you rounded every intermediate value.
 
         >>> w, h = mg.tensor(0.5, requires_grad=True), mg.tensor(1.0)
         >>> for _ in range(3):
@@ -140,8 +146,26 @@ class Unrolled:
         """
         self._for_gradients()
         if isinstance(target, str) and not self._names_only_a_weight(target):
-            return compare(self._find(target), yours)
-        return compare(self._shares(target), yours)
+            return compare(self._find(target), yours, digits)
+        return compare(self._shares(target), yours, digits)
+
+    def equations(
+        self, step: int | None = None, *, digits: int = 3, batch: int = 0, language: Language | None = None
+    ) -> Document:
+        """A step's equations as a textbook writes them, in your names: a line for each gate and state.
+
+        `step`, an array index, puts in that step's numbers for the sequence `batch`, rounded to `digits` decimals.
+        The result prints as text and is typeset in a notebook. It has `.latex`, and `.save(path)` for .tex or .md.
+
+        >>> w, h = mg.tensor(0.5, requires_grad=True), mg.tensor(1.0)
+        >>> for _ in range(3):
+        ...     h = mg.tanh(w * h)
+        >>> mg.unroll(h).equations()
+          hₜ = tanh(w hₜ₋₁)
+        """
+        self._require_steps()
+        words = checked_language(language or self._language)
+        return equations(self._timeline, step, digits=checked_digits(digits), batch=batch, language=words)
 
     @property
     def verdict(self) -> str:

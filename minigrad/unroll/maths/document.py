@@ -193,7 +193,7 @@ def _broken(pieces: list[Piece], room: float, width: Callable[[Piece], float]) -
 def _as_text(line: Line) -> str:
     left = line.sides[0].text
     indent = " " * min(len(left), 20)
-    first, *others = _broken(line.rest(), _TEXT_WIDTH - len(indent) - 4, lambda piece: len(piece.text))
+    first, *others = _broken(line.rest(), _TEXT_WIDTH - len(indent) - 6, lambda piece: len(piece.text))
     rows = [left + "".join(piece.text for piece in first)]
     for row in others:
         start = indent + (" " if row[0].break_cost == 0 else "     ")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -61,7 +62,10 @@ class Symbol(Expression):
     layer: str = ""
 
     def pieces(self) -> list[Piece]:
-        name = self.name if self.time is None else self.name.removesuffix("_t") or self.name
+        name = self.name.rstrip("′″‴") or self.name
+        primes = unicodedata.normalize("NFKC", self.name[len(name) :])
+        if self.time is not None:
+            name = name.removesuffix("_t") or name
         base, subscript = parts_of(name)
         is_letter = len(base) == 1 and base.isalpha()
         text = base if re.fullmatch(r"[^\W\d][\w.]*", base) else f'"{on_one_line(base)}"'
@@ -73,6 +77,9 @@ class Symbol(Expression):
         if subscript:
             text += f"_{subscript}"
             below.append(in_formula(subscript) if len(subscript) <= 2 else rf"\mathrm{{{in_formula(subscript)}}}")
+        if primes:
+            text += primes
+            latex = "{" + latex + "'" * len(primes) + "}"
         if self.time is not None:
             text += _script(str(self.time), SUBSCRIPTS, "_")
             below.append(str(self.time))
@@ -308,19 +315,22 @@ class Norm(Expression):
 @dataclass(frozen=True)
 class Concat(Expression):
     parts: tuple[Expression, ...]
+    separator: str = ";"  # "," puts the parts side by side
 
     def pieces(self) -> list[Piece]:
-        return _enclosed("[", _listed(self.parts, ";"), "]")
+        return _enclosed("[", _listed(self.parts, self.separator), "]")
 
 
 @dataclass(frozen=True)
 class Index(Expression):
-    """Some entries, as Python picks them: `index` is text such as "0:4"."""
+    """Some entries, as Python picks them: `index` is a formula, or text such as "0:4"."""
 
     of: Expression
-    index: str
+    index: str | Expression
 
     def pieces(self) -> list[Piece]:
+        if isinstance(self.index, Expression):
+            return [*_held(self.of, ATOM), *_enclosed("[", self.index.pieces(), "]")]
         return [*_held(self.of, ATOM), Piece(f"[{self.index}]", f"[{in_formula(self.index)}]", len(self.index) + 1)]
 
 
@@ -344,6 +354,17 @@ class Big(Expression):
         command = {"Σ": r"\sum", "Π": r"\prod"}[self.sign]
         sign = Piece(text, f"{command}_{{{start}}}^{{{self.high}}} ", max(4, len(start)), rows=3)
         return [sign, *_held(self.body, ELEMENTWISE)]
+
+
+@dataclass(frozen=True)
+class Equal(Expression):
+    """An equation inside a sentence."""
+
+    left: Expression
+    right: Expression
+
+    def pieces(self) -> list[Piece]:
+        return [*self.left.pieces(), operator("=", 0), *self.right.pieces()]
 
 
 def is_small(value: Any) -> bool:

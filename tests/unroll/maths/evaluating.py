@@ -13,7 +13,7 @@ import numpy as np
 
 SUB, SUPER = "₀-₉₊₋ᵢⱼₖₗₘₙₛₜ", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 LETTER = rf"[^\W\d{SUB}{SUPER}ᵀ]"
-NAME = rf'(?:"[^"]*"|{LETTER}(?:{LETTER}|[0-9.\u0300-\u030f])*′?)[{SUB}]*(?:⁽[^⁾]*⁾)?'
+NAME = rf'(?:"[^"]*"|{LETTER}(?:{LETTER}|[0-9.\u0300-\u030f])*′*)[{SUB}]*(?:⁽[^⁾]*⁾)?'
 TOKEN = re.compile(rf"∂⁺?{NAME}/∂{NAME}|[0-9]+\.?[0-9]*(?:×10[{SUPER}]+)?|\[[0-9:, ]*:[0-9:, ]*\]|{NAME}|[{SUPER}]+|\S")
 
 FUNCTIONS = {
@@ -24,6 +24,7 @@ FUNCTIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "softplus": lambda x: np.log1p(np.exp(x)),
     "softmax": lambda x: np.exp(x) / np.exp(x).sum(),
+    "cross_entropy": lambda y, d: np.log(np.exp(y).sum(1)) - y[np.arange(len(y)), d.astype(int)],
     "diag": lambda x: np.diag(np.atleast_1d(x)),
     "tanh′": lambda x: 1 - np.tanh(x) ** 2,
 }  # fmt: skip
@@ -119,8 +120,11 @@ class Parser:
             self.in_norm = False
             return np.linalg.norm(np.atleast_2d(value), 2) if self.take("₂") else np.linalg.norm(value)
         if token == "[":
+            is_matrix = self.next == "["
             items, separator = self.listed("]")
-            return np.concatenate([np.atleast_1d(item) for item in items]) if separator == ";" else np.array(items)
+            if separator == ";" and np.ndim(items[0]) == 2:
+                return np.vstack(items)
+            return np.array(items) if is_matrix and separator != ";" else np.hstack(items)
         if token[0] in "0123456789":
             front, _, exponent = token.partition("×10")
             return float(front) * 10 ** float(plain(exponent) or 0)
