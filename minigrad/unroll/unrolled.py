@@ -19,6 +19,7 @@ from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.names import matching
 from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
+from minigrad.unroll.maths.derivation import derivation
 from minigrad.unroll.maths.document import Document, checked_digits
 from minigrad.unroll.maths.equations import equations
 from minigrad.unroll.series import Series, Shares
@@ -166,6 +167,25 @@ class Unrolled:
         self._require_steps()
         words = checked_language(language or self._language)
         return equations(self._timeline, step, digits=checked_digits(digits), batch=batch, language=words)
+
+    def derivation(
+        self,
+        param: Tensor | str,
+        *,
+        digits: int = 3,
+        blank: Literal["values", "grads", "both"] | None = None,
+        batch: int = 0,
+        language: Language | None = None,
+    ) -> Document:
+        """BPTT written out for one weight: the recursion for ∂L/∂hₜ, each step's term with its numbers, and the total.
+
+        `batch` picks the sequence whose steps are shown; the total is over all sequences. `digits` counts the decimals.
+        `blank` makes an exercise: it leaves empty boxes for the "values" of the forward pass, the "grads", or "both".
+        The result prints and saves as that of `equations` does.
+        """
+        shares = self._for_gradients()._shares(param)
+        words = checked_language(language or self._language)
+        return derivation(shares, digits=checked_digits(digits), blank=blank, batch=batch, language=words)
 
     @property
     def verdict(self) -> str:

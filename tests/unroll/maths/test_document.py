@@ -3,7 +3,6 @@
 import io
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -11,6 +10,7 @@ import minigrad as mg
 from minigrad import nn
 from minigrad.unroll.maths.document import Document, Heading, Line, Sentence
 from minigrad.unroll.maths.notation import Number, Product, Sum, Symbol
+from tests import processes
 from tests.unroll.maths.evaluating import evaluate, lines_of
 
 HOSTILE = ["}\\input{x}%$_#<b>", "a^b~`*|\"'&[x](y)\n\\end{document}", "_", "x′"]
@@ -30,12 +30,12 @@ def compiled(document, program, folder):
     """The text of the pages. No line may leave its page, and no character may be missing."""
     document.save(folder / "maths.tex")
     command = [program, "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "maths.tex"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, timeout=120)
+    result = processes.run(command, cwd=folder, capture_output=True)
     log = (folder / "maths.log").read_text(errors="replace")
     assert result.returncode == 0, log
     assert "Overfull \\hbox" not in log
     assert "Missing character" not in log
-    return subprocess.check_output(["pdftotext", "maths.pdf", "-"], cwd=folder).decode().replace(" ", "")
+    return processes.output(["pdftotext", "maths.pdf", "-"], cwd=folder, encoding="utf-8").replace(" ", "")
 
 
 @pytest.mark.parametrize(
