@@ -12,8 +12,9 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from minigrad.api import Tensor
-from minigrad.cli.budget import in_own_heap, require_memory_for, size_of
+from minigrad.cli.budget import require_memory_for, size_of
 from minigrad.cli.cells import NotANotebook, code_cells, run_cells
+from minigrad.cli.heap import in_own_heap
 from minigrad.cli.linter import Linter
 from minigrad.cli.messages import or_say_why_not, say
 from minigrad.compat.swap import NeedsPyTorch, swap_here_and_in_workers

@@ -31,7 +31,7 @@ OWNERS = {
     "mg": mg, "F": nn.functional, "init": nn.init, "utils": nn.utils, "rnn": nn.utils.rnn, "cuda": mg.cuda,
     "autograd": mg.autograd, "functional": mg.autograd.functional, "linalg": mg.linalg,
 }  # fmt: skip
-NOT_MADE_BY_CALLING = {"mg.Drawing", "mg.Unrolled", "autograd.GradcheckError", "rnn.PackedSequence"}
+NOT_MADE_BY_CALLING = {"mg.Drawing", "mg.Finding", "mg.Unrolled", "autograd.GradcheckError", "rnn.PackedSequence"}
 
 # x is a square matrix, i holds positions in it and m is a mask. A name is tried with each of these until one fits.
 ARGUMENTS = [
@@ -61,6 +61,11 @@ CALLS = {
     "Tensor.__iter__": "list(f(x))",
     "Tensor.named": "f(x * 2, 'y')",
     "Tensor.data=": "f(x, x)",
+    **{f"mg.{name}": "f().add(nn.RNN(2, 2)(x)[0].sum())" for name in ("watch", "Watch")},
+    **{f"{owner}.mv": "f(x, x[0])" for owner in ("mg", "Tensor")},
+    **{f"{owner}.baddbmm": "f(x, x[None], x[None])" for owner in ("mg", "Tensor")},
+    "Tensor.apply_": "f(x.detach(), abs)",
+    "F.ctc_loss": "f(x, i[0, 1:], [2], [1])",
     "F.conv2d": "f(x[None], x[None, None])",
     "F.conv_transpose1d": "f(x, x[..., None])",
     "F.conv_transpose2d": "f(x[None], x[None, None])",
