@@ -32,7 +32,8 @@ def step_jacobian(timeline: Timeline, step: Step, name: str, batch: int = 0) -> 
     if target is None or source is None:
         return None
     is_constant = source.op is None and not (source.info and source.info.keeps_grad)
-    if is_constant or source in timeline.cuts:
+    is_two_states = list(step.incoming.values()).count(source) > 1  # as after `h = c = start`
+    if is_constant or is_two_states or source in timeline.cuts:
         return None
     rows = elements_of(timeline, step, target, batch)
     # An initial state that the whole batch shares has no batch axis.

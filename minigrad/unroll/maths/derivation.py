@@ -10,14 +10,17 @@ where the immediate derivative ∂⁺ holds all other states fixed.
 import functools
 import itertools
 import operator
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from minigrad.engine import Array
+from minigrad.engine import Array, TensorInfo
 from minigrad.support.grouping import gathered
 from minigrad.support.words import checked_language
+from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row, unused
 from minigrad.unroll.factors import matrix_of
 from minigrad.unroll.hooks import hook_note
@@ -32,6 +35,7 @@ from minigrad.unroll.series import Shares
 
 Blanks: TypeAlias = Literal["values", "grads", "both"]
 
+_BUILT_IN = re.compile(r"(?P<kind>weight|bias)_(?P<source>ih|hh)(_l\d+(_reverse)?)?$")
 _MOST_LAYERS = 3
 _LONGEST_NAME = 8  # a weight with a longer name gets a letter
 _MOST_STEPS_OF_PATHS = 4  # the double sum has a line for each pair of steps
@@ -50,9 +54,30 @@ def derivation(
     if blank is not None and blank not in get_args(Blanks):
         raise ValueError(f'blank must be "values", "grads" or "both", not {blank!r}')
     hides_values, hides_grads = blank in ("values", "both"), blank in ("grads", "both")
-    style = Style(checked_digits(digits), hides_values, hides_grads, checked_language(language))
+    names = _weight_names(shares)
+    style = Style(checked_digits(digits), hides_values, hides_grads, checked_language(language), names)
     with np.errstate(all="ignore"):
         return Document(_Derivation(shares, operator.index(batch), style).blocks())
+
+
+def _weight_names(shares: Shares) -> dict[TensorInfo, str]:
+    """Short names: `rnn.weight_hh_l0` is W_hh, if that is clear. The chosen weight may get a letter."""
+    names = dict(shares.timeline.names.weights)
+    taken = _names_in(shares.timeline)
+    short = {}
+    for weight, name in names.items():
+        if match := _BUILT_IN.search(name):
+            short[weight] = ("W_" if match["kind"] == "weight" else "b_") + match["source"]
+    counts = Counter(short.values())
+    names |= {weight: name for weight, name in short.items() if counts[name] == 1 and name not in taken}
+    if not 0 < len(names.get(shares.variable, "")) <= _LONGEST_NAME:
+        names[shares.variable] = _free_letter("Wθ" if shares.zeros.ndim == 2 else "θφ", taken)
+    return names
+
+
+def _names_in(timeline: Timeline) -> set[str]:
+    in_steps = {name for row in timeline.rows for step in row.steps for name in step.named}
+    return in_steps | set(timeline.names.weights.values())
 
 
 def _free_letter(letters: str, taken: set[str]) -> str:
@@ -65,13 +90,11 @@ class _Derivation:
         timeline = self.timeline = shares.timeline
         self.shares = shares
         self.style = style
-        names = {name for row in timeline.rows for step in row.steps for name in step.named}
-        names.update(timeline.names.weights.values())
+        taken = _names_in(timeline)
         self.full_name = timeline.name_of(shares.variable) or ""
-        is_short = 0 < len(self.full_name) <= _LONGEST_NAME
-        self.w = Symbol(self.full_name if is_short else _free_letter("Wθ" if shares.zeros.ndim == 2 else "θφ", names))
-        self.share_name = _free_letter("SG", names)
-        self.rest = Symbol(_free_letter("RQ", names))
+        self.w = Symbol(style.weight_names[shares.variable])
+        self.share_name = _free_letter("SG", taken)
+        self.rest = Symbol(_free_letter("RQ", taken))
         self.inputs = timeline.inputs_of[shares.variable]
         self.chain = Chain(timeline, timeline.rows)
         self.after_weight = self.chain.after(self.inputs)
@@ -163,6 +186,10 @@ class _Derivation:
     def _steps(self, layer: Layer, terms: list[Term]) -> Iterator[Block]:
         style = self.style
         reached = [state for state in self.reached if state.step.row is layer.row]
+        # A padded step has no share, unless it passes on an initial state that depends on the weight.
+        start = layer.row.as_run()[0]
+        passing = None if self.after_weight.isdisjoint(start.incoming.values()) else start
+        reached = [state for state in reached if state.step is passing or layer.is_running(state.step)] or reached
         by_number = gathered((state.number, state) for state in reached)
         names = list(dict.fromkeys(state.name for state in reached))
         h = layer.symbol(names[-1], "k")

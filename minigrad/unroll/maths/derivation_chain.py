@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.engine import Array, Node, backpropagate, chain_rule, reachable
+from minigrad.engine import Array, Node, backpropagate, chain_rule, ops, reachable
 from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row, Step
@@ -36,6 +36,19 @@ class State:
         return self.new.parents + [parent for parent in self.node.parents if parent is not self.new]
 
 
+def _states_of(timeline: Timeline, step: Step) -> dict[str, Node]:
+    """A lone step hands nothing on. Its named results, other than its gates, stand in for states."""
+    if step.states or len(step.row.steps) > 1:
+        return step.states
+    inside = set(step.nodes)
+    results = {}
+    for name, node in step.named.items():
+        is_output = node in timeline.roots or not inside.issuperset(timeline.users[node])
+        if node in inside and (is_output or node.op in (ops.add, ops.multiply)):
+            results[name] = node
+    return results
+
+
 class Chain:
     """The states of some rows, and walks that stop at them."""
 
@@ -44,7 +57,7 @@ class Chain:
         self.state_at: dict[Node, State] = {}
         for row in rows:
             for step in row.steps:
-                for name, node in step.states.items():
+                for name, node in _states_of(timeline, step).items():
                     if node.op is not None and node not in self.state_at:
                         state = State(step, name, node, unmasked(node))
                         self.state_at[state.node] = self.state_at[state.new] = state

@@ -13,7 +13,7 @@ from minigrad.unroll.maths.notation import Call, Expression, Fraction, Index, Ne
 
 _MOVES = (ops.reshape, ops.permute, ops.index, ops.expand, ops.concat, ops.stack, ops.cast)
 _FUNCTIONS = {ops.tanh: "tanh", ops.sigmoid: "σ", ops.relu: "relu", ops.exp: "exp", ops.log: "log"}
-_MOST_VISITS = 300  # of single numbers, for one formula
+_MOST_VISITS = 200  # of single numbers, for one formula
 _MOST_MOVED = 100_000  # elements of a tensor that is sliced or joined
 _LONGEST = 80  # characters
 
@@ -98,11 +98,14 @@ class Formulas:
         node = operand.node
         value = self._number(operand)
         symbol = self.symbols.get(operand) or self._weight(operand)
+        cuts = self.timeline.cuts
+        was_computed = node in cuts or (node in self.timeline.remnants and bool(cuts))
+        if symbol is None and was_computed and self.style.hides_values:
+            raise _NoFormula  # as a constant, it would give away a value
         if symbol is None:
             return _constant(value) if node.op is None else self._written_out(operand)
         is_given = node.op is None or (node.op in _MOVES and all(parent.op is None for parent in node.parents))
-        is_computed = not is_given or node in self.timeline.cuts
-        shown = self.style.value if is_computed else self.style.given
+        shown = self.style.given if is_given and not was_computed else self.style.value
         return Formula(value, 1, (Factor(symbol, shown(value)),))
 
     def _written_out(self, element: Element) -> Formula:
@@ -127,7 +130,7 @@ class Formulas:
 
     def _weight(self, element: Element) -> Expression | None:
         node = element.node
-        name = self.timeline.name_of(node.info) if node.op is None and node.info else None
+        name = self.style.weight_names.get(node.info) if node.op is None and node.info else None
         if not name:
             return None
         if math.prod(node.shape) == 1:

@@ -1,12 +1,12 @@
 """One sequence in one recurrent layer: the numbers and the symbols of its recursion."""
 
-import itertools
 from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
 from minigrad.engine import Array, Node, ops, reachable
+from minigrad.timeline.masks import unmasked
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
 from minigrad.timeline.wiring import size
@@ -33,9 +33,10 @@ class Layer:
         self.states = self.chain.states
         self.names = list(dict.fromkeys(state.name for state in self.states))
         self.forward = -1 if row.reverse else 1  # how t changes from one step to the next
-        _, self.left_out, _ = ends_of(row.steps)
-        left_out = set(self.left_out)
-        self.shown = [state for state in self.states if state.step not in left_out]
+        own_steps = [step for step in row.steps if self.is_running(step)]
+        self.is_padded = len(own_steps) < len(row.steps)
+        first, self.left_out, ending = ends_of(own_steps or row.steps)
+        self.shown = [state for state in self.states if state.step in first + ending]
 
         last = self.states[-1]
         self.sequences = len(by_sequence(timeline, last.step, last.node))
@@ -63,8 +64,10 @@ class Layer:
         grad.flat[self.elements(state)] = self.grad(state)
         return grad
 
-    def is_running(self, state: State) -> bool:
-        return bool(self.picked(state, self.chain.running(state)).all())
+    def is_running(self, step: Step) -> bool:
+        """Whether the step is part of this sequence, and not of its padding."""
+        masked = [self.chain.state_at[node] for node in step.states.values() if unmasked(node) is not node]
+        return all(self.picked(state, self.chain.running(state)).all() for state in masked)
 
     @cached_property
     def direct(self) -> dict[State, Array]:
@@ -142,10 +145,18 @@ class Layer:
             step for step in self.row.as_run()[1:] if not self.timeline.cuts.keys().isdisjoint(step.incoming.values())
         ]
 
+    def receives_earlier_state(self, step: Step, name: str) -> bool:
+        """Whether hₜ₋₁ is the right name for what a step receives. It is not, where the state was reset."""
+        node = step.incoming[name]
+        source = self.chain.state_at.get(self.timeline.cuts.get(node) or node)
+        if source is not None:
+            return source.name == name and source.step.t == step.t - self.forward * step.lag.get(name, 1)
+        return step is self.row.as_run()[0] and node not in self.timeline.remnants
+
     @cached_property
     def losses(self) -> dict[State, Node]:
-        """Each step's Lₜ, if the loss of a short, plain recurrence was added up from them."""
-        if len(self.timeline.rows) > 1 or len(self.states) > MOST_STEPS or not self.is_plain:
+        """Each step's Lₜ, if the loss of a plain recurrence was added up from them."""
+        if len(self.timeline.rows) > 1 or self.is_padded or not self.is_plain:
             return {}
         losses = {}
         waiting = [self.timeline.roots[0]]
@@ -159,7 +170,9 @@ class Layer:
             elif node.op is not None or self.timeline.values[node].any():  # a total may start at zero
                 arrived, _ = self.chain.walk([(node, np.ones(node.shape, node.dtype))], self._after_states)
                 read = [state for state, grad in arrived.items() if grad.any()]
-                if len(read) != 1 or read[0] in losses:
+                # A term that was picked from all the steps' outputs takes a walk through them all.
+                is_slow = len(arrived) > MOST_STEPS
+                if len(read) != 1 or read[0] in losses or is_slow:
                     return {}
                 losses[read[0]] = node
         return {state: losses[state] for state in self.states} if len(losses) == len(self.states) else {}
@@ -182,17 +195,18 @@ class Layer:
 
     def element(self, state: State) -> Element:
         """A scalar state, at the op that computed it."""
-        return Element(state.new if self.is_running(state) else state.node, int(self.elements(state)[0]))
+        return Element(state.new if self.is_running(state.step) else state.node, int(self.elements(state)[0]))
 
     @cached_property
     def formulas(self) -> Formulas:
         """For a scalar state."""
         symbols: dict[Element, Expression] = {}
         for step in {state.step for shown in self.shown for state in [shown, *self.readers.get(shown, [])]}:
-            for name, node in itertools.chain(step.incoming.items(), self.named(step).items()):
-                is_incoming = node is step.incoming.get(name)
-                time = step.t + 1 - is_incoming * self.forward * step.lag.get(name, 1)
-                if node not in self.timeline.remnants:
+            for name, node in self.named(step).items():
+                symbols |= self._entries(node, self.symbol(name, step.t + 1))
+            for name, node in step.incoming.items():
+                if self.receives_earlier_state(step, name):
+                    time = step.t + 1 - self.forward * step.lag.get(name, 1)
                     symbols |= self._entries(node, self.symbol(name, time))
         for state in self.states:
             element = self.element(state)
@@ -205,7 +219,7 @@ class Layer:
         named = {}
         for name, node in step.named.items():
             is_gate = node in gates or node.op in (ops.sigmoid, ops.tanh)
-            if is_gate or name in step.states or node not in self._after_states or node.name:
+            if is_gate or node in self.chain.state_at or node not in self._after_states or node.name:
                 named[name] = node
         return named
 

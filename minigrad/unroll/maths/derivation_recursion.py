@@ -15,6 +15,7 @@ from minigrad.unroll.maths.document import Block, Line
 from minigrad.unroll.maths.notation import (
     Big,
     Call,
+    Dots,
     Expression,
     Negative,
     Norm,
@@ -36,7 +37,8 @@ def forward_pass(layer: Layer) -> Iterator[Block]:
     yield style.heading("Forward pass")
     for step in dict.fromkeys(state.step for state in layer.shown):
         states = {state.node: state for state in layer.shown if state.step is step}
-        named = {node: name for name, node in layer.named(step).items() if node in states or node in step.cell}
+        cell = set(step.cell or step.nodes)
+        named = {node: name for name, node in layer.named(step).items() if node in states or node in cell}
         for node in sorted(named, key=lambda node: (states[node].new if node in states else node).serial):
             symbol = layer.symbol(named[node], step.t + 1)
             if node in states:
@@ -52,9 +54,13 @@ def forward_pass(layer: Layer) -> Iterator[Block]:
 
     root = layer.timeline.roots[0]
     if layer.losses:
-        symbols: list[Expression] = [Symbol("L", state.number) for state in layer.losses]
-        yield from (loss(Symbol("L", state.number), node) for state, node in layer.losses.items())
-        numbers = [style.value(values[node]) for node in layer.losses.values()]
+        shown = {state.number: layer.losses[state] for state in layer.shown}
+        yield from (loss(Symbol("L", number), node) for number, node in shown.items())
+        symbols: list[Expression] = [Symbol("L", number) for number in shown]
+        numbers = [style.value(values[node]) for node in shown.values()]
+        if layer.left_out:
+            symbols.insert(len(shown) // 2, Dots())
+            numbers.insert(len(shown) // 2, Dots())
         yield equation(LOSS, added(symbols), added(numbers), style.value(values[root]))
     elif root in layer.chain.state_at:
         yield Line((LOSS, layer.of(layer.chain.state_at[root]), style.value(values[root])))
@@ -93,6 +99,7 @@ def _rule(layer: Layer) -> Iterator[Block]:
     style = layer.style
     last = layer.states[-1]
     h = layer.symbol(last.name, "t")
+    is_recurrent = any(offset for links in layer.links.values() for _, offset in links)
     if layer.losses:
         yield style.sentence(
             "The gradient of {h} comes from the loss at step {t}, and from the next step:", h=h, t=Symbol("t")
@@ -105,7 +112,7 @@ def _rule(layer: Layer) -> Iterator[Block]:
             total=Partial(LOSS, h),
             h=h,
         )
-    elif any(layer.links.values()):
+    elif is_recurrent:
         yield style.sentence(
             "The gradient enters at step {last}. The other steps get theirs by the chain rule:", last=last.number
         )
@@ -118,7 +125,7 @@ def _rule(layer: Layer) -> Iterator[Block]:
         for reader_name, offset in layer.links[name]:
             reader = layer.symbol(reader_name, shifted("t", offset))
             terms.append(times(Partial(LOSS, reader), layer.factor_symbol(reader, state)))
-        if layer.links[name]:
+        if layer.links[name] and is_recurrent:
             yield Line((Partial(LOSS, state), added(terms)))
     yield from _elman_factor(layer)
 
@@ -133,17 +140,21 @@ def _rule(layer: Layer) -> Iterator[Block]:
             "detach() stops the gradient where a state enters step {step}. At each such cut, the factor counts as 0.",
             step=layer.cuts[0].t + 1,
         )
-    if not all(map(layer.is_running, layer.shown)):
-        yield style.sentence("This sequence is padded. A padded step keeps the state, and passes its gradient on.")
+    if layer.is_padded:
+        yield style.sentence(
+            "This sequence is padded. A padded step only passes the state and its gradient on, so it is not shown."
+        )
     if not layer.is_small:
         yield style.sentence(
             "The states are large, so only norms are shown: the spectral norm for a Jacobian. "
             "The norm of a product is not the product of the norms."
         )
     elif layer.is_scalar:
-        yield style.sentence("Start at step {last}:", last=last.number)
+        yield style.sentence("Start at step {last}:", last=layer.shown[-1].number)
     else:
-        yield style.sentence("Start at step {last}. The gradient of a state is a row vector:", last=last.number)
+        yield style.sentence(
+            "Start at step {last}. The gradient of a state is a row vector:", last=layer.shown[-1].number
+        )
 
 
 def _elman_factor(layer: Layer) -> Iterator[Line]:
@@ -152,7 +163,7 @@ def _elman_factor(layer: Layer) -> Iterator[Line]:
     if layer.is_scalar or not layer.is_plain or len(layer.row.recurrent) != 1:
         return
     (weight,) = layer.row.recurrent
-    name, matrix = timeline.name_of(weight), timeline.values[timeline.inputs_of[weight][0]]
+    name, matrix = layer.style.weight_names.get(weight), timeline.values[timeline.inputs_of[weight][0]]
     pairs = [(later, earlier) for earlier in layer.shown for later in layer.readers[earlier]]
     if not name or not pairs or any(matrix.shape != (len(layer.elements(later)),) * 2 for later, _ in pairs):
         return
@@ -220,17 +231,26 @@ def _with_norms(layer: Layer, state: State) -> Iterator[Line]:
     yield style.result(Partial(LOSS, layer.of(state)), layer.grad(state))
 
 
+def _forget_gate(layer: Layer, state: State) -> Node | None:
+    """The f of c = f ⊙ c + …, in a cell with several states."""
+    step = state.step
+    old = step.incoming.get(state.name)
+    if old is None or len(layer.names) < 2 or state.new.op is not ops.add or step in layer.cuts:
+        return None
+    if not layer.is_running(step) or not layer.receives_earlier_state(step, state.name):
+        return None
+    products = [term for term in state.new.parents if term.op is ops.multiply and old in term.parents]
+    gates = [gate for term in products for gate in term.parents if gate.op is ops.sigmoid]
+    return next((gate for gate in gates if gate.shape == state.node.shape and gate in step.named.values()), None)
+
+
 def _cell_path(layer: Layer) -> Iterator[Block]:
     """An LSTM's ∂cₜ/∂cₜ₋₁ is its forget gate."""
     style, timeline = layer.style, layer.timeline
-    gates: dict[State, Node] = {}
-    for state in layer.states:
-        parts = timeline.cells[state.step].parts if state.step in timeline.cells else {}
-        is_cell = parts.get("c") in (state.new, state.node) and state.name in state.step.incoming
-        if is_cell and "f" in parts and parts["f"].shape == state.node.shape and layer.is_running(state):
-            gates[state] = parts["f"]
+    gates = {state: gate for state in layer.states if (gate := _forget_gate(layer, state))}
+    gates = {state: gate for state, gate in gates.items() if state.name == next(iter(gates)).name}
     forget = {state: layer.picked(state, timeline.values[gate]) for state, gate in gates.items()}
-    shown = [state for state in layer.shown if state in gates and state.step not in layer.cuts]
+    shown = [state for state in layer.shown if state in gates]
 
     def is_the_factor(state: State) -> bool:
         probe = _probe(layer, state)
@@ -239,12 +259,12 @@ def _cell_path(layer: Layer) -> Iterator[Block]:
             return False
         return is_close(layer.picked(state, sent), layer.picked(state, probe) * forget[state])
 
-    # An initial state may be a constant that the graph does not have in full.
+    # After `h = c = zeros(...)`, the first step's c has more paths than one.
     shown = [state for state in shown if state.step is not layer.row.as_run()[0] or is_the_factor(state)]
     if not shown or not all(map(is_the_factor, shown)):
         return
     c = shown[-1].name
-    f = next((name for name, node in shown[-1].step.named.items() if node is gates[shown[-1]]), "f")
+    f = next(name for name, node in shown[-1].step.named.items() if node is gates[shown[-1]])
 
     def factor(time: int | str, before: int | str) -> tuple[Expression, Expression]:
         gate = layer.symbol(f, time)
@@ -265,7 +285,7 @@ def _cell_path(layer: Layer) -> Iterator[Block]:
 
     path = [state for state in gates if state.step is not layer.row.as_run()[0]]
     numbers = sorted(state.number for state in path)
-    if len(path) > 1 and numbers[-1] - numbers[0] + 1 == len(path) and not layer.cuts:
+    if len(path) > 1 and numbers[-1] - numbers[0] + 1 == len(path):
         start = layer.symbol(c, path[0].number - layer.forward)
         yield style.sentence(
             "So this path from {last} back to {first} multiplies the gradient by:", last=layer.of(path[-1]), first=start

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from minigrad.engine import TensorInfo
 from minigrad.support.words import in_language
 from minigrad.timeline.model import norm
 from minigrad.unroll.maths.document import Heading, Line, Sentence
@@ -22,6 +23,7 @@ class Style:
     hides_values: bool
     hides_grads: bool
     language: str
+    weight_names: dict[TensorInfo, str]
     _hidden: list[Any] = field(default_factory=list)  # the values that were left blank
 
     def sentence(self, english: str, **fields: object) -> Sentence:

@@ -89,7 +89,7 @@ def value_of(expression, known, missing=None):
 def check(document, given=None, steps=(), strict=False):
     """Returns how many sides were compared. With `strict`, every symbol must be known.
 
-    A rule for any step is tried at each of `steps` that has a line for one of its factors. The others are zero.
+    A rule for any step is tried at each of `steps`. In the recursion, a factor that has no line is zero.
     """
     known = results(document) | (given or {})
     compared = 0
@@ -103,10 +103,11 @@ def check(document, given=None, steps=(), strict=False):
                 continue
             factors = [part for part in derivatives_in(tuple(concrete[1:])) if part.top.name != "L"]
             has_factors = is_rule and any(part.text in known for part in factors)
+            is_recursion = concrete[0].text.startswith("∂L/")
             values = []
             for side in concrete:
                 try:
-                    values.append(value_of(side, known, missing=0 if has_factors else None))
+                    values.append(value_of(side, known, missing=0 if has_factors and is_recursion else None))
                 except KeyError:
                     if strict and not is_rule:
                         raise
