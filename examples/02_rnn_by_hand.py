@@ -9,7 +9,7 @@
 # Steps count from 1 in formulas and pictures, where $h_0$ is the initial state, and from 0 in arrays.
 
 # %%
-from helpers.lesson import show, start
+from helpers.lesson import show, show_maths, start
 
 import minigrad as mg
 from minigrad import nn
@@ -79,6 +79,14 @@ show(mg.draw(states["x = (1, 0, 1)"], detail="op"), "unrolled", args)
 # Each green panel is one step, with the same three ops. $W$ is drawn in each, but it is one tensor. The wire from one
 # step's tanh to the next step's `concat` is the memory: $x_2$ is 0, so all of step 2's sum, $0.8 \times 0.462 = 0.37$,
 # came along it. The box on top only collects the states. There is no loss yet, and so no ∇.
+#
+# `mg.unroll` sorts the graph by time step, and `equations` writes down what a step computed. With `step=1`, it puts in
+# the numbers of step 2. Our loop multiplies a row by a column, so $W$ stands on the right.
+
+# %%
+unrolled = mg.unroll(states["x = (1, 0, 1)"])
+show_maths(unrolled.equations())
+show_maths(unrolled.equations(step=1))
 
 # %% [markdown]
 # ## `nn.RNN`

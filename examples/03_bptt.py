@@ -11,7 +11,7 @@
 
 # %%
 import numpy as np
-from helpers.lesson import IN_NOTEBOOK, show, start
+from helpers.lesson import IN_NOTEBOOK, show, show_maths, start
 
 import minigrad as mg
 
@@ -71,6 +71,15 @@ show(mg.draw(loss), "many_to_one", args)
 # Start at the loss and follow the coloured arrows to the left. ∇ shrinks at each state: $-0.346$, $-0.158$, $-0.111$.
 # The two **strips** below have a bar for each step's share, with a gap at each of the two zeros. Their sums, on the
 # left, are what `backward()` gave.
+#
+# ## On paper
+#
+# `derivation` writes the same backward pass as you would on paper, with every number. Watch the two kinds of
+# derivative. The **immediate** one, $\partial^+ h_k / \partial w_{hh}$, holds $h_{k-1}$ fixed. The **total** one also
+# counts how $w_{hh}$ changed $h_{k-1}$. The sum over steps needs the immediate one, or it would count paths twice.
+
+# %%
+show_maths(many_to_one.derivation(w_hh))
 
 # %% [markdown]
 # ## A loss at every step
@@ -118,7 +127,7 @@ else:
 # ## The double sum
 #
 # Expand that recursion and you get the textbook's formula. It has one term for each *path*: from the loss at step $t$
-# back to the use of the weight at step $k \le t$. (The $\partial^+$ holds $h_{k-1}$ fixed.)
+# back to the use of the weight at step $k \le t$.
 #
 # $$\frac{\partial L}{\partial w_{hh}} = \sum_t \sum_{k \le t} \frac{\partial L_t}{\partial h_t}\,
 # \frac{\partial h_t}{\partial h_k}\, \frac{\partial^+ h_k}{\partial w_{hh}}$$
@@ -139,13 +148,27 @@ print("column sums", paths.sum(axis=0), f"total {paths.sum():.6f}")
 # $$\frac{\partial h_t}{\partial h_k} = \prod_{j=k+1}^{t} \frac{\partial h_j}{\partial h_{j-1}}
 # = \prod_{j=k+1}^{t} (1 - h_j^2)\, w_{hh}$$
 #
-# Both links here are below 1, so their product is smaller still. Tutorial 4 is about where that leads.
+# `jacobians=True` writes each link on its edge. From right to left, ∇ is multiplied by 0.457 and then by 0.700. Both
+# links are below 1, so their product is smaller still. Tutorial 4 is about where that leads.
 
 # %%
-jacobians = {(t, k): many_to_many.jacobian("h", t - 1, k - 1).item() for t, k in ((2, 1), (3, 2), (3, 1))}
-for (t, k), value in jacobians.items():
-    print(f"∂h{t}/∂h{k} = {value:.6f}")
-print(f"the product of the first two: {jacobians[2, 1] * jacobians[3, 2]:.6f}")
+show(mg.draw(loss, jacobians=True, weights=False), "jacobians", args)
+across_both = many_to_one.jacobian("h", 2, 0).item()  # array indices, which count from 0
+print(f"∂h₃/∂h₁ = {across_both:.6f}")
+
+# %% [markdown]
+# ## Your turn
+#
+# Here is the same network with $x = (1, 0.5, 0)$. `blank=` leaves the computed numbers out. Fill them in on paper, to
+# three decimals. Then put your $\partial L / \partial h_t$ into `on_paper`. With `digits=3`, `compare` allows for your
+# rounding. The answer that is there now has a common mistake.
+
+# %%
+exercise = error(run([1.0, 0.5, 0.0])[-1])
+show(mg.draw(exercise, jacobians=True, weights=False, blank="both"), "exercise", args)
+on_paper = [-0.375, -0.469, -0.586]
+marked = mg.unroll(exercise).compare("h", on_paper, digits=3)
+print(marked)
 
 # %% [markdown]
 # ## Truncation
@@ -175,8 +198,8 @@ show(mg.draw([error(cut[-1]), *cut], detail="cell", steps=range(10)), "truncated
 # %% [markdown]
 # ## Things to try
 #
-# 1. Work out step 2's share of $\partial L_3 / \partial w_{hh}$ on paper. Then check your lines against the page
-#    of that loss: `mg.draw(loss).page()` in a notebook, or `mg.draw(loss).save("many_to_one.html")`.
+# 1. Print `mg.unroll(exercise).derivation(w_xh, blank="both")`, and fill it in. Without `blank` you get the key.
+#    Then read `many_to_many.derivation(w_hh)`: which lines change when every step has a loss?
 # 2. In the truncated run, the only input that is not 0 lies before the cut. What is the gradient of `w_xh`? What can a
 #    network trained like this never learn?
 # 3. Set $w_{hh} = 2$, predict the Jacobians, and run the cells again. The first link grows, yet the product

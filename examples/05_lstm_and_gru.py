@@ -8,7 +8,7 @@
 # %%
 import time
 
-from helpers.lesson import show, start
+from helpers.lesson import show, show_maths, start
 
 import minigrad as mg
 from minigrad import nn
@@ -40,6 +40,23 @@ worked = lstm_update(old_c, *mg.tensor([0.0, 2.0, 0.5, 1.0]))
 print(", ".join(f"{name} = {value:.6f}" for name, value in worked.items()))
 
 # %% [markdown]
+# Here is that step line by line, as step 1 of an LSTM with one unit. With $x_1 = 1$ and $h_0 = 0$, each sum is just the
+# gate's weight for $x$.
+
+# %%
+w_f, w_i, w_g, w_o = (mg.tensor(value, requires_grad=True) for value in (2.0, 0.0, 0.5, 1.0))
+u = mg.tensor(0.5, requires_grad=True)  # to keep it short, all gates have one weight for h
+h, c = mg.tensor(0.0), mg.tensor(0.6)
+for x in mg.tensor([1.0, 0.5]):
+    f, i, o = mg.sigmoid(w_f * x + u * h), mg.sigmoid(w_i * x + u * h), mg.sigmoid(w_o * x + u * h)
+    g = mg.tanh(w_g * x + u * h)
+    c = f * c + i * g
+    h = o * mg.tanh(c)
+loss = 0.5 * (h - 1) ** 2
+one_unit = mg.unroll(loss)
+show_maths(one_unit.equations(step=0))
+
+# %% [markdown]
 # ## The cell path
 #
 # From $c_{t-1}$ to $c_t$ there is no matrix and no tanh, only a product with $f$. Along that path
@@ -55,6 +72,13 @@ for _ in range(100):
     kept = lstm_update(kept, *mg.tensor([-30.0, 30.0, 0.5, 1.0]))["c"]
 (after_100_steps,) = mg.autograd.grad(kept, old_c)
 print(f"after 100 steps with f = 1 and i = 0: c = {kept:.6f}, gradient {after_100_steps:.6f}")
+
+# %% [markdown]
+# The backward pass of our two steps has two recursions, one for $h$ and one for $c$. Find the factor $f_2 = 0.775$ in
+# $\partial L / \partial c_1$. The two factors that lead back to $h_1$ pass through a gate, and are smaller.
+
+# %%
+show_maths(one_unit.derivation(w_f))
 
 # %% [markdown]
 # `nn.LSTMCell` is these same lines. It gets all four sums from one matrix, whose rows are stacked as $i, f, g, o$.
@@ -169,12 +193,15 @@ mg.manual_seed(args.seed)
 own = nn.Recurrent(MinimalGatedUnit, 3, 4)
 own_is_right = mg.gradcheck(lambda *_: own(sequence)[0], tuple(own.parameters()))
 print("its gradients agree with finite differences:", own_is_right)
-show(mg.draw(own(sequence)[0][-1].sum(), detail="gate"), "own_cell", args)
+own_loss = own(sequence)[0][-1].sum()
+show(mg.draw(own_loss, detail="gate"), "own_cell", args)
+show_maths(mg.unroll(own_loss).equations())
 
 # %% [markdown]
-# minigrad has never seen this cell. It drew the picture from the ops that ran, with our names. Three wires leave $f$,
-# one for each use in the formulas, and the top line is again a path with only ⊙ and +. Tutorial 15, *From the GRU to
-# Mamba*, simplifies further: its gates do not look at the state at all.
+# minigrad has never seen this cell. It drew the picture and wrote the equations from the ops that ran, with our names.
+# Compare them with the paper's formulas above: that is a quick check of any cell. Three wires leave $f$, one for each
+# use in the formulas, and the top line is again a path with only ⊙ and +. Tutorial 15, *From the GRU to Mamba*,
+# simplifies further: its gates do not look at the state at all.
 
 # %% [markdown]
 # ## What a step costs

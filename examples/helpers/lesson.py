@@ -60,6 +60,16 @@ def significant(number: float) -> str:
     return np.format_float_positional(number, 4, unique=False, fractional=False, trim="-")
 
 
+def show_maths(maths: object) -> None:
+    """Print equations or a derivation. A notebook typesets them."""
+    if IN_NOTEBOOK:
+        from IPython.display import display
+
+        display(maths)
+    else:
+        print(maths, end="\n\n")
+
+
 def show(picture: mg.Drawing | Figure, name: str, args: argparse.Namespace) -> None:
     """Save a minigrad drawing or a Matplotlib figure in `args.out`. A notebook also shows it."""
     path = Path(args.out, f"{name}.{args.format}")

@@ -23,10 +23,18 @@ def test_the_reverse_direction_ends_at_the_first_step(notebook):
 
 
 def test_a_larger_weight_strengthens_the_first_link_and_weakens_the_product(notebook):
-    before = notebook(3, until="jacobians")["jacobians"]
-    after = notebook(3, edit=("tensor(0.8,", "tensor(2.0,"), until="jacobians")["jacobians"]
-    assert after[2, 1] > before[2, 1]
-    assert after[3, 1] < before[3, 1]
+    before = notebook(3, until="many_to_one")["many_to_one"]
+    after = notebook(3, edit=("tensor(0.8,", "tensor(2.0,"), until="many_to_one")["many_to_one"]
+    assert after.jacobian("h", 1, 0) > before.jacobian("h", 1, 0)
+    assert after.jacobian("h", 2, 0) < before.jacobian("h", 2, 0)
+
+
+def test_a_right_answer_from_paper_is_accepted_and_the_next_sheet_is_blank(notebook):
+    names = notebook(3, edit=("[-0.375, -0.469, -0.586]", "[-0.217, -0.389, -0.586]"), until="marked")
+    assert names["marked"]
+    sheet, _, many_to_many = code_in(3, 1)
+    assert "0.586" not in str(eval(sheet, names))
+    assert "−0.395" in str(eval(many_to_many, names))
 
 
 def test_a_notebook_shows_the_page_and_saves_none(notebook, monkeypatch, tmp_path):

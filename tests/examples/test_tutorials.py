@@ -43,6 +43,7 @@ def test_rnn_by_hand(run):
     assert lesson.layer_states.flatten().tolist() == approx(right[0], abs=1e-6)
     assert list(lesson.shapes.values()) == [((32, 15, 20), (1, 32, 20)), ((2, 4, 5), (2, 2, 5))]
     assert lesson.corners_agree
+    assert "tanh(0.370) = 0.354" in str(lesson.unrolled.equations(step=1))
 
 
 def test_bptt(run, tmp_path):
@@ -50,7 +51,8 @@ def test_bptt(run, tmp_path):
     assert (tmp_path / "bptt.html").read_text("utf-8") == lesson.drawing.page().html
     assert lesson.many_to_one.grads("h") == approx([-0.110633, -0.158070, -0.345587], abs=1e-6)
     np.testing.assert_allclose(lesson.paths, [[0, 0, 0], [0, -0.261287, 0], [0, -0.063907, -0.069891]], atol=1e-6)
-    assert list(lesson.jacobians.values()) == approx([0.699904, 0.457395, 0.320132], abs=1e-6)
+    assert lesson.across_both == approx(0.320132, abs=1e-6)
+    assert str(lesson.marked).endswith("tanh's derivative is left out.")
     (full_loss, full), (cut_loss, cut) = lesson.truncation.values()
     assert cut_loss == full_loss
     assert cut == approx(full[5:])
@@ -69,6 +71,8 @@ def test_vanishing_gradients(run):
 def test_lstm_and_gru(run):
     lesson = run(5)
     assert (lesson.worked["c"].item(), lesson.worked["h"].item()) == approx((0.759537, 0.468465), abs=1e-6)
+    assert lesson.one_unit.values("h")[0] == approx(0.468465, abs=1e-6)
+    assert lesson.one_unit.values("f")[1] == approx(0.775, abs=5e-4)
     assert (lesson.along_cell_path.item(), lesson.after_100_steps.item()) == approx((0.88080, 1), abs=1e-5)
     *same, different = (gap.abs().max().item() for gap in lesson.gru_gaps.values())
     assert max(*same, lesson.lstm_gap) < 1e-6 < 0.01 < different
