@@ -1,3 +1,4 @@
+import linecache
 import pkgutil
 import re
 from pathlib import Path
@@ -15,15 +16,30 @@ def name(page):
     return page.relative_to(ROOT).as_posix()
 
 
+def is_shown(printed, shown):
+    """A line of three dots stands for any number of whole lines."""
+    lines = [r"(?:.*\n)*?" if line == "...\n" else re.escape(line) for line in shown.splitlines(keepends=True)]
+    return re.fullmatch("".join(lines), printed) is not None
+
+
+def test_an_excerpt_must_have_whole_lines_in_their_order():
+    assert is_shown("a\nb\nc\n", "...\nb\n...\n")
+    assert not any(is_shown("a\nbb\nc\n", shown) for shown in ("...\nb\n...\n", "c\n...\na\n", "a\nbb\n"))
+
+
 @pytest.mark.parametrize("page", WITH_CODE, ids=name)
 def test_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}
-    for code, shown in re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text("utf-8"), re.S):
+    blocks = re.findall(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text("utf-8"), re.S)
+    for number, (code, shown) in enumerate(blocks):
         own_name = re.match(r"# (\w+\.py)\n", code)  # a finding prints it
-        exec(compile(code, own_name[1] if own_name else name(page), "exec"), namespace)
+        file = own_name[1] if own_name else f"{name(page)}, block {number}"
+        # As a notebook does, since names are read from the source.
+        monkeypatch.setitem(linecache.cache, file, (len(code), None, code.splitlines(keepends=True), file))
+        exec(compile(code, file, "exec"), namespace)
         printed = capsys.readouterr().out
-        assert not shown or printed == shown
+        assert not shown or is_shown(printed, shown), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
