@@ -29,16 +29,18 @@ _PREAMBLE = r"""\documentclass{article}
 \allowdisplaybreaks
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.5em}
-\sloppy
+\raggedright
+"""
+_FOR_PDFLATEX = r"""\usepackage[T1]{fontenc}
+\usepackage{lmodern}
 """
 # Latin Modern has no Korean. These fonts come with Linux, Windows and macOS.
-_OTHER_SCRIPTS = r"""\usepackage{fontspec}
-\IfFontExistsTF{NanumMyeongjo}{\setmainfont{NanumMyeongjo}}{
-\IfFontExistsTF{Malgun Gothic}{\setmainfont{Malgun Gothic}}{
-\IfFontExistsTF{Apple SD Gothic Neo}{\setmainfont{Apple SD Gothic Neo}}{
-\setmainfont{Noto Serif CJK KR}}}}
-\setmathrm{lmroman10-regular.otf}
+_FOR_XELATEX = r"""\usepackage{fontspec}
+\newcommand{\otherfont}{}
+\newcommand{\tryfont}[1]{\IfFontExistsTF{#1}{\renewcommand{\otherfont}{\fontspec{#1}}}{}}
+\tryfont{Malgun Gothic} \tryfont{Apple SD Gothic Neo} \tryfont{NanumGothic} \tryfont{Noto Sans CJK KR}
 """
+_NOT_LATIN = re.compile(r"[^\x00-\u036f\u1e00-\u1eff\u2010-\u2027]+")
 _STAND_INS = {letter: name for name, letter in GREEK.items()} | {
     "Σ": "Sum", "Π": "Prod", "≈": "~=", "′": "'", "⊙": ".*", "‖": "||", "∞": "inf",
     "\u0302": "_hat", "\u0303": "_tilde", "\u0304": "_bar",
@@ -164,7 +166,8 @@ def _inline(formula: Expression) -> str:
 
 
 def _whole_document(body: str) -> str:
-    preamble = _PREAMBLE if body.isascii() else f"% !TeX program = xelatex\n{_PREAMBLE}{_OTHER_SCRIPTS}"
+    preamble = _PREAMBLE + _FOR_PDFLATEX if body.isascii() else f"% !TeX program = xelatex\n{_PREAMBLE}{_FOR_XELATEX}"
+    body = _NOT_LATIN.sub(r"{\\otherfont \g<0>}", body)
     return f"{preamble}\\begin{{document}}\n{body}\\end{{document}}\n"
 
 

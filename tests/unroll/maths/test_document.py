@@ -113,4 +113,4 @@ def test_pdflatex_compiles_long_lines_and_hostile_names(tmp_path):
 
 @needs_latex
 def test_xelatex_compiles_korean(tmp_path):
-    assert "상태" in compiled(named("상태").equations(1, language="ko"), "xelatex", tmp_path)
+    assert "상태" in compiled(named("é상태").equations(1, language="ko"), "xelatex", tmp_path)
