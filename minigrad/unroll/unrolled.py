@@ -21,7 +21,7 @@ from minigrad.unroll.compare import Comparison, compare
 from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.maths.derivation import derivation
 from minigrad.unroll.maths.document import Document, checked_digits
-from minigrad.unroll.maths.equations import equations
+from minigrad.unroll.maths.equations import equations, with_a_lone_step
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.table import filled, table
 from minigrad.unroll.verdict import Verdict, verdicts
@@ -164,9 +164,11 @@ class Unrolled:
         >>> mg.unroll(h).equations()
           hₜ = tanh(w hₜ₋₁)
         """
-        self._require_steps()
+        timeline = with_a_lone_step(self._timeline)
+        if not timeline.rows:
+            raise ValueError(_NO_STEPS)
         words = checked_language(language or self._language)
-        return equations(self._timeline, step, digits=checked_digits(digits), batch=batch, language=words)
+        return equations(timeline, step, digits=checked_digits(digits), batch=batch, language=words)
 
     def derivation(
         self,

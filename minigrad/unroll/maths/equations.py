@@ -11,7 +11,7 @@ from minigrad.timeline.masks import running_rows
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
 from minigrad.unroll.maths.document import Block, Document, Heading, Line, Sentence
-from minigrad.unroll.maths.naming import Vocabulary
+from minigrad.unroll.maths.naming import Vocabulary, updated_inputs
 from minigrad.unroll.maths.notation import Equal, Expression, Norm, Number, Symbol, is_small, number
 from minigrad.unroll.maths.terms import Writer, has_row_vectors
 from minigrad.unroll.maths.translation import Batch, Equation, Translation
@@ -38,6 +38,15 @@ def equations(timeline: Timeline, step: int | None, *, digits: int, batch: int, 
         else:
             blocks += _with_numbers(Translation(vocabulary, row.as_listed()[step], batch, True), digits, language)
     return Document(blocks)
+
+
+def with_a_lone_step(timeline: Timeline) -> Timeline:
+    """A graph with no steps counts as one step if it updates a state, as a worked example on paper does."""
+    if timeline.rows or not updated_inputs(timeline, timeline.ops):
+        return timeline
+    row = Row()
+    row.add_step(0, timeline.ops)
+    return timeline.of_rows([row])
 
 
 def _rows_of(timeline: Timeline, batch: int) -> list[Row]:
@@ -138,7 +147,7 @@ def _notes(translations: list[Translation], language: str) -> list[Block]:
     notes: dict[str, Sequence[Expression]] = {
         in_language("The weights: {list}.", language): [Equal(*pair) for pair in definitions.items()],
         in_language("Computed outside this step: {list}.", language): outside,
-        in_language("Computed from the initial state: {list}.", language): remnants,
+        in_language("Computed from an initial or detached state: {list}.", language): remnants,
         in_language("Written for whole tensors, with their axes as in the code: {list}.", language): whole,
     }
     return [_listing(template, items) for template, items in notes.items() if items]

@@ -1,15 +1,18 @@
 """The symbol of each tensor in one step's equations. No two tensors share one."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
-from minigrad.engine import Node
+from minigrad.engine import Node, ops
 from minigrad.support.symbols import parts_of
 from minigrad.timeline.model import Timeline
 from minigrad.timeline.steps import Row, Step
 from minigrad.unroll.maths.notation import Symbol
+
+_SAYS_EARLIER = re.compile(r"^prev_|_?(prev|old|tm1|0)$")
 
 
 class Vocabulary:
@@ -22,6 +25,8 @@ class Vocabulary:
         self._first_readers: dict[tuple[Row, int, str], Step] = {}
         # For each place in the loop that reads an earlier step's tensor: its name, and the steps from here to there.
         self.looks_back: dict[tuple[Row, int, int], tuple[str, int]] = {}
+        self.reads_own_step: set[tuple[Row, int, int]] = set()  # the places that read what their own step computed
+        self.keys: defaultdict[int, set[str]] = defaultdict(set)  # what each place in the loop puts into x[...]
         self._rows_with: Counter[str] = Counter()
         self.labels = {timeline.names.label(node) for node in timeline.nodes} | set(timeline.names.weights.values())
         for row in rows:
@@ -30,14 +35,18 @@ class Vocabulary:
                     for read in (node, *node.parents):
                         self.readers[row, timeline.identity[read]][step] = None
                         self._first_readers.setdefault((row, timeline.identity[read], timeline.names.label(read)), step)
-                    self._note_looking_back(node, step)
+                    self._note_operands(node, step)
+                    if node.op is ops.index:
+                        self.keys[timeline.site[node]].add(str(node.inputs[1]))
             self._rows_with.update({timeline.names.label(node) for step in row.steps for node in step.nodes})
 
-    def _note_looking_back(self, node: Node, step: Step) -> None:
+    def _note_operands(self, node: Node, step: Step) -> None:
         for position, operand in enumerate(node.inputs):
             earlier = self.timeline.place.get(operand) if type(operand) is Node else None
-            if earlier and earlier is not step and earlier.row is step.row and self.timeline.names.label(operand):
-                place = (step.row, self.timeline.site[node], position)
+            place = (step.row, self.timeline.site[node], position)
+            if earlier is step:
+                self.reads_own_step.add(place)
+            elif earlier and earlier.row is step.row and self.timeline.names.label(operand):
                 self.looks_back.setdefault(place, (self.timeline.names.label(operand), earlier.t - step.t))
 
     def first_reader(self, node: Node, step: Step) -> Step:
@@ -84,6 +93,15 @@ class Symbols:
             if name not in self._vocabulary.labels and self._owners.setdefault(symbol.text, owner) == owner:
                 break
         return symbol
+
+
+def updated_inputs(timeline: Timeline, nodes: list[Node]) -> dict[Node, str]:
+    """A lone step shows no recurrence. But in `c = f * c + i * g`, the old c is a state, and so is a c_prev."""
+    names = timeline.names
+    computed = {names.variable(node) for node in nodes} - {""}
+    inputs = {parent for node in nodes for parent in node.parents if parent.op is None}
+    states = {node: _SAYS_EARLIER.sub("", node.name or names.variable(node)) for node in inputs}
+    return {node: name for node, name in states.items() if name in computed}
 
 
 def textbook_name(parameter: str, is_matrix: bool) -> str:

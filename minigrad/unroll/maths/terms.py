@@ -106,6 +106,8 @@ class Writer:
 
     def stages(self, term: Term) -> list[Expression]:
         """As on a blackboard: the numbers put in, the last operation alone, and the result."""
+        if term.kind == "concat":
+            return [self._value(term, self.rows)]
         stages = []
         if all(is_small(inner.value) for inner in term.walk()):
             stages.append(self.written(term))

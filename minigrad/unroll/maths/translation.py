@@ -18,7 +18,7 @@ from minigrad.timeline.masks import unmasked
 from minigrad.timeline.steps import Step
 from minigrad.timeline.wiring import size
 from minigrad.unroll.factors import by_sequence
-from minigrad.unroll.maths.naming import Symbols, Vocabulary, block_name, textbook_name
+from minigrad.unroll.maths.naming import Symbols, Vocabulary, block_name, textbook_name, updated_inputs
 from minigrad.unroll.maths.notation import Concat, Expression, Index, Sum, Symbol
 from minigrad.unroll.maths.terms import Term, part_of, transposed
 
@@ -43,7 +43,7 @@ class Batch:
 
     @staticmethod
     def of(vocabulary: Vocabulary, step: Step, index: int) -> Batch:
-        state = next(iter(step.states.values()), step.nodes[-1])
+        state = min(step.states.values(), key=size, default=step.nodes[-1])
         sequences = by_sequence(vocabulary.timeline, step, state)
         is_last_axis = min(sequences.shape) > 1 and sequences[1, 0] == 1
         if len(state.shape) == 2 and sequences.shape[1] == 1:
@@ -70,12 +70,16 @@ class Translation:
         self.equations: list[Equation] = []
         self.definitions: dict[Symbol, Expression] = {}  # of weights that the code does not call so
         self.from_outside: list[Symbol] = []  # inputs that other ops computed
-        self.remnants: dict[Symbol, Node] = {}  # such as 0.8 * h₀: an op on constants leaves no node
+        self.remnants: list[Symbol] = []  # such as 0.8 * h₀: an op on constants leaves no node
         self._inside = set(step.nodes)
         self._lines: dict[Node, Symbol] = {}
         self._terms: dict[tuple[Node, bool], Term | None] = {}
         self._reads = {user.inputs[position]: key for (user, position), key in step.reads.items()}
         self._reads |= {node: key for key, node in step.incoming.items()}
+        if len(step.row.steps) == 1 and not any(node.scope.role == "cell" or node.scope.loop for node in step.nodes):
+            # Which inputs of a lone step are states is a guess, so the author's names decide.
+            nameless = {node: key for node, key in self._reads.items() if not self.timeline.names.variable(node)}
+            self._reads = nameless | updated_inputs(self.timeline, step.nodes)
 
         # With lengths, the lines are those of a sequence that still runs.
         self._masked = {unmasked(state): state for state in step.states.values()}
@@ -90,16 +94,22 @@ class Translation:
         t = self.step.t + lag if self.step.row.reverse else self.step.t - lag
         state = self.step.states.get(key)
         label = self.timeline.names.label(state) if state else key
-        symbol = Symbol(label or key, self.symbols.time(t), self.vocabulary.layer(label, self.step.row))
-        return self.symbols.claim(symbol, self._original(self.step.incoming.get(key)))
+        return Symbol(label or key, self.symbols.time(t), self.vocabulary.layer(label, self.step.row))
 
-    def _original(self, node: Node | None) -> Node | None:
-        return (node and self.timeline.cuts.get(node)) or node
+    def _state_term(self, symbol: Symbol, node: Node, whole: bool) -> Term:
+        """A state is known by its numbers, because a step may read it through several copies and views."""
+        numbers = np.asarray(self.timeline.values[node]).tobytes()
+        return Term("symbol", self._value(node, whole), shown=self.symbols.claim(symbol, numbers))
 
     # Which ops get a line
 
     def _label(self, node: Node) -> str:
-        return self.timeline.names.label(self._masked.get(node, node))
+        names = self.timeline.names
+        label = names.label(self._masked.get(node, node))
+        if len(self.step.row.steps) > 1:
+            return label
+        is_guessed_state = node in self.step.incoming.values()
+        return names.variable(node) if is_guessed_state or not label else label
 
     def _is_given(self, node: Node) -> bool:
         """Whether the step only reads it: an earlier state, or its own piece of a sequence."""
@@ -193,7 +203,7 @@ class Translation:
         if states is not None:
             return states
 
-        label = self._label(node)
+        label = self._label(node) or ("x" if node.role == "input" else "")
         is_shared = self.vocabulary.is_shared(node, row)
         is_plain_number = node.op is None and timeline.roles.get(node) == "constant" and size(node) == 1
         if is_plain_number and not label:
@@ -217,18 +227,14 @@ class Translation:
 
     def _state(self, node: Node, key: str, whole: bool) -> Term:
         if node in self.timeline.remnants:
-            symbol = self.symbols.invent(_SPARE_LETTERS, Symbol("", self.symbols.time(self.step.t)), node)
-            self.remnants[symbol] = node
-            return Term("symbol", self._value(node, whole), shown=symbol)
+            return self._remnant(node, whole)
         symbol = self.earlier_state(key)
-        incoming = self.step.incoming.get(key, node)
-        values = self.timeline.values
-        if not _agree(np.ravel(values[node]), np.ravel(values[incoming])):  # a part of it, or an older one
-            older = self._from_other_steps(node, whole)
-            if older is not None:
-                return older
-            symbol = self.symbols.claim(symbol, node)
-        return Term("symbol", self._value(node, whole), shown=symbol)
+        sources = self.timeline.sources(node)
+        is_part_of_a_state = sources[0] in self.timeline.place and size(node) < size(sources[0])
+        if len(sources) > 1 or is_part_of_a_state:
+            other = replace(symbol, name=f"{symbol.name}′")
+            return self._from_other_steps(node, whole) or self._state_term(other, node, whole)
+        return self._state_term(symbol, node, whole)
 
     def _from_other_steps(self, node: Node, whole: bool) -> Term | None:
         """The input of an upper layer is the state of the layer below, or the states of its two directions."""
@@ -239,8 +245,7 @@ class Translation:
                 return None
             is_context = step.row is not self.step.row and self.vocabulary.is_shared(node, self.step.row)
             time = step.t + 1 if is_context else self.symbols.time(step.t)
-            symbol = self.symbols.claim(Symbol(label, time, self.vocabulary.layer(label, step.row)), source)
-            parts.append(Term("symbol", self._value(source, whole), shown=symbol))
+            parts.append(self._state_term(Symbol(label, time, self.vocabulary.layer(label, step.row)), source, whole))
         term = parts[0] if len(parts) == 1 else _joined(parts)
         return term if term is not None and _agree(term.value, self._value(node, whole)) else None
 
@@ -308,13 +313,24 @@ class Translation:
         node, row = user.inputs[position], self.step.row
         if user not in self._inside or node in self._inside:
             return None
-        label, offset = self.vocabulary.looks_back.get((row, self.timeline.site[user], position), ("", 0))
+        place = (row, self.timeline.site[user], position)
+        label, offset = self.vocabulary.looks_back.get(place, ("", 0))
         t = self.step.t + offset
         if not row.steps[0].t <= t <= row.steps[-1].t:
             symbol = Symbol(label, self.symbols.time(t), self.vocabulary.layer(label, row))
-            return Term("symbol", self._value(node, whole), shown=self.symbols.claim(symbol, self._original(node)))
+            return self._state_term(symbol, node, whole)
         key = self.step.reads.get((user, position))
-        return None if key is None else self._state(node, key, whole)
+        if key is None or node not in self._reads:
+            return None
+        is_constant = node.op is None and self.timeline.cuts.get(node) is None
+        if is_constant and place in self.vocabulary.reads_own_step:
+            return self._remnant(node, whole)
+        return self._state(node, key, whole)
+
+    def _remnant(self, node: Node, whole: bool) -> Term:
+        symbol = self.symbols.invent(_SPARE_LETTERS, Symbol("", self.symbols.time(self.step.t)), node)
+        self.remnants.append(symbol)
+        return Term("symbol", self._value(node, whole), shown=symbol)
 
     def _operand(self, user: Node, position: int, whole: bool) -> Term | None:
         item = user.inputs[position]
@@ -341,6 +357,10 @@ class Translation:
                 return replace(term, value=value)
         if not whole:
             return None
+        if node.op is ops.pick:  # an output of an autograd.Function
+            call, position = self._whole(node.inputs[0]), node.inputs[1]
+            value = self.timeline.values[node]
+            return replace(call, value=value) if len(call.value) == 1 else Term("index", value, (call,), str(position))
         operands = tuple(filter(None, (self._operand(node, position, whole) for position in range(len(node.inputs)))))
         name = f"{node.op.name}_along" if node.op in _ALONG_AXES else node.op.name
         return Term(name, self.timeline.values[node], operands)
@@ -367,6 +387,9 @@ class Translation:
             return Term("weight", self._value(node, whole), shown=blocks)
         if op is ops.concat:
             return _joined(list(operands))
+        is_matrix_of_vectors = np.ndim(self._value(node, whole)) == 2 and list(map(np.ndim, values)) == [1, 1]
+        if op in (ops.matmul, ops.multiply) and is_matrix_of_vectors:
+            return Term("outer", np.outer(*values), operands)
         if op is ops.matmul:
             return _product(*operands)
         if op is ops.take and whole and len(node.inputs) > 3:  # one entry of each row
@@ -411,6 +434,10 @@ class Translation:
             return None
         taken = np.flatnonzero(np.isin(before, positions[key]))
         part = slice(int(taken[0]), int(taken[-1]) + 1)
+        is_chosen_by_the_step = len(self.vocabulary.keys[self.timeline.site[node]]) > 1 and len(taken) == 1
+        if is_chosen_by_the_step:  # as the target's probability is
+            symbol = self.symbols.invent("kj", Symbol("", self.symbols.time(self.step.t)), part.start)
+            return Term("lookup", of.value[part.start], (of, Term("symbol", part.start, shown=symbol)))
         gate = self._gate_of(node)
 
         def block(weight: Term, key: tuple[slice, ...]) -> Term:

@@ -18,7 +18,7 @@ TOKEN = re.compile(rf"∂⁺?{NAME}/∂{NAME}|[0-9]+\.?[0-9]*(?:×10[{SUPER}]+)?
 
 FUNCTIONS = {
     "tanh": np.tanh, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "sin": np.sin, "cos": np.cos, "abs": np.abs,
-    "sum": np.sum, "mean": np.mean, "min": np.minimum, "where": np.where, "detach": lambda x: x,
+    "outer": np.outer, "sum": np.sum, "mean": np.mean, "min": np.minimum, "where": np.where, "detach": lambda x: x,
     "max": lambda *xs: np.maximum(*xs) if len(xs) == 2 else np.max(xs[0]),
     "σ": lambda x: 1 / (1 + np.exp(-x)),
     "relu": lambda x: np.maximum(x, 0),

@@ -96,6 +96,43 @@ def test_the_courses_lstm_step():
     ]
 
 
+def test_the_courses_lstm_step_by_hand_needs_no_loop():
+    a_f, a_i, a_o, a_g = (mg.tensor(value, requires_grad=True) for value in (2.0, 0.0, 1.0, 0.5))
+    c_prev = mg.tensor(0.6)
+    f, i, o, g = a_f.sigmoid(), a_i.sigmoid(), a_o.sigmoid(), a_g.tanh()
+    c = f * c_prev + i * g
+    h = o * c.tanh()
+    lines = written(mg.unroll(h).equations(0))
+    assert lines[4:7] == ["c₁ = f₁ c₀ + i₁ g₁", "h₁ = o₁ tanh(c₁)", "f₁ = σ(2) = 0.881"]
+    assert lines[-1] == "h₁ = 0.731·tanh(0.760) = 0.731·0.641 = 0.468"
+
+
+def test_the_input_of_a_lone_step_is_not_called_a_state():
+    w_f, w_i, w_o, w_g, x, c = weight(), weight(), weight(), weight(), mg.tensor(1.0), mg.tensor(0.6)
+    f, i, o, g = mg.sigmoid(w_f * x), mg.sigmoid(w_i * x), mg.sigmoid(w_o * x), mg.tanh(w_g * x)
+    c = f * c + i * g
+    h = o * c.tanh()
+    lines = written(mg.unroll(h).equations())
+    assert (lines[0], lines[4]) == ("fₜ = σ(w_f xₜ)", "cₜ = fₜ cₜ₋₁ + iₜ gₜ")
+
+
+def test_a_graph_without_a_state_has_no_equations():
+    with pytest.raises(ValueError, match="no time steps"):
+        mg.unroll(weight(2).tanh().sum()).equations()
+
+
+def test_a_matrix_state_and_an_index_that_changes():
+    W, A, h, xs, loss = weight(2, 2), mg.zeros(2, 2), mg.zeros(2), mg.randn(STEPS, 2), 0
+    for t, x in enumerate(xs):
+        h = mg.tanh(W @ x + A @ h)
+        A = 0.9 * A + mg.outer(h, h)
+        loss = loss + h[t % 2] ** 2
+    *lines, term = lines_of(mg.unroll([loss, A]).equations())
+    history = run(lines, {"W": W.detach().numpy()}, xs.numpy(), {"hₜ₋₁": np.zeros(2), "Aₜ₋₁": np.zeros((2, 2))})
+    assert_allclose(history[-1]["Aₜ"], A.detach(), atol=1e-5)
+    assert term == ["Lₜ", "hₜ[kₜ]²"]
+
+
 @pytest.mark.parametrize("lengths", [None, [4, 2, 3]])
 def test_the_built_in_lstm_has_the_textbooks_six_lines(lengths):
     output, _ = nn.LSTM(2, 3)(mg.randn(STEPS, BATCH, 2), lengths=lengths)
