@@ -126,11 +126,11 @@ def test_a_matrix_state_and_an_index_that_changes():
     for t, x in enumerate(xs):
         h = mg.tanh(W @ x + A @ h)
         A = 0.9 * A + mg.outer(h, h)
-        loss = loss + h[t % 2] ** 2
+        loss = loss + h.exp()[t % 2]
     *lines, term = lines_of(mg.unroll([loss, A]).equations())
     history = run(lines, {"W": W.detach().numpy()}, xs.numpy(), {"hₜ₋₁": np.zeros(2), "Aₜ₋₁": np.zeros((2, 2))})
     assert_allclose(history[-1]["Aₜ"], A.detach(), atol=1e-5)
-    assert term == ["Lₜ", "hₜ[kₜ]²"]
+    assert term == ["Lₜ", "exp(hₜ)[kₜ]"]
 
 
 @pytest.mark.parametrize("lengths", [None, [4, 2, 3]])
