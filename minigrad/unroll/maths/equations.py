@@ -11,10 +11,11 @@ from minigrad.timeline.masks import running_rows
 from minigrad.timeline.model import Timeline, norm
 from minigrad.timeline.steps import Row, Step
 from minigrad.unroll.maths.document import Block, Document, Heading, Line, Sentence
+from minigrad.unroll.maths.givens import Batch
 from minigrad.unroll.maths.naming import Vocabulary, updated_inputs
 from minigrad.unroll.maths.notation import Equal, Expression, Norm, Number, Symbol, is_small, number
 from minigrad.unroll.maths.terms import Writer, has_row_vectors
-from minigrad.unroll.maths.translation import Batch, Equation, Translation
+from minigrad.unroll.maths.translation import Equation, Translation
 
 _MOST_VARIANTS = 3  # of steps whose equations differ from the usual ones
 _MOST_RUNS = 6  # in a list of steps

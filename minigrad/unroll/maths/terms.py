@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,6 +52,45 @@ def transposed(term: Term) -> Term:
     if term.kind == "transpose":
         return term.operands[0]
     return term if term.is_scalar else Term("transpose", term.value.T, (term,))
+
+
+def multiplied(left: Term, right: Term) -> Term:
+    if not left.is_scalar and not right.is_scalar:
+        return Term("matmul", left.value @ right.value, (left, right))
+    is_linear = right.kind == "transpose" or (right.kind == "weight" and right.is_scalar and left.is_scalar)
+    if is_linear and np.ndim(right.value) < 2:
+        left, right = transposed(right), left
+    return Term("multiply", left.value * right.value, (left, right), is_elementwise=True)
+
+
+def concatenated(parts: list[Term]) -> Term | None:
+    if any(np.ndim(part.value) > 1 for part in parts):
+        return None
+    return Term("concat", np.hstack([part.value for part in parts]), tuple(parts))
+
+
+def agree(written: Any, true: Any) -> bool:
+    if np.shape(written) != np.shape(true) and not np.size(written) == np.size(true) == 1:
+        return False
+    if np.array_equal(written, true):
+        return True
+    true = np.asarray(true)
+    tolerance = math.sqrt(np.finfo(true.dtype).eps) if true.dtype.kind == "f" else 0.0
+    scale = float(np.abs(true[np.isfinite(true)], dtype=float).max(initial=0))
+    return bool(np.allclose(written, true, rtol=0, atol=tolerance * scale, equal_nan=True))
+
+
+def key_as_text(key: tuple[Any, ...]) -> str:
+    def one(item: Any) -> str:
+        if not isinstance(item, slice):
+            return "..." if item is Ellipsis else str(item)
+        if item == slice(None):
+            return ":"
+        start = item.start or (0 if item.step is None else "")
+        stride = "" if item.step in (None, 1) else f":{item.step}"
+        return f"{start}:{'' if item.stop is None else item.stop}{stride}"
+
+    return ", ".join(map(one, key)).removesuffix(", ...")
 
 
 def part_of(term: Term, part: slice, block: Callable[[Term, tuple[slice, ...]], Term]) -> Term | None:
