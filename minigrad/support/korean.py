@@ -15,7 +15,6 @@ GATES = {
 
 CAPTIONS = {
     "This picture is wide: scroll right to see all of it": "그림이 넓습니다. 오른쪽으로 스크롤하세요",
-    "weighted sum": "가중합",
     "norm of this row's sum": "이 행의 합의 노름",
     "this row's sum": "이 행의 합",
     "norm of the sum": "합의 노름",
@@ -93,6 +92,15 @@ NOTES = {
     "an unnamed tensor": "이름 없는 텐서",
     "and more": "등",
     "a leaf's .grad": "리프의 .grad",
+}
+
+# A picture's legend
+_LEGEND = {
+    "∇ = ∂L/∂·, or its norm": "∇ = ∂L/∂·, 또는 그 노름",
+    "Going back, the gradient is multiplied by each factor ∂·/∂·.": "∂·/∂·: 역전파에서 기울기에 곱해지는 인수입니다.",
+    "‖·‖₂ is its spectral norm.": "‖·‖₂: 야코비안의 스펙트럼 노름입니다.",
+    "Each factor holds the other states fixed.": "각 인수는 다른 상태를 고정한 값입니다.",
+    "The factors are those of the batch's first sequence.": "인수는 배치의 첫 번째 시퀀스의 값입니다.",
 }
 
 # What `unroll` prints
@@ -271,7 +279,6 @@ _TENSORS = {
     "right": "오른쪽",
     "arg": "인수",
     "condition": "조건",
-    "indices": "인덱스",
     "positions": "위치",
     "part": "부분",
     "part {number}": "부분 {number}",
@@ -303,8 +310,8 @@ _FORMULAS = {
     "a if condition, else b": "condition 값이 참이면 a, 아니면 b",
     "[not condition]": "[condition 값이 거짓]",
     "grad, shared by the largest": "최댓값끼리 나누어 갖는 grad",
-    "grad, added up at the indices": "indices 위치에 누적한 grad",
-    "part, added up at the indices": "indices 위치에 누적한 part",
+    "grad, added up at the indices": "인덱스 위치에 누적한 grad",
+    "part, added up at the indices": "인덱스 위치에 누적한 part",
     "x, with part at the positions": "positions 자리에 part 값을 넣은 x",
     "grad, with 0 at the positions": "positions 자리에 0을 넣은 grad",
     "the edited x": "수정된 x",
@@ -318,6 +325,19 @@ _FORMULAS = {
     "the normal distribution function": "표준 정규 분포의 누적 분포 함수",
     "the parts, end to end": "부분들을 이어 붙인 것",
     "the parts, on a new axis": "부분들을 새 축으로 쌓은 것",
+    "x[indices]": "x[인덱스]",
+    "grad[indices]": "grad[인덱스]",
 }
 
-KOREAN = GATES | CAPTIONS | NOTES | _VERDICT | _TABLE | _CONTROLS | _PANEL | _TENSORS | _FORMULAS
+KOREAN = {
+    **GATES,
+    **CAPTIONS,
+    **NOTES,
+    **_LEGEND,
+    **_VERDICT,
+    **_TABLE,
+    **_CONTROLS,
+    **_PANEL,
+    **_TENSORS,
+    **_FORMULAS,
+}

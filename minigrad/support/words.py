@@ -36,7 +36,7 @@ def reworded(text: str, language: str, phrases: Iterable[str]) -> str:
     """For a text that is already written in English: say again each of the `phrases` that it contains."""
     if language == "en":
         return text
-    for english in sorted(phrases, key=len, reverse=True):  # "weighted sum" comes before "sum"
+    for english in sorted(phrases, key=len, reverse=True):  # "norm of the sum" comes before "sum"
         text = _pattern(english).sub(functools.partial(_said_again, english, language), text)
     return text
 

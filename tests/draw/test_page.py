@@ -659,7 +659,7 @@ def with_many_ops():
 
 ALL_WORDS = """() => [
     document.title,
-    ...[...document.querySelectorAll("header, nav, aside")].map((part) => part.innerHTML.replace(/<.*?>/g, " ")),
+    ...[...document.querySelectorAll("header, nav, aside")].map((part) => part.innerHTML.replace(/<.*?>|&\\w+;/g, " ")),
     ...[...document.querySelectorAll("[title], [aria-label]")].map((one) => `${one.title} ${one.ariaLabel ?? ""}`),
 ].join(" ")"""
 NOT_PROSE = {"NaN", "inf", "Home", "End", "Space", "Shift", "LSTM", "GRU", "RNN", "tanh", "log", "max", "grad"}

@@ -55,12 +55,22 @@ def texts_of(node, path):
     return []
 
 
+def takes_english(function):
+    """Such as `say`: a function that translates calls its first parameter `english`."""
+    arguments = function.args.posonlyargs + function.args.args
+    return [argument.arg for argument in arguments if argument.arg != "self"][:1] == ["english"]
+
+
 def said_by_python():
+    functions = [node for tree in trees().values() for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    translators = {function.name for function in functions if takes_english(function)}
     said = {text for name, text in vars(sentences).items() if name.isupper()}
     for path, tree in trees().items():
+        if path.is_relative_to(PACKAGE / "cli"):  # it has a `say` of its own, which prints
+            continue
         for node in ast.walk(tree):
             is_call = isinstance(node, ast.Call) and node.args
-            if is_call and ast.unparse(node.func).split(".")[-1].lstrip("_") in ("say", "in_language"):
+            if is_call and ast.unparse(node.func).split(".")[-1] in translators:
                 said.update(texts_of(node.args[0], path))
     return said
 
@@ -93,14 +103,14 @@ def test_no_entry_is_dead():
 
 
 def test_no_phrase_of_a_picture_is_dead():
-    code = "\n".join(literals())
+    code = "\n".join([*literals(), " ".join(dir(mg.nn.functional)).replace("_", " ")])  # as in "layer norm"
     pieces = {words.strip() for phrase in FOUND_IN_TEXT for words, *_ in string.Formatter().parse(phrase)}
     assert {words for words in pieces if words not in code} == set()
 
 
 def test_no_english_stands_twice():
     tables = [node for node in ast.walk(ast.parse(TABLE.read_text("utf-8"))) if isinstance(node, ast.Dict)]
-    counts = Counter(key.value for table in tables for key in table.keys)
+    counts = Counter(key.value for table in tables for key in table.keys if key)
     assert counts == Counter(KOREAN.keys())
 
 
@@ -121,7 +131,7 @@ def test_fields_stay_as_typed():
 @pytest.mark.parametrize(
     ("english", "expected"),
     [
-        ("weighted sum, sum", "가중합, 합"),
+        ("norm of the sum, sum", "합의 노름, 합"),
         ("3 of 12 sequences", "시퀀스 12개 중 3개"),
         ("equal on all 9 steps", "9개 시점 모두 같음"),
         ("head.weight shared", "head.weight 공유"),

@@ -18,7 +18,6 @@ const UNNAMED_INPUTS = {
   b: say("right"),
   x: say("arg"),
   condition: say("condition"),
-  indices: say("indices"),
   positions: say("positions"),
   part: say("part"),
 };

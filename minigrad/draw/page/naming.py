@@ -2,7 +2,7 @@
 
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
-from minigrad.engine import Node
+from minigrad.engine import Node, reachable
 from minigrad.support.grouping import gathered
 from minigrad.support.words import say
 from minigrad.timeline.masks import unmasked
@@ -20,7 +20,7 @@ def names_of(timeline: Timeline, language: str) -> dict[Node, str]:
         if node in labels:
             continue
         variable = timeline.names.variable(node).removesuffix("_t")
-        if variable:
+        if variable and not _is_mask_of_a_layer(node, timeline):
             names[node] = _with_step(variable, timeline.place.get(node))
         elif timeline.roles.get(node) in _ROLES_AS_NAMES:
             names[node] = _with_step(say(timeline.roles[node], language), _only_step(node, timeline))
@@ -28,6 +28,13 @@ def names_of(timeline: Timeline, language: str) -> dict[Node, str]:
     for state in timeline.states:
         names |= _names_around_mask(timeline, state, names.get(state, ""), language)
     return _told_apart(timeline, names, labels)
+
+
+def _is_mask_of_a_layer(node: Node, timeline: Timeline) -> bool:
+    """The variable that holds it is minigrad's, and not the author's."""
+    if timeline.roles.get(node) != "mask":
+        return False
+    return any(source.role == "mask" for source in reachable([node], timeline.parents.__getitem__))
 
 
 def state_name(timeline: Timeline, state: Node) -> str:
