@@ -329,6 +329,113 @@ _FORMULAS = {
     "grad[indices]": "grad[인덱스]",
 }
 
+# The maths, written out
+_EQUATIONS = {
+    "For {t} = {steps}:": "{t} = {steps}일 때:",
+    "The equations also differ for {t} = {steps}. Pass step= to see one step.": (
+        "{t} = {steps}일 때도 식이 다릅니다. 한 시점의 식을 보려면 step= 인자를 지정하세요."
+    ),
+    "In the padding after its end, a sequence keeps its state.": (
+        "시퀀스가 끝난 뒤의 패딩에서는 상태가 그대로 유지됩니다."
+    ),
+    "Step {step}, for sequence {sequence} of {count}:": "시점 {step}, 시퀀스 {count}개 중 {sequence}번째:",
+    "Step {step}:": "시점 {step}:",
+    "With the numbers:": "숫자를 대입하면:",
+    "The weights: {list}.": "가중치: {list}.",
+    "Computed outside this step: {list}.": "이 시점 밖에서 계산한 값: {list}.",
+    "Written for whole tensors, with their axes as in the code: {list}.": (
+        "코드와 같은 축을 가진 텐서 전체에 대해 쓴 식: {list}."
+    ),
+    "Computed from the initial state: {list}.": "초기 상태에서 계산한 값: {list}.",
+}
+
+_DERIVATION = {
+    "Backpropagation through time for {w}": "{w}에 대한 시간에 따른 역전파(BPTT)",
+    "Forward pass": "순전파",
+    "Backward through time": "시간을 거슬러 가는 역전파",
+    "Each step's share": "시점별 기여분",
+    "The same sum, with products of Jacobians": "같은 합을 야코비안의 곱으로 나타내기",
+    "The cell path": "셀 상태의 경로",
+    "The total": "전체 기울기",
+    "With numbers:": "숫자를 대입하면:",
+    "Step by step:": "시점별로 계산하면:",
+    "Add the terms:": "각 항을 더하면:",
+    "Start at step {last}:": "시점 {last}에서 시작합니다:",
+    "Start at step {last}. The gradient of a state is a row vector:": (
+        "시점 {last}에서 시작합니다. 상태의 기울기는 행벡터로 씁니다:"
+    ),
+    "Steps {first} to {last} are not shown.": "시점 {first}부터 {last}까지는 생략합니다.",
+    "The gradient enters at step {last}. The other steps get theirs by the chain rule:": (
+        "기울기는 시점 {last}에서 들어옵니다. 다른 시점의 기울기는 연쇄 법칙으로 구합니다:"
+    ),
+    "The gradient of {h} comes from the loss at step {t}, and from the next step:": (
+        "{h}의 기울기는 시점 {t}의 손실과 다음 시점에서 옵니다:"
+    ),
+    "{direct} is the gradient that reaches {h} without passing a later state of this layer. The total derivative "
+    "{total} adds what comes back from those states:": (
+        "{direct} 항은 이 층의 이후 상태를 거치지 않고 {h}에 도달하는 기울기입니다. 전미분 {total}에는 이후 상태에서 "
+        "돌아오는 기울기가 더해집니다:"
+    ),
+    "An immediate derivative, such as {example}, holds all other states fixed.": (
+        "{example} 같은 직접 미분에서는 다른 상태를 모두 상수로 봅니다."
+    ),
+    "The immediate derivative {immediate} holds all other states fixed, so it counts only how {w} enters step {k}. "
+    "The total derivative {total} would also count the paths through earlier states.": (
+        "직접 미분 {immediate}에서는 다른 상태를 모두 상수로 보므로, 시점 {k}에 대한 {w}의 직접적인 영향만 계산합니다. "
+        "전미분 {total}에는 이전 상태를 거치는 경로도 포함됩니다."
+    ),
+    "Put the recursion into the sum. Each path from a later step back to step {k} gives a term:": (
+        "점화식을 합에 대입합니다. 이후 시점에서 시점 {k}까지 거슬러 가는 경로마다 항이 하나씩 생깁니다:"
+    ),
+    "From one cell state to the next, the factor is the forget gate:": (
+        "한 셀 상태에서 다음 셀 상태로 갈 때 곱해지는 인수는 망각 게이트입니다:"
+    ),
+    "So this path from {last} back to {first} multiplies the gradient by:": (
+        "따라서 {last}에서 {first}까지 거슬러 가는 이 경로에서는 기울기에 다음 값이 곱해집니다:"
+    ),
+    "Each share has the shape of {w}, so only its norm is shown.": (
+        "각 기여분의 모양은 {w}의 모양과 같으므로, 노름만 표시합니다."
+    ),
+    "Each share is written in the shape of {w}:": "각 기여분은 {w}의 모양으로 씁니다:",
+    "The states are large, so only norms are shown: the spectral norm for a Jacobian. The norm of a product is not "
+    "the product of the norms.": (
+        "상태의 차원이 커서 노름만 표시하며, 야코비안에는 스펙트럼 노름을 씁니다. 곱의 노름은 노름의 곱과 일반적으로 "
+        "다릅니다."
+    ),
+    "The terms add up, but their norms do not:": "항의 합은 전체와 같지만, 노름의 합은 그렇지 않습니다:",
+    "A state here reads many earlier states, or other sequences of the batch. So its gradient has no short "
+    "recursion, and only the results are shown.": (
+        "여기서는 상태가 여러 이전 상태나 배치의 다른 시퀀스에 의존합니다. 기울기를 간단한 점화식으로 쓸 수 없으므로 "
+        "결과만 표시합니다."
+    ),
+    "No state depends on {w}, so its gradient does not go back through time.": (
+        "{w}에 의존하는 상태가 없으므로, 그 기울기는 시간을 거슬러 전파되지 않습니다."
+    ),
+    "The states below are those of {layer}.": "아래는 {layer}의 상태입니다.",
+    "The steps are those of sequence {number} of {count}. The loss and the total are over all sequences.": (
+        "시점별 값은 시퀀스 {count}개 중 {number}번째의 것입니다. 손실과 전체 기울기는 모든 시퀀스에 대한 값입니다."
+    ),
+    "This sequence is padded. A padded step keeps the state, and passes its gradient on.": (
+        "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태를 유지하고, 기울기를 그대로 전달합니다."
+    ),
+    "detach() stops the gradient where a state enters step {step}. At each such cut, the factor counts as 0.": (
+        "상태가 시점 {step}에 들어오는 곳에서 detach()가 기울기를 끊습니다. 끊긴 곳의 인수는 0으로 봅니다."
+    ),
+    "{letter} stands for {name}.": "{letter} 기호는 {name}의 줄임 표기입니다.",
+    "{rest} is the share of its uses outside the steps.": "{rest} 항은 시점 밖에서 사용된 곳의 기여분입니다.",
+    "{rest} is the sum of the shares of all other layers and sequences.": (
+        "{rest} 항은 다른 모든 층과 시퀀스의 기여분을 더한 값입니다."
+    ),
+    "{rest} is the sum of the shares of all other sequences.": "{rest} 항은 다른 모든 시퀀스의 기여분을 더한 값입니다.",
+    "{use} is the share of its use at step {t}, over all sequences:": (
+        "{use} 항은 시점 {t}에서 사용된 곳의 기여분을 모든 시퀀스에 대해 더한 값입니다:"
+    ),
+    "{w} also reaches the loss without passing a state, as in an output layer or a penalty. That adds:": (
+        "{w}에서 손실로 가는 경로 중에는 출력층이나 벌점 항처럼 상태를 거치지 않는 것도 있습니다. 그 기여분은 다음과 "
+        "같습니다:"
+    ),
+}
+
 KOREAN = {
     **GATES,
     **CAPTIONS,
@@ -340,4 +447,6 @@ KOREAN = {
     **_PANEL,
     **_TENSORS,
     **_FORMULAS,
+    **_EQUATIONS,
+    **_DERIVATION,
 }
