@@ -2,7 +2,7 @@
 
 from minigrad.draw.boxes.inside import TITLES
 from minigrad.draw.text import shortened, subscripted
-from minigrad.engine import Node, reachable
+from minigrad.engine import Node
 from minigrad.support.grouping import gathered
 from minigrad.support.words import say
 from minigrad.timeline.masks import unmasked
@@ -20,7 +20,7 @@ def names_of(timeline: Timeline, language: str) -> dict[Node, str]:
         if node in labels:
             continue
         variable = timeline.names.variable(node).removesuffix("_t")
-        if variable and not _is_mask_of_a_layer(node, timeline):
+        if variable:
             names[node] = _with_step(variable, timeline.place.get(node))
         elif timeline.roles.get(node) in _ROLES_AS_NAMES:
             names[node] = _with_step(say(timeline.roles[node], language), _only_step(node, timeline))
@@ -28,13 +28,6 @@ def names_of(timeline: Timeline, language: str) -> dict[Node, str]:
     for state in timeline.states:
         names |= _names_around_mask(timeline, state, names.get(state, ""), language)
     return _told_apart(timeline, names, labels)
-
-
-def _is_mask_of_a_layer(node: Node, timeline: Timeline) -> bool:
-    """The variable that holds it is minigrad's, and not the author's."""
-    if timeline.roles.get(node) != "mask":
-        return False
-    return any(source.role == "mask" for source in reachable([node], timeline.parents.__getitem__))
 
 
 def state_name(timeline: Timeline, state: Node) -> str:
@@ -51,6 +44,8 @@ def _labels(timeline: Timeline, language: str) -> dict[Node, str]:
     labels = {}
     for node in timeline.nodes:
         label = timeline.names.label(node)
+        if label == "mask" and any(parent.role == "mask" for parent in node.parents):
+            label = say("mask", language)  # a layer made it, so the name is not the author's
         if label:
             is_weight = timeline.roles.get(node) == "weight"
             labels[node] = _with_step(label, None if is_weight else _only_step(node, timeline))
