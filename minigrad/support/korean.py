@@ -415,9 +415,6 @@ _DERIVATION = {
     "The steps are those of sequence {number} of {count}. The loss and the total are over all sequences.": (
         "시점별 값은 시퀀스 {count}개 중 {number}번째의 것입니다. 손실과 전체 기울기는 모든 시퀀스에 대한 값입니다."
     ),
-    "This sequence is padded. A padded step keeps the state, and passes its gradient on.": (
-        "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태를 유지하고, 기울기를 그대로 전달합니다."
-    ),
     "detach() stops the gradient where a state enters step {step}. At each such cut, the factor counts as 0.": (
         "상태가 시점 {step}에 들어오는 곳에서 detach()가 기울기를 끊습니다. 끊긴 곳의 인수는 0으로 봅니다."
     ),
@@ -433,6 +430,9 @@ _DERIVATION = {
     "{w} also reaches the loss without passing a state, as in an output layer or a penalty. That adds:": (
         "{w}에서 손실로 가는 경로 중에는 출력층이나 벌점 항처럼 상태를 거치지 않는 것도 있습니다. 그 기여분은 다음과 "
         "같습니다:"
+    ),
+    "This sequence is padded. A padded step only passes the state and its gradient on, so it is not shown.": (
+        "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태와 기울기를 그대로 전달할 뿐이므로 생략합니다."
     ),
 }
 

@@ -42,7 +42,7 @@ def report(timeline: Timeline, language: str) -> str:
     shown = [row for row in timeline.rows if row.sample < _MOST_SAMPLES]
     if not shown:
         return filled(say(sentences.NO_STEPS, language))
-    tables = [table(timeline, row, bool(note), language) for row in shown]
+    tables = [_table(timeline, row, bool(note), language) for row in shown]
 
     hidden = len(timeline.rows) - len(shown)
     notes = [
@@ -54,7 +54,7 @@ def report(timeline: Timeline, language: str) -> str:
     return "\n\n".join([*tables, *map(filled, filter(None, notes))])
 
 
-def table(timeline: Timeline, row: Row, has_hooks: bool, language: str = "en") -> str:
+def _table(timeline: Timeline, row: Row, has_hooks: bool, language: str) -> str:
     count = len(row.steps)
     stride = math.ceil((count - 1) / (_MOST_LINES - 1)) or 1
     listed = row.as_listed()

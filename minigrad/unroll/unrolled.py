@@ -12,7 +12,6 @@ import numpy as np
 
 from minigrad.api import Tensor, require_tensor
 from minigrad.engine import Array, Shape, TensorInfo
-from minigrad.support.console import printable
 from minigrad.support.words import Language, checked_language
 from minigrad.timeline.given import roots_from
 from minigrad.timeline.model import Timeline, norm
@@ -22,8 +21,9 @@ from minigrad.unroll.hooks import changed_by_hooks, hook_note
 from minigrad.unroll.maths.derivation import derivation
 from minigrad.unroll.maths.document import Document, checked_digits
 from minigrad.unroll.maths.equations import equations, with_a_lone_step
+from minigrad.unroll.sentences import NO_STEPS
 from minigrad.unroll.series import Series, Shares
-from minigrad.unroll.table import filled, table
+from minigrad.unroll.table import report
 from minigrad.unroll.verdict import Verdict, verdicts
 
 if TYPE_CHECKING:
@@ -33,12 +33,7 @@ Kind: TypeAlias = Literal["all", "gradients", "gates", "paths", "text"]
 Steps: TypeAlias = slice | Iterable[int] | None
 
 MOST_BYTES = 2**30
-_MOST_SAMPLES = 2  # sequences to print, if a batch ran one sequence at a time
-
-_NO_STEPS = (
-    "this graph has no time steps. A loop has them if each round hands a state to a later one; "
-    "mark any other loop with `with mg.step(t):`"
-)
+_NO_STEPS = f"t{NO_STEPS[1:-1]}"  # an error has no capital and no full stop
 
 
 def unroll(loss: Tensor | Sequence[Tensor] | Mapping[Any, Any] | None = None, *, language: Language = "en") -> Unrolled:
@@ -223,24 +218,7 @@ class Unrolled:
         return figure(self._timeline, kind, chosen, labels, ax, unit)
 
     def __repr__(self) -> str:
-        timeline = self._timeline
-        note = hook_note(timeline)
-        paragraphs = []
-        for row in timeline.rows:
-            if row.sample < _MOST_SAMPLES:
-                paragraphs.append(table(timeline, row, has_hooks=bool(note)))
-        if not paragraphs:
-            return filled(f"T{_NO_STEPS[1:]}.")
-
-        hidden = len(timeline.rows) - len(paragraphs)
-        if hidden:
-            paragraphs.append(f"{hidden} more rows ran other sequences through the same weights: .names lists them.")
-        for text in (timeline.doubt, note):
-            if text:
-                paragraphs.append(filled(text))
-        if not timeline.has_grads:
-            paragraphs.append("For gradients, unroll a loss: one number that requires grad.")
-        return printable("\n\n".join(paragraphs))
+        return report(self._timeline, self._language)
 
     def _worst(self) -> Verdict:
         self._require_steps()

@@ -44,7 +44,9 @@ PROGRAMS = {
     "samples": one_sequence_at_a_time,
     "no steps": lambda: mg.randn(3, requires_grad=True).sum(),
 }
-NAMES_AND_CODE = r"`.*?`|\w*\.?\w+\(\w*\)|\b(net|gru|rnn)[\w.]*|\.grad|\.names|requires_grad=True|unroll|GRU|inf|NaN|nan"
+NAMES_AND_CODE = (
+    r"`.*?`|\w*\.?\w+\(\w*\)|\b(net|gru|rnn)[\w.]*|\.grad|\.names|requires_grad=True|unroll|GRU|inf|NaN|nan"
+)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

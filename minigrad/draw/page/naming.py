@@ -44,8 +44,10 @@ def _labels(timeline: Timeline, language: str) -> dict[Node, str]:
     labels = {}
     for node in timeline.nodes:
         label = timeline.names.label(node)
-        if label == "mask" and any(parent.role == "mask" for parent in node.parents):
-            label = say("mask", language)  # a layer made it, so the name is not the author's
+        is_layers_mask = label == "mask" and any(parent.role == "mask" for parent in node.parents)
+        is_unnamed_noise = label == timeline.roles.get(node) == "noise" and not timeline.names.variable(node)
+        if is_layers_mask or is_unnamed_noise:
+            label = say(label, language)  # the name is not the author's
         if label:
             is_weight = timeline.roles.get(node) == "weight"
             labels[node] = _with_step(label, None if is_weight else _only_step(node, timeline))
