@@ -346,10 +346,17 @@ _EQUATIONS = {
     "Written for whole tensors, with their axes as in the code: {list}.": (
         "코드와 같은 축을 가진 텐서 전체에 대해 쓴 식: {list}."
     ),
-    "Computed from the initial state: {list}.": "초기 상태에서 계산한 값: {list}.",
+    "Computed from an initial or detached state: {list}.": "초기 상태 또는 detach한 상태에서 계산한 값: {list}.",
 }
 
 _DERIVATION = {
+    "{letter} stands for {name}.": "{letter} 기호는 {name}의 줄임 표기입니다.",
+    "This sequence is padded. A padded step only passes the state and its gradient on, so it is not shown.": (
+        "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태와 기울기를 그대로 전달할 뿐이므로 생략합니다."
+    ),
+    "The gradient enters at step {last}. The other steps get theirs by the chain rule:": (
+        "기울기는 시점 {last}에서 들어옵니다. 다른 시점의 기울기는 연쇄 법칙으로 구합니다:"
+    ),
     "Backpropagation through time for {w}": "{w}에 대한 시간에 따른 역전파(BPTT)",
     "Forward pass": "순전파",
     "Backward through time": "시간을 거슬러 가는 역전파",
@@ -365,9 +372,6 @@ _DERIVATION = {
         "시점 {last}에서 시작합니다. 상태의 기울기는 행벡터로 씁니다:"
     ),
     "Steps {first} to {last} are not shown.": "시점 {first}부터 {last}까지는 생략합니다.",
-    "The gradient enters at step {last}. The other steps get theirs by the chain rule:": (
-        "기울기는 시점 {last}에서 들어옵니다. 다른 시점의 기울기는 연쇄 법칙으로 구합니다:"
-    ),
     "The gradient of {h} comes from the loss at step {t}, and from the next step:": (
         "{h}의 기울기는 시점 {t}의 손실과 다음 시점에서 옵니다:"
     ),
@@ -418,7 +422,6 @@ _DERIVATION = {
     "detach() stops the gradient where a state enters step {step}. At each such cut, the factor counts as 0.": (
         "상태가 시점 {step}에 들어오는 곳에서 detach()가 기울기를 끊습니다. 끊긴 곳의 인수는 0으로 봅니다."
     ),
-    "{letter} stands for {name}.": "{letter} 기호는 {name}의 줄임 표기입니다.",
     "{rest} is the share of its uses outside the steps.": "{rest} 항은 시점 밖에서 사용된 곳의 기여분입니다.",
     "{rest} is the sum of the shares of all other layers and sequences.": (
         "{rest} 항은 다른 모든 층과 시퀀스의 기여분을 더한 값입니다."
@@ -430,9 +433,6 @@ _DERIVATION = {
     "{w} also reaches the loss without passing a state, as in an output layer or a penalty. That adds:": (
         "{w}에서 손실로 가는 경로 중에는 출력층이나 벌점 항처럼 상태를 거치지 않는 것도 있습니다. 그 기여분은 다음과 "
         "같습니다:"
-    ),
-    "This sequence is padded. A padded step only passes the state and its gradient on, so it is not shown.": (
-        "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태와 기울기를 그대로 전달할 뿐이므로 생략합니다."
     ),
 }
 
