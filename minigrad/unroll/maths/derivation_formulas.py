@@ -240,7 +240,7 @@ class Formulas:
         if len(terms) == 1:
             return terms[0]
         symbols, numbers = zip(*map(self._whole, terms), strict=True)
-        return Formula(value, 1, (Factor(added(list(symbols)), added(list(numbers))),))
+        return Formula(value, 1, (Factor(added(symbols), added(numbers)),))
 
     def _applied(self, write: Callable[..., Expression], value: float, *operands: Formula) -> Formula:
         symbols, numbers = zip(*map(self._whole, operands), strict=True)

@@ -26,20 +26,22 @@ class Layer:
     def __init__(self, timeline: Timeline, row: Row, batch: int, label: str, style: Style) -> None:
         self.timeline = timeline
         self.row = row
-        self.batch = batch
         self.label = label
         self.style = style
         self.chain = Chain(timeline, [row])
         self.states = self.chain.states
         self.names = list(dict.fromkeys(state.name for state in self.states))
         self.forward = -1 if row.reverse else 1  # how t changes from one step to the next
+        # A batch may shrink as its sequences end.
+        one_of_each_shape = {state.node.shape: state for state in self.states}.values()
+        self.sequences = max(len(by_sequence(timeline, state.step, state.node)) for state in one_of_each_shape)
+        self.batch = batch + self.sequences if -self.sequences <= batch < 0 else batch
+
         own_steps = [step for step in row.steps if self.is_running(step)]
         self.is_padded = len(own_steps) < len(row.steps)
         first, self.left_out, ending = ends_of(own_steps or row.steps)
         self.shown = [state for state in self.states if state.step in first + ending]
 
-        last = self.states[-1]
-        self.sequences = len(by_sequence(timeline, last.step, last.node))
         widest = max(len(self.elements(state)) for state in self.shown)
         self.is_scalar = widest == 1
         self.is_small = widest <= MOST_ENTRIES
@@ -227,7 +229,9 @@ class Layer:
         """The symbols of this sequence's numbers in a tensor."""
         if size(node) in (1, self.sequences) and (size(node) == 1 or node.shape == self.states[-1].node.shape):
             return {Element(node, self.batch % size(node)): symbol}
-        has_rows = self.sequences == 1 or (len(node.shape) == 2 and node.shape[0] == self.states[-1].node.shape[0] > 1)
+        has_rows = self.sequences == 1 or (
+            len(node.shape) == 2 and node.shape[0] == self.states[0].node.shape[0] == self.sequences
+        )
         count = size(node) // self.sequences
         if not has_rows or count > MOST_ENTRIES:
             return {}

@@ -34,7 +34,7 @@ def forward_pass(layer: Layer) -> Iterator[Block]:
     style, values = layer.style, layer.timeline.values
     if not layer.is_small:
         return
-    yield style.heading("Forward pass")
+    yield style.sentence("The forward pass gives:")
     for step in dict.fromkeys(state.step for state in layer.shown):
         states = {state.node: state for state in layer.shown if state.step is step}
         cell = set(step.cell or step.nodes)
@@ -133,7 +133,7 @@ def _rule(layer: Layer) -> Iterator[Block]:
         name, (reader_name, offset) = next((name, links[0]) for name, links in layer.links.items() if links)
         example = layer.factor_symbol(layer.symbol(reader_name, shifted("t", offset)), layer.symbol(name, "t"))
         yield style.sentence(
-            "An immediate derivative, such as {example}, holds all other states fixed.", example=example
+            "An immediate derivative, such as {example}, holds this layer's other states fixed.", example=example
         )
     if layer.cuts:
         yield style.sentence(

@@ -1,5 +1,6 @@
 """How a derivation shows its words and numbers. Every computed number passes here, so that an exercise can hide it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -67,8 +68,10 @@ def equation(*sides: Expression | None) -> Line:
     return Line(tuple(kept))
 
 
-def added(terms: list[Expression]) -> Expression:
-    return terms[0] if len(terms) == 1 else Sum(tuple(terms))
+def added(terms: Iterable[Expression]) -> Expression:
+    """a + (b + c) is written as a + b + c."""
+    parts = [part for term in terms for part in (term.terms if isinstance(term, Sum) else [term])]
+    return parts[0] if len(parts) == 1 else Sum(tuple(parts))
 
 
 def times(*factors: Expression) -> Expression:

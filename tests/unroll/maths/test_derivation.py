@@ -39,11 +39,11 @@ def course(many_to_many=False, inputs=(1.0, 0.0, 1.0)):
 
 
 def is_true(loss, weight, steps=range(1, 7), **options):
-    """Every line holds, and the last one is the gradient that `backward()` gives."""
+    """Every line holds, and the total is the gradient that `backward()` gives."""
     document = derived(loss, weight, digits=10, **options)
     check(document, steps=steps)
     (grad,) = mg.autograd.grad(loss, weight, retain_graph=True)
-    total = lines(document)[-1].sides[0].text
+    *_, total = (name for name in results(document) if re.fullmatch("‖?∂L/∂[^₀-₉]*", name))
     expected = np.linalg.norm(grad.numpy()) if total.startswith("‖") else grad.numpy().squeeze()
     assert_allclose(np.squeeze(results(document)[total]), expected, rtol=1e-4, atol=1e-7)
     return " ".join(str(document).split())
@@ -63,8 +63,8 @@ def test_the_many_to_one_lines_are_a_teachers():
         "∂L/∂h₂ = (∂L/∂h₃)·(∂h₃/∂h₂) = (−0.346)·0.457 = −0.158",
         "∂⁺h₂/∂w_hh = (1 − h₂²)·h₁ = (1 − 0.354²)·0.462 = 0.404",
         "S₂ = (∂L/∂h₂)·(∂⁺h₂/∂w_hh) = (−0.158)·0.404 = −0.064",
-        "∂h₃/∂h₁ = (∂h₃/∂h₂)·(∂h₂/∂h₁) = 0.457·0.700 = 0.320",
         "∂L/∂w_hh = S₁ + S₂ + S₃ = 0 − 0.064 − 0.070 = −0.134",
+        "∂h₃/∂h₁ = (∂h₃/∂h₂)·(∂h₂/∂h₁) = 0.457·0.700 = 0.320",
     ]
     assert [line for line in written if line in expected] == expected
 
@@ -227,6 +227,37 @@ def test_truncation():
     assert "∂h₃/∂h₂" not in text
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda w, x, h: mg.sigmoid(x - w * h),
+        lambda w, x, h: mg.exp(-w * h**2) + x,
+        lambda w, x, h: mg.log(2 + w * h + x),
+        lambda w, x, h: (x + h) / (2 + w * h),
+        lambda w, x, h: h - (h - mg.tanh(w * x)) / 4,
+    ],
+)
+def test_each_local_factor_has_a_formula_that_gives_its_number(cell):
+    w, h = scalar(0.8), mg.tensor(0.25).double()
+    for x in mg.tensor([1.0, 0.5, -0.5]).double():
+        h = cell(w, x, h)
+    document = derived(h**2, w, digits=10)
+    sides = {sides[0]: sides for sides in lines_of(document)}
+    assert len(sides["∂⁺h₃/∂w"]) == 4  # the name, the formula, the formula in numbers, and the result
+    check(document, {"w": 0.8, "h₀": 0.25, "x₁": 1, "x₂": 0.5, "x₃": -0.5}, steps=[1, 2, 3], strict=True)
+    is_true(h**2, w)
+
+
+def test_a_batch_that_shrinks():
+    mg.manual_seed(0)
+    W, h = mg.randn(2, 2).double().requires_grad_(), mg.randn(3, 2).double()
+    loss = 0
+    for count in (3, 2, 1):
+        h = mg.tanh(h[:count] @ W + 1)
+        loss = loss + h.sum()
+    assert "sequence 1 of 3" in is_true(loss, W)
+
+
 def test_a_lag():
     loss, w, _ = scalar_loop(lag=2)
     assert "∂⁺h₃/∂h₁ = 0.3·(1 − h₃²)" in is_true(loss, w)
@@ -240,7 +271,7 @@ def test_an_encoders_weight_and_a_tied_embedding():
     loss = nn.functional.cross_entropy(output @ embed.weight.T, mg.tensor([1, 0]))
     assert "those of encoder" in is_true(loss, encoder.bias_hh_l0)
     tied = is_true(loss, embed.weight)
-    assert all(part in tied for part in ("those of encoder", "those of decoder", "without passing a state"))
+    assert all(part in tied for part in ("states of encoder", "states of decoder", "without passing a state"))
 
 
 def test_sequences_that_ran_one_at_a_time():
