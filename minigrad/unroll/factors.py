@@ -15,6 +15,8 @@ from minigrad.unroll.series import Series
 
 PullBack: TypeAlias = Callable[[Array], Array | None]
 
+_WIDE = 8  # units
+
 
 def factor(timeline: Timeline, step: Step, name: str, batch: int = 0) -> float | None:
     """The size of `step_jacobian`: the number itself for a scalar state, and the spectral norm for a vector."""
@@ -58,14 +60,20 @@ def step_back(timeline: Timeline, step: Step, name: str) -> PullBack:
 
 def matrix_of(pull_back: PullBack, target: Node, rows: Array, columns: Array) -> Array:
     """A block of a Jacobian, from its vector-Jacobian product: one walk back for each row."""
-    matrix = np.zeros((len(rows), len(columns)))
-    for row, element in enumerate(rows):
-        one_hot = np.zeros(target.shape, target.dtype)
-        one_hot.flat[element] = 1
-        grad = pull_back(one_hot)
-        if grad is not None:
-            matrix[row] = np.ravel(grad)[columns]
-    return matrix
+
+    def times_jacobian(vector: Array) -> Array:
+        seed = np.zeros(target.shape, target.dtype)
+        seed.flat[rows] = vector
+        grad = pull_back(seed)
+        return np.zeros(len(columns)) if grad is None else np.ravel(grad)[columns].astype(np.float64)
+
+    # Two walks show that a wide matrix is diagonal, as that of an LSTM's cell state is.
+    if len(rows) == len(columns) > _WIDE:
+        diagonal = times_jacobian(np.ones(len(rows)))
+        probe = np.random.default_rng(0).uniform(1, 2, len(rows))
+        if np.allclose(times_jacobian(probe), probe * diagonal, rtol=1e-6, atol=0):
+            return np.diag(diagonal)
+    return np.array([times_jacobian(one_hot) for one_hot in np.eye(len(rows))])
 
 
 def gain(jacobian: Array) -> float:

@@ -65,13 +65,22 @@ def test_a_vectors_factor_is_the_spectral_norm(layout):
     assert_allclose(factors(h.sum(), batch=batch), expected, rtol=1e-5)
 
 
-def test_an_lstms_cell_factor_is_its_forget_gate():
+@pytest.mark.parametrize("hidden", [3, 20])
+def test_an_lstms_cell_factor_is_its_forget_gate(hidden):
     mg.manual_seed(0)
-    loss = nn.LSTM(2, 3)(mg.randn(4, 2, 2))[0].sum()
+    loss = nn.LSTM(2, hidden)(mg.randn(4, 2, 2))[0].sum()
     timeline = Timeline(loss)
     forget = mg.unroll(loss).values("f")
     for step in timeline.rows[0].steps[1:]:
         assert_allclose(step_jacobian(timeline, step, "c", 1), np.diag(forget[step.t, 1]), atol=1e-6)
+
+
+def test_a_wide_matrix_is_not_taken_for_a_diagonal_one():
+    mg.manual_seed(0)
+    rnn = nn.RNN(2, 20)
+    output, _ = rnn(mg.randn(3, 2, 2))
+    jacobian = (1 - output[2, 1, :, None] ** 2) * rnn.weight_hh_l0
+    assert_allclose(factors(output.sum(), batch=1)[2], np.linalg.norm(jacobian.detach().numpy(), 2), rtol=1e-5)
 
 
 def test_a_reverse_rows_factor_leads_from_the_later_step():

@@ -88,8 +88,10 @@ def ends_of(steps: list[T]) -> tuple[list[T], list[T], list[T]]:
 
 @np.errstate(all="ignore")
 def is_close(a: Any, b: Any, scale: float = 0.0) -> bool:
-    """Equal, but for the rounding of float32. `scale` is the size of the terms that were added to give them."""
-    return norm(np.subtract(a, b)) <= 1e-4 * max(norm(a), norm(b), scale) + 1e-30
+    """Equal, but for rounding. `scale` is the size of the terms that were added to give them."""
+    is_half = np.asarray(b).dtype == np.float16
+    relative, absolute = (1e-2, 1e-4) if is_half else (1e-4, 1e-30)
+    return norm(np.subtract(a, b)) <= relative * max(norm(a), norm(b), scale) + absolute
 
 
 def _emptied(shown: Expression) -> Expression:

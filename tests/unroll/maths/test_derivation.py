@@ -258,6 +258,12 @@ def test_a_batch_that_shrinks():
     assert "sequence 1 of 3" in is_true(loss, W)
 
 
+def test_the_rounding_of_float16_does_not_hide_the_recursion():
+    mg.manual_seed(0)
+    model = nn.GRU(2, 3).half()
+    assert "Start at step 3" in str(derived(model(mg.randn(3, 2).half())[0].sum(), model.bias_hh_l0))
+
+
 def test_a_lag():
     loss, w, _ = scalar_loop(lag=2)
     assert "∂⁺h₃/∂h₁ = 0.3·(1 − h₃²)" in is_true(loss, w)
