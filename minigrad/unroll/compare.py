@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.engine import Array
 from minigrad.support.console import printable
+from minigrad.unroll.maths.document import checked_digits
 from minigrad.unroll.rounding import rounding_tolerance
 from minigrad.unroll.series import Series, Shares
 from minigrad.unroll.slips import TRANSPOSED, is_square, slips_in_the_result, slips_in_the_walk
@@ -54,14 +55,12 @@ class _Question:
 
 @np.errstate(all="ignore")
 def compare(target: Series | Shares, given: Any, digits: int | None = None) -> Comparison:
-    if digits is not None and (type(digits) is bool or digits not in range(1, 16)):
-        raise ValueError(f"digits is the number of decimals that you rounded to, from 1 to 15, not {digits!r}")
     yours = _as_array(given)
     by_step = target.by_step(target.timeline)
     is_weight = isinstance(target, Shares)
     question = _Question(target, is_total=is_weight and yours.size != by_step.size)
     right = question.answer(by_step)
-    rounding = 0.0 if digits is None else rounding_tolerance(target, question.is_total, digits)
+    rounding = 0.0 if digits is None else rounding_tolerance(target, question.is_total, checked_digits(digits))
 
     if _fits(yours, right):
         yours = yours.reshape(right.shape)
@@ -84,15 +83,11 @@ def compare(target: Series | Shares, given: Any, digits: int | None = None) -> C
             text += f" Rounding to {digits} decimals at every step explains errors up to {np.max(rounding):.2g}."
         return Comparison(True, text)
 
-    lines = [_first_difference(question, right, yours, rounding)]
-    slips = _slips_that_fit(question, by_step, yours, rounding)
-    if slips:
-        lines.append(_FITS + ". So does this: ".join(slips) + ".")
-    elif digits is None and (decimals := _rounding_that_fits(question, right, yours)):
-        lines.append(f"Yours is right if you rounded to {decimals} decimals. To allow that, pass digits={decimals}.")
-    else:
-        lines.append("No usual slip explains it.")
-    return Comparison(False, "\n".join(lines))
+    where = _first_difference(question, right, yours, rounding)
+    why = _fitting_slips(question, by_step, yours, rounding)
+    if not why and digits is None:
+        why = _hint_about_rounding(question, by_step, yours)
+    return Comparison(False, f"{where}\n{why or 'No usual slip explains it.'}")
 
 
 def _fits(yours: Array, right: Array) -> bool:
@@ -127,7 +122,7 @@ def _first_difference(question: _Question, right: Array, yours: Array, rounding:
     return text
 
 
-def _slips_that_fit(question: _Question, by_step: Array, yours: Array, rounding: Array | float) -> list[str]:
+def _fitting_slips(question: _Question, by_step: Array, yours: Array, rounding: Array | float) -> str:
     """In words: each usual slip that gives the learner's numbers."""
     target = question.target
     right = question.answer(by_step)
@@ -147,21 +142,22 @@ def _slips_that_fit(question: _Question, by_step: Array, yours: Array, rounding:
         allowed = np.max(rounding) * max(1.0, growth)
         if _agree(slipped, yours, allowed) and not _agree(right, slipped, rounding):
             fitting.append(words)
-    return fitting
+    return _FITS + ". So does this: ".join(fitting) + "." if fitting else ""
 
 
-def _rounding_that_fits(question: _Question, right: Array, yours: Array) -> int | None:
-    """To how many decimals the learner rounded, if that explains the difference."""
-    if not yours.any():
-        return None
+def _hint_about_rounding(question: _Question, by_step: Array, yours: Array) -> str:
+    """In words: what `digits` would find, if the learner's numbers look rounded."""
     precision = 8 * np.finfo(yours.dtype).eps
-    for decimals in range(2, 7):
-        if np.allclose(yours, yours.round(decimals), rtol=precision, atol=precision):
-            rounding: Array | float = 0.5 * 10.0**-decimals
-            if len(question.target.timeline.nodes) <= _MOST_OPS_ON_PAPER:
-                rounding = rounding_tolerance(question.target, question.is_total, decimals)
-            return decimals if _agree(right, yours, rounding) else None
-    return None
+    decimals = next((n for n in range(2, 7) if np.allclose(yours, yours.round(n), precision, precision)), None)
+    if decimals is None or not yours.any():
+        return ""
+    rounding: Array | float = 0.5 * 10.0**-decimals
+    if len(question.target.timeline.nodes) <= _MOST_OPS_ON_PAPER:
+        rounding = rounding_tolerance(question.target, question.is_total, decimals)
+    if _agree(question.answer(by_step), yours, rounding):
+        return f"Yours is right if you rounded to {decimals} decimals. To allow that, pass digits={decimals}."
+    slips = _fitting_slips(question, by_step, yours, rounding)
+    return f"Yours seems rounded to {decimals} decimals. {slips}" if slips else ""
 
 
 def _as_array(given: Any) -> Array:

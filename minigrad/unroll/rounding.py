@@ -45,7 +45,8 @@ class _Worksheet:
         self.digits = digits
         self.random = random  # None makes no errors
         self.values: dict[Node, Any] = {}
-        self.largest: dict[Node, float] = {}  # the largest gradient on the way from the loss to each node
+        self.largest: dict[Node, float] = {}  # the largest gradient of a state between the loss and each node
+        self.states = timeline.states
         for node in timeline.nodes:
             self.values[node] = self._forward(node, timeline)
         self.timeline = timeline.walked_by(self._step_back)
@@ -85,17 +86,19 @@ class _Worksheet:
             written.value = self.values[node]
             written.saved = self._operands(node)
 
-        # A learner may round a derivative, or a product of Jacobians, and multiply by an earlier gradient only then.
-        largest = self.largest.get(node, 1.0)
-        if node.shape is not None:
-            largest = max(largest, float(np.abs(grad).max(initial=0)))
+        # A learner may round a derivative, and multiply it by this gradient only then.
+        # Or it is a product of Jacobians, and the gradient is that of a later state.
+        of_states = self.largest.get(node, 1.0)
+        factor = of_states if node.shape is None else max(of_states, float(np.abs(grad).max(initial=0)))
+        if node in self.states:
+            of_states = factor
         shares = []
         for parent, share in chain_rule(written, grad):
-            self.largest[parent] = max(largest, self.largest.get(parent, 1.0))
+            self.largest[parent] = max(of_states, self.largest.get(parent, 1.0))
             if node.op not in _EXACT and node.shape is not None and parent.shape is not None:
                 products = math.prod(node.shape) * _products_in_each_element(node)
                 terms = products / max(math.prod(parent.shape), 1)
-                share = self._with_error(dense(share), terms, largest)
+                share = self._with_error(dense(share), terms, factor)
             shares.append((parent, share))
         return shares
 

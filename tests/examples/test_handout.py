@@ -3,11 +3,11 @@
 import math
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from examples import handout
+from tests import processes
 
 SHEETS = ("handout", "exercises", "key")
 
@@ -62,9 +62,7 @@ def test_the_sheets_compile_and_the_exercises_show_only_given_numbers(folder):
         pytest.skip(f"needs {program} and pdftotext")
 
     def run(*command):
-        result = subprocess.run(
-            command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace", timeout=120, check=False
-        )
+        result = processes.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")
         assert result.returncode == 0, result.stdout[-2000:]
         return result.stdout
 

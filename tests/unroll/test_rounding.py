@@ -111,6 +111,7 @@ def test_the_fading_input_of_the_course():
     assert not strict
     assert str(strict).endswith("pass digits=3.")
     assert "digits" not in str(u.compare("h", [-0.217, -0.398, -0.586]))
+    assert str(u.compare("h", [-0.375, -0.469, -0.586])).endswith("tanh's derivative is left out.")
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -194,7 +195,7 @@ def test_digits_works_through_padding_dropout_and_a_function_of_ones_own():
         assert not u.compare(target, right + 0.002, digits=4)
 
 
-@pytest.mark.parametrize("digits", [0, -1, 2.5, "3", True, 400])
+@pytest.mark.parametrize("digits", [-1, 3.0, "3", True, 400])
 def test_digits_must_be_a_count_of_decimals(digits):
-    with pytest.raises(ValueError, match="number of decimals"):
+    with pytest.raises(ValueError, match="number of decimal places"):
         rnn_unrolled(COURSE)[0].compare("h", [0, 0, 0], digits=digits)
