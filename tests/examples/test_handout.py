@@ -56,6 +56,12 @@ def test_only_the_key_has_the_answers(folder):
     assert not answers() & numbers_in(body_of(folder, "exercises"))
 
 
+def test_a_korean_sheet_has_no_english_sentence(folder):
+    for sheet in SHEETS:
+        has_english = re.search(r"\b(the|of|step)\b", body_of(folder, sheet), re.I) is not None
+        assert has_english == (folder.name == "en")
+
+
 def test_the_sheets_compile_and_the_exercises_show_only_given_numbers(folder):
     program = "xelatex" if folder.name == "ko" else "pdflatex"
     if not (shutil.which(program) and shutil.which("pdftotext")):
