@@ -93,6 +93,36 @@ def scalar_rnn() -> mg.Drawing:
 
 
 @entry
+@no_type_check
+def jacobians() -> mg.Drawing:
+    """Each step's factor
+
+    The gradient is multiplied by one factor at each step back: −0.346 × 0.457 = −0.158, and −0.158 × 0.700 = −0.111.
+    """
+    w_xh = mg.tensor(0.5, requires_grad=True)
+    w_hh = mg.tensor(0.8, requires_grad=True)
+    h = mg.tensor(0.0)
+    for x in mg.tensor([1.0, 0.0, 1.0]):
+        h = mg.tanh(w_xh * x + w_hh * h)
+    return mg.draw(0.5 * (h - 1) ** 2, jacobians=True)
+
+
+@entry
+@no_type_check
+def exercise() -> mg.Drawing:
+    """An exercise
+
+    The given numbers stay, and the computed ones are empty boxes. The same call without `blank` draws the key.
+    """
+    w_xh = mg.tensor(0.5, requires_grad=True)
+    w_hh = mg.tensor(0.8, requires_grad=True)
+    h = mg.tensor(0.0)
+    for x in mg.tensor([1.0, 0.0, 1.0]):
+        h = mg.tanh(w_xh * x + w_hh * h)
+    return mg.draw(0.5 * (h - 1) ** 2, jacobians=True, blank="both")
+
+
+@entry
 def rnn() -> mg.Drawing:
     """The RNN cell
 

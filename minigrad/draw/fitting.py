@@ -7,6 +7,7 @@ from dataclasses import replace
 from minigrad.draw.boxes import diagrams_of
 from minigrad.draw.boxes.parts import Analysis, Diagram
 from minigrad.draw.boxes.strips import Strip
+from minigrad.draw.boxes.typesetting import typeset
 from minigrad.draw.checks import check
 from minigrad.draw.frames import Frame
 from minigrad.draw.layout import Layout, lay_out
@@ -80,6 +81,7 @@ def _fitted(sample: Sample, options: Options, note: str, may_trim: bool) -> Pict
 def _picture(analysis: Analysis, diagram: Diagram, options: Options) -> Picture:
     if options.rolled:
         diagram = rolled_up(diagram)
+    typeset(diagram)
     layout = lay_out(diagram, options)
     diagram.strips = _in_the_order_of_rows(diagram.strips, layout)
     canvas = paint(layout, options, Frame())

@@ -13,7 +13,8 @@ from minigrad.draw.layout import Layout
 from minigrad.draw.options import Options
 from minigrad.draw.paint import paint
 from minigrad.draw.render import run_graphviz
-from minigrad.draw.text import SMALLEST_TYPE
+from minigrad.draw.symbols import Run
+from minigrad.draw.text import SMALLEST_TYPE, svg_runs
 from minigrad.draw.wording import translated
 
 _PNG_DPI = 144
@@ -32,6 +33,13 @@ _CUE_HEIGHT = 26
 
 _SVG_SIZE = re.compile(r'<svg width="[^"]*" height="[^"]*"')
 _COMMENT_OR_TOOLTIP = re.compile(r"<!--.*?-->\n|<title>.*?</title>\n", re.DOTALL)
+
+# Graphviz writes each run of a line as a text of its own. All have the y of the first.
+_TEXT = re.compile(r"<text ([^>]*)>([^<]*)</text>")
+_LINE_WITH_A_SUBSCRIPT = re.compile(
+    r'<text [^>]*( y="[^"]*")[^>]* font-size="([^"]*)"[^>]*>[^<]*</text>\n'
+    r'(?=<text [^>]*baseline-shift="sub")(?:<text [^>]*\1[^>]*>[^<]*</text>\n)+'
+)
 
 
 class Picture(NamedTuple):
@@ -74,7 +82,7 @@ class Picture(NamedTuple):
         svg = self.rendered("svg").decode()
         svg = svg.replace("\r\n", "\n")  # as Graphviz ends lines on Windows
         svg = svg[svg.index("<svg") :]
-        return _COMMENT_OR_TOOLTIP.sub("", svg)
+        return _LINE_WITH_A_SUBSCRIPT.sub(_as_one_text, _COMMENT_OR_TOOLTIP.sub("", svg))
 
     def as_html(self) -> str:
         """The image shrinks to fit until its 12-point type is 11 pixels, and then it scrolls. This needs no script."""
@@ -136,3 +144,11 @@ class Picture(NamedTuple):
         if dpi < _PNG_LEAST_DPI:
             raise ValueError("this picture is too large to read as a PNG: save it as .svg, or pick fewer steps=")
         return int(dpi)
+
+
+def _as_one_text(line: re.Match[str]) -> str:
+    """The viewer then places each run after the one before, whatever its font."""
+    texts = _TEXT.findall(line[0])
+    runs = [Run(text, "baseline-shift" in attributes) for attributes, text in texts]
+    first_attributes, _ = texts[0]
+    return f"<text {first_attributes}>{svg_runs(runs, float(line[2]))}</text>\n"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minigrad.draw.symbols import Run, runs_of
 from minigrad.engine import Array
 
 INK = "#1f2733"
@@ -18,6 +19,8 @@ TEAL = "#00695f"  # for a step's factor
 ALARM = "#6a00d4"  # for NaN and inf
 LONGEST_NAME = 40
 SMALLEST_TYPE = 12  # in points
+SUBSCRIPT_SIZE = 0.83  # of its line's size, as in Graphviz's PNG and PDF
+SUBSCRIPT_ROOM = 3  # under a line that has one
 
 _SUBSCRIPTS = str.maketrans("-0123456789", "₋₀₁₂₃₄₅₆₇₈₉")
 
@@ -30,6 +33,11 @@ class Line(NamedTuple):
     colour: str = INK
     is_gradient: bool = False  # a frame hides it until the backward pass gets here
     answer: str = ""  # the computed numbers with which the text ends. An exercise leaves them blank
+    symbols: frozenset[str] = frozenset()  # the names that are set as symbols, wherever the text has them
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return runs_of(self.text, self.symbols) if self.symbols else (Run(self.text),)
 
     @property
     def points(self) -> float:
@@ -38,16 +46,22 @@ class Line(NamedTuple):
 
     @property
     def width(self) -> float:
-        return self.points * _width_in_ems(self.text)
+        ems = sum(_width_in_ems(text) * (SUBSCRIPT_SIZE if is_subscript else 1) for text, is_subscript in self.runs)
+        return self.points * ems
+
+    @property
+    def has_subscript(self) -> bool:
+        return bool(self.symbols) and len(self.runs) > 1
 
     @property
     def height(self) -> float:
-        return 1.2 * self.points
+        return 1.2 * self.points + (SUBSCRIPT_ROOM if self.has_subscript else 0)
 
     @property
     def markup(self) -> str:
         """For an HTML-like label. Graphviz reads `\\N` even there, and refuses control characters and empty text."""
-        return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{_escaped(self.text)}</FONT>'
+        parts = [f"<SUB>{_escaped(text)}</SUB>" if is_subscript else _escaped(text) for text, is_subscript in self.runs]
+        return f'<FONT POINT-SIZE="{self.points:g}" COLOR="{self.colour}">{"".join(parts)}</FONT>'
 
 
 class Extent(NamedTuple):
@@ -100,6 +114,16 @@ def _extent(lines: tuple[Line, ...]) -> Extent:
     width = max((line.width for line in lines), default=0)
     height = sum(line.height for line in lines)
     return Extent(width, height)
+
+
+def svg_runs(runs: Sequence[Run], points: float) -> str:
+    """The content of an SVG text, from runs that are already escaped. Not every viewer knows `baseline-shift`."""
+    drop = 0.22 * points
+    svg = runs[0].text
+    for text, is_subscript in runs[1:]:
+        look = f'dy="{drop:.1f}" font-size="{SUBSCRIPT_SIZE * points:.1f}"' if is_subscript else f'dy="{-drop:.1f}"'
+        svg += f"<tspan {look}>{text}</tspan>"
+    return svg
 
 
 def shortened(name: str) -> str:

@@ -24,10 +24,16 @@ class Mark(NamedTuple):
         return across < (self.width + other.width) / 2 - 1 and up < (self.height + other.height) / 2 - 1
 
 
+def text_of(element):
+    """A subscript is written in braces: W_{xh}."""
+    runs = [f"_{{{span.text}}}" if span.get("font-size") else span.text for span in element]
+    return "".join([element.text, *runs])
+
+
 def marks(drawing):
     """Every node and text, by id: where Graphviz put it, and what it wrote there."""
-    svg = ElementTree.fromstring(run_graphviz(drawing.source, "nop2", "svg"))
-    lines = {group.get("id"): [text.text for text in group.findall(f"{SVG}text")] for group in svg.iter(f"{SVG}g")}
+    svg = ElementTree.fromstring(drawing._picture.svg())
+    lines = {group.get("id"): [text_of(text) for text in group.findall(f"{SVG}text")] for group in svg.iter(f"{SVG}g")}
     result = {}
     for item in json.loads(run_graphviz(drawing.source, "nop2", "json0"))["objects"]:
         if "pos" in item and item.get("class"):

@@ -19,6 +19,7 @@ names      which of the model's names are shown
 labels     all that a box says
 numbers    the values and gradients in it
 margins    headings, and the rows' names
+typesetting  which names are set as symbols
 outputs    the user's word for each step's output
 strips     each step's share of a weight's gradient
 """

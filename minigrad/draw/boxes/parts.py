@@ -82,6 +82,7 @@ class Diagram:
     wires: list[Wire]
     has_grads: bool
     note: str = ""  # cautions about the steps and the gradients, and which sample is shown
+    symbols: frozenset[str] = frozenset()  # the names that are set as symbols
     factor_notes: list[str] = field(default_factory=list)  # how to read the wires' factors
     spans: list[tuple[range, bool]] = field(default_factory=list)  # each shown column, and each run of folded ones
     times: dict[int, int] = field(default_factory=dict)  # each column's step, counted from the start of its sequence

@@ -36,6 +36,7 @@ def paint(layout: Layout, options: Options, frame: Frame) -> Canvas:
     diagram, grid = layout.diagram, layout.grid
     scale = Scale(_gradient_sizes(layout), options.scale)
     canvas = _canvas(scale, options)
+    canvas.symbols = diagram.symbols
     if grid is None:
         _paint_interior(canvas, layout.outermost, frame)
         middle = 0.0

@@ -41,6 +41,7 @@ class Canvas(ABC):
     def __init__(self, scale: Scale, language: str) -> None:
         self.scale, self.language = scale, language
         self.taken = Coverage()
+        self.symbols: frozenset[str] = frozenset()  # for the names in the labels that are made while painting
         self.tells_gradients = True  # False in an exercise that asks for them
         self._is_hidden = False
         self._count = 0  # of the marks that have no name of their own

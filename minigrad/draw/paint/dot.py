@@ -18,7 +18,7 @@ from minigrad.draw.paint.canvas import (
     before_head,
 )
 from minigrad.draw.paint.scale import Scale
-from minigrad.draw.text import ALARM, Line
+from minigrad.draw.text import ALARM, SUBSCRIPT_ROOM, Line
 
 _UNSEEN = "shape=point width=0 height=0 style=invis"
 
@@ -58,7 +58,11 @@ class Dot(Canvas):
         self._node(name, centre, width, height, f'class="text" shape=none label={self._label(lines)}')
 
     def _label(self, lines: Sequence[Line], shape: Shape | None = None) -> str:
-        rows = [f"<TD>{self._markup(line, shape)}</TD>" for line in lines]
+        rows = []
+        for line in lines:
+            rows.append(f"<TD>{self._markup(line, shape)}</TD>")
+            if line.has_subscript:
+                rows.append(f'<TD HEIGHT="{SUBSCRIPT_ROOM}"></TD>')
         return f"<{table(rows)}>" if lines else '""'
 
     def _markup(self, line: Line, shape: Shape | None) -> str:

@@ -60,5 +60,5 @@ class Exercise(Dot):
             width = max(room - line.width, _LEAST_WIDTH)
         size = f'FIXEDSIZE="TRUE" WIDTH="{width:.0f}" HEIGHT="{line.height:.0f}"'
         blank = f'<TD {size} BORDER="1" COLOR="{line.colour}" BGCOLOR="white"></TD>'
-        words = f"<TD>{line.markup}</TD>" if line.text else ""
+        words = f'<TD ALIGN="RIGHT">{line.markup}</TD>' if line.text else ""
         return table([words + blank])

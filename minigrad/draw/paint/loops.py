@@ -36,7 +36,7 @@ def _loop_beside(canvas: Canvas, cell: Shape, side: int) -> None:
     far = near + side * 26
     curve = rounded([near + 9j, far + 9j, far - 9j, near - 9j], radius=9)
     canvas.arrow(curve, f"loop{cell.id}", ["", ""], head=True, dashed=False)
-    label = _previous_state(cell.lines[0].text, cell.direction)
+    label = _previous_state(cell.lines[0].text, cell.direction, canvas)
     canvas.text(near + side * 30, label, align=side)
 
 
@@ -54,9 +54,9 @@ def _loop_around(canvas: Canvas, cell: Shape, name: str, start: Point, end: Poin
     canvas.arrow(curve, f"loop{cell.id}_{unique}", ["", ""], head=True, dashed=False)
 
     label_at = complex(back.real - 4 * direction, (y + end.imag) / 2)
-    canvas.text(cell.at + label_at, _previous_state(name, direction), align=-direction)
+    canvas.text(cell.at + label_at, _previous_state(name, direction, canvas), align=-direction)
 
 
-def _previous_state(name: str, direction: int) -> Line:
+def _previous_state(name: str, direction: int, canvas: Canvas) -> Line:
     subscript = "ₜ₋₁" if direction > 0 else "ₜ₊₁"
-    return Line(name.replace("ₜ", subscript))
+    return Line(name.replace("ₜ", subscript), symbols=canvas.symbols)

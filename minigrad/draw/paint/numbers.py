@@ -69,7 +69,7 @@ def paint_labels(canvas: Canvas, grid: Grid, in_pairs: bool, frame: Frame, are_a
             zone = Rectangle(cell.at.real, cell.at.imag, cell.width, cell.height + 2 * _FROM_OTHER_ROWS)
             zones[grid.level[cell]].add(zone)
 
-    labels = {arrow: _label(arrow, in_pairs, canvas.language) for arrow in arrows}
+    labels = {arrow: _label(arrow, in_pairs, canvas) for arrow in arrows}
     painted = _ByColumn()
     for rectangle in _near_labels(canvas.taken.rectangles(), labels):
         painted.add(rectangle)
@@ -125,8 +125,8 @@ def _has_label(arrow: Arrow) -> bool:
         return True
     if not arrow.state or not arrow.gradient:
         return False
-    same_number = {gradient_line(arrow.gradient), gradient_line(arrow.gradient, arrow.state)}
-    return same_number.isdisjoint(_lines_of_state(arrow))
+    same_number = {gradient_line(arrow.gradient).text, gradient_line(arrow.gradient, arrow.state).text}
+    return same_number.isdisjoint(line.text for line in _lines_of_state(arrow))
 
 
 def _lines_of_state(arrow: Arrow) -> list[Line]:
@@ -155,15 +155,15 @@ def _free_place(arrow: Arrow, label: _Label, obstacles: Array) -> Point | None:
     return None
 
 
-def _label(arrow: Arrow, in_pairs: bool, language: str) -> _Label:
+def _label(arrow: Arrow, in_pairs: bool, canvas: Canvas) -> _Label:
     above_middle = (arrow.curve[-1] - arrow.target.at).imag
     past_cells = arrow.target.height / 2 + _CLEARANCE + _DIGIT_HEIGHT / 2 + 0.5 - abs(above_middle)
     if arrow.is_cut:
-        line = Line(translated("detach", language), 9, RED)
+        line = Line(translated("detach", canvas.language), 9, RED)
         is_upper_state = above_middle > 1  # the state below it has the label for both
         return _Label(line, [] if is_upper_state else [-20, 20, -past_cells])
 
-    line = gradient_line(arrow.gradient or 0, arrow.state or "")
+    line = gradient_line(arrow.gradient or 0, arrow.state or "")._replace(symbols=canvas.symbols)
     if not in_pairs:
         return _Label(line, [14, -14])
 

@@ -20,7 +20,8 @@ from minigrad.draw.paint.canvas import (
     before_head,
 )
 from minigrad.draw.paint.scale import Scale
-from minigrad.draw.text import ALARM, Line, printable
+from minigrad.draw.symbols import Run
+from minigrad.draw.text import ALARM, SUBSCRIPT_ROOM, Line, printable, svg_runs
 
 _BLANK = "{}"
 _DASHES = ' stroke-dasharray="5,2"'
@@ -28,7 +29,7 @@ _CORNER_RADIUS = 12
 _ASCENT = 0.93  # from the top of a line of text to its baseline, in ems
 _TEXT_WIDTH_STEP = 100  # texts of about one width share a stencil
 
-_Style: TypeAlias = tuple[float, str]  # the size and the colour of a line of text
+_Style: TypeAlias = tuple[float, str, int]  # the size and the colour of a line of text, and the number of its runs
 
 
 class _Stencil(NamedTuple):
@@ -106,19 +107,19 @@ def _from_its_start(curve: Curve) -> tuple[int, tuple[Point, ...]]:
 
 
 def _styles(lines: Sequence[Line]) -> tuple[_Style, ...]:
-    return tuple([(line.size, line.colour) for line in lines])
+    return tuple([(line.size, line.colour, len(line.runs)) for line in lines])
 
 
 def _texts(lines: Sequence[Line]) -> str:
-    """Each after a tab, which `printable` leaves in no text. They are plain text, and the page escapes them."""
-    return "".join(["\t" + printable(line.text) for line in lines])
+    """Each run after a tab, which `printable` leaves in no text. It is plain text, and the page escapes it."""
+    return "".join(["\t" + printable(run.text) for line in lines for run in line.runs])
 
 
 # The stencils
 
 
 def _shape(role: str, is_round: bool, y: float, width: float, height: float, styles: Sequence[_Style]) -> _Stencil:
-    is_alarm = any(colour == ALARM for _, colour in styles)
+    is_alarm = any(colour == ALARM for _, colour, _ in styles)
     look = f'stroke="{ALARM}" stroke-width="3"' if is_alarm else f'stroke="{OUTLINE_COLOUR}"'
     look += f' fill="{FILLS[role]}"'
     if role == "fold":
@@ -178,13 +179,15 @@ def _along(classes: str, svg: str, curve: Curve) -> _Stencil:
 
 
 def _label(y: float, styles: Sequence[_Style]) -> str:
-    lines = [Line(_BLANK, size, colour) for size, colour in styles]
-    top = y + sum(line.height for line in lines) / 2
+    lines = [Line(_BLANK, size, colour) for size, colour, _ in styles]
+    rooms = [SUBSCRIPT_ROOM if count > 1 else 0 for _, _, count in styles]
+    top = y + (sum(line.height for line in lines) + sum(rooms)) / 2
     svg = ""
-    for line in lines:
+    for line, room, (_, _, count) in zip(lines, rooms, styles, strict=True):
+        text = svg_runs([Run(_BLANK, is_subscript=i % 2 == 1) for i in range(count)], line.points)
         baseline = top - _ASCENT * line.points
-        svg += f'<text y="{-baseline:.1f}" font-size="{line.points:g}" fill="{line.colour}">{line.text}</text>'
-        top -= line.height
+        svg += f'<text y="{-baseline:.1f}" font-size="{line.points:g}" fill="{line.colour}">{text}</text>'
+        top -= line.height + room
     return svg
 
 

@@ -34,7 +34,7 @@ def paint_strips(canvas: Canvas, grid: Grid, strips: list[Strip], frame: Frame) 
         right = slots[-1].edge(RIGHT)
 
         with canvas.only_if(frame.is_backward):
-            caption = _caption(strip, canvas.language)
+            caption = _caption(strip, canvas.language, canvas.symbols)
             if slots[0] is step_slots[0]:
                 canvas.text(complex(left - 8, base + 5), *caption, align=LEFT)
             else:
@@ -48,11 +48,11 @@ def paint_strips(canvas: Canvas, grid: Grid, strips: list[Strip], frame: Frame) 
             _paint_under_steps(canvas, strip, slots, base, unreached)
 
 
-def _caption(strip: Strip, language: str) -> list[Line]:
+def _caption(strip: Strip, language: str, symbols: frozenset[str]) -> list[Line]:
     total = translated(strip.total, language)
     return [
         Line(translated("each step's share of", language), 10, GREY),
-        Line(f"∂L/∂{strip.name}", 11),
+        Line(f"∂L/∂{strip.name}", 11, symbols=symbols),
         Line(total, 10, RED, is_gradient=True, answer=total.split()[-1]),
     ]
 
