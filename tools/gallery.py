@@ -119,7 +119,7 @@ def exercise() -> mg.Drawing:
     h = mg.tensor(0.0)
     for x in mg.tensor([1.0, 0.0, 1.0]):
         h = mg.tanh(w_xh * x + w_hh * h)
-    return mg.draw(0.5 * (h - 1) ** 2, jacobians=True, blank="both")
+    return mg.draw(0.5 * (h - 1) ** 2, jacobians=True, blank="both", title="Input weight 0.5, recurrent weight 0.8")
 
 
 @entry

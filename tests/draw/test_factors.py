@@ -9,6 +9,7 @@ import minigrad as mg
 from minigrad import nn
 from tests.draw.graphs import GRAPHS, course_rnn
 from tests.draw.reading import diagram, marks, number_in
+from tests.draw.test_legibility import architecture, collisions
 
 
 def factors(root, **options):
@@ -50,6 +51,12 @@ def test_a_factor_covers_no_box_and_no_text(name):
     assert labels
     for label, other in itertools.product(labels, placed.values()):
         assert label is other or not label.overlaps(other)
+
+
+@pytest.mark.filterwarnings(r"ignore:.*mg\.step")
+@pytest.mark.parametrize("seed", [1, 7, 9])
+def test_a_factor_finds_room_where_its_edge_ends_in_a_bend(seed):
+    assert collisions(mg.draw(architecture(seed), jacobians=True)) == []
 
 
 def test_factors_need_single_steps():

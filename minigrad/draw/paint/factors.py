@@ -9,7 +9,7 @@ from minigrad.draw.paint.canvas import Canvas
 from minigrad.draw.text import extent
 
 _FROM_ARROW = 10  # past the value's arrow and the gradient's
-_SHIFTS = sorted(range(-30, 31, 2), key=abs)
+_SHIFTS = sorted(range(-72, 73, 2), key=abs)
 
 
 def paint_factors(canvas: Canvas, grid: Grid, frame: Frame, has_grads: bool) -> None:
@@ -26,8 +26,10 @@ def _clearest_place(canvas: Canvas, arrow: Arrow) -> Point:
     is_lower_state = (arrow.curve[-1] - arrow.target.at).imag < -1
     side = -1 if is_lower_state and arrow.target.inside is None else 1
     near = _FROM_ARROW + height / 2
-    rises = [side * near, -side * near, side * (near + height), -side * (near + height)]
-    places = np.array([arrow.middle + complex(shift, rise) for rise in rises for shift in _SHIFTS])
+    rises = [side * near, -side * near, side * (near + height), -side * (near + height), 0]
+    offsets = [complex(shift, rise) for rise in rises for shift in _SHIFTS]
+    offsets.sort(key=lambda offset: abs(offset.real) > width / 2)  # beside the arrow's middle, if possible
+    places = arrow.middle + np.array(offsets)
 
     taken = canvas.taken.rectangles()
     is_near = abs(taken[:, 0] - arrow.middle.real) < taken[:, 2] / 2 + width + max(_SHIFTS)
