@@ -38,7 +38,7 @@ class Exercise(Dot):
             return line
         usual_colour = RED if line.is_gradient else GREY
         colour = usual_colour if line.colour == ALARM else line.colour
-        return line._replace(text=line.text.removesuffix(line.answer), colour=colour)
+        return line._replace(text=line.text.rpartition(line.answer)[0], colour=colour)
 
     def _write_shape(self, shape: Shape, lines: Sequence[Line]) -> None:
         super()._write_shape(shape, [self._question(line) for line in lines])
