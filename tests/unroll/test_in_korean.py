@@ -71,3 +71,12 @@ def test_names_and_the_verdicts_word_stay():
     u = mg.unroll(loop, language="ko")
     assert str(u).splitlines()[1].split() == ["시점", "loop", "∂L/∂loop", "step의", "기여분"]
     assert (u.names, u.verdict) == (["loop"], "vanishing")
+
+
+@pytest.mark.parametrize(("cell", "units"), [(nn.RNN, 2), (nn.GRU, 9), (nn.LSTM, 1), (nn.LSTM, 9)])
+def test_korean_maths_has_no_english_words(cell, units):
+    net = cell(2, units, num_layers=2)
+    u = mg.unroll(net(mg.randn(8, 2, 2), lengths=[7, 8])[0].square().sum(), language="ko")
+    for document in (u.equations(), u.equations(1), u.derivation(net.weight_hh_l0)):
+        assert re.search("[가-힣]", str(document))
+        assert re.findall(r"\b(?:the|of|and|is|for|step|with)\b", str(document), re.IGNORECASE) == []
