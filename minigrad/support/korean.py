@@ -350,15 +350,20 @@ _EQUATIONS = {
 }
 
 _DERIVATION = {
+    "The forward pass gives:": "순전파의 결과는 다음과 같습니다.",
     "{letter} stands for {name}.": "{letter} 기호는 {name}의 줄임 표기입니다.",
+    "The states of {layer}": "{layer}의 상태",
+    "{w} is large, so only the norm of each share is shown.": "{w}의 크기가 커서 각 기여분의 노름만 표시합니다.",
+    "An immediate derivative, such as {example}, holds this layer's other states fixed.": (
+        "{example} 같은 직접 미분은 이 층의 다른 상태를 고정하고 구합니다."
+    ),
     "This sequence is padded. A padded step only passes the state and its gradient on, so it is not shown.": (
         "이 시퀀스에는 패딩이 있습니다. 패딩된 시점은 상태와 기울기를 그대로 전달할 뿐이므로 생략합니다."
     ),
     "The gradient enters at step {last}. The other steps get theirs by the chain rule:": (
         "기울기는 시점 {last}에서 들어옵니다. 다른 시점의 기울기는 연쇄 법칙으로 구합니다:"
     ),
-    "Backpropagation through time for {w}": "{w}에 대한 시간에 따른 역전파(BPTT)",
-    "Forward pass": "순전파",
+    "Backpropagation through time for {w}": "시간에 따른 역전파(BPTT): {w}의 기울기",
     "Backward through time": "시간을 거슬러 가는 역전파",
     "Each step's share": "시점별 기여분",
     "The same sum, with products of Jacobians": "같은 합을 야코비안의 곱으로 나타내기",
@@ -380,9 +385,6 @@ _DERIVATION = {
         "{direct} 항은 이 층의 이후 상태를 거치지 않고 {h}에 도달하는 기울기입니다. 전미분 {total}에는 이후 상태에서 "
         "돌아오는 기울기가 더해집니다:"
     ),
-    "An immediate derivative, such as {example}, holds all other states fixed.": (
-        "{example} 같은 직접 미분에서는 다른 상태를 모두 상수로 봅니다."
-    ),
     "The immediate derivative {immediate} holds all other states fixed, so it counts only how {w} enters step {k}. "
     "The total derivative {total} would also count the paths through earlier states.": (
         "직접 미분 {immediate}에서는 다른 상태를 모두 상수로 보므로, 시점 {k}에 대한 {w}의 직접적인 영향만 계산합니다. "
@@ -396,9 +398,6 @@ _DERIVATION = {
     ),
     "So this path from {last} back to {first} multiplies the gradient by:": (
         "따라서 {last}에서 {first}까지 거슬러 가는 이 경로에서는 기울기에 다음 값이 곱해집니다:"
-    ),
-    "Each share has the shape of {w}, so only its norm is shown.": (
-        "각 기여분의 모양은 {w}의 모양과 같으므로, 노름만 표시합니다."
     ),
     "Each share is written in the shape of {w}:": "각 기여분은 {w}의 모양으로 씁니다:",
     "The states are large, so only norms are shown: the spectral norm for a Jacobian. The norm of a product is not "
