@@ -277,7 +277,7 @@ _TENSORS = {
     "out": "결과",
     "left": "왼쪽",
     "right": "오른쪽",
-    "arg": "인수",
+    "arg": "인자",
     "condition": "조건",
     "positions": "위치",
     "part": "부분",
