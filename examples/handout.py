@@ -23,7 +23,7 @@ ENGLISH = {
     "name": "Name",
     "rnn": "A scalar RNN",
     "lstm": "An LSTM with one unit",
-    "given": "The loss and the given numbers are:",
+    "given": "The given numbers and the loss are:",
     "rnn task": "Fill in the boxes: first the forward pass, then the backward pass. Round to three decimals.",
     "lstm task": "Fill in the boxes of step 1. Round to three decimals.",
 }
@@ -34,7 +34,7 @@ KOREAN = {
     "name": "이름",
     "rnn": "스칼라 RNN",
     "lstm": "유닛이 하나인 LSTM",
-    "given": "손실과 주어진 값은 다음과 같습니다.",
+    "given": "주어진 값과 손실은 다음과 같습니다.",
     "rnn task": "순전파, 역전파의 순서로 빈칸을 채우세요. 소수점 아래 셋째 자리까지 반올림하세요.",
     "lstm task": "시점 1의 빈칸을 채우세요. 소수점 아래 셋째 자리까지 반올림하세요.",
 }
@@ -48,7 +48,7 @@ PREAMBLE = r"""\documentclass{article}
 \sloppy
 """
 KOREAN_FONT = r"""\usepackage{fontspec}
-\setmainfont{NanumMyeongjo}  % or Malgun Gothic on Windows, and Apple SD Gothic Neo on macOS
+\setmainfont{NanumGothic}  % or Malgun Gothic on Windows, and Apple SD Gothic Neo on macOS
 \setmathrm{lmroman10-regular.otf}
 """
 
@@ -77,14 +77,15 @@ def lstm_loss(given):
 
 
 def statement(given):
-    """The loss and the given numbers, in LaTeX."""
+    """The weights on one line, and the other given numbers and the loss on the next."""
     symbols = {"w_xh": "w_{xh}", "w_hh": "w_{hh}", "w": "(w_f, w_i, w_g, w_o)", "u": "(u_f, u_i, u_g, u_o)"}
     numbers = []
     for name, value in given.items():
         shown = f"({', '.join(f'{item:g}' for item in value)})" if isinstance(value, tuple) else f"{value:g}"
         numbers.append(f"{symbols.get(name, name)} = {shown}")
     loss = rf"L = \tfrac12 (h_{{{len(given['x'])}}} - 1)^2"
-    return "\n".join([r"\begin{gather*}", rf"{loss} \\", r", \quad ".join(numbers), r"\end{gather*}"])
+    weights, others = r", \quad ".join(numbers[:2]), r", \quad ".join([*numbers[2:], loss])
+    return rf"\begin{{gather*}} {weights} \\ {others} \end{{gather*}}"
 
 
 class Sheet:
@@ -147,7 +148,8 @@ def write_exercises(sheet, is_key):
     loss = lstm_loss(EXERCISE_LSTM)
     lstm = sheet.problem("lstm", loss, EXERCISE_LSTM)
     sheet.add(sheet.words["lstm task"])
-    sheet.picture("lstm", loss, 0.37, detail="gate", steps=[0], grads=False, blank=None if is_key else "values")
+    height, blank = (0.3, None) if is_key else (0.5, "values")  # handwriting needs room
+    sheet.picture("lstm", loss, height, detail="gate", steps=[0], grads=False, blank=blank)
     if is_key:
         sheet.add(lstm.equations(step=0).latex)
     sheet.save()
