@@ -28,9 +28,9 @@ ENGLISH = {
     "lstm task": "Fill in the boxes of step 1. Round to three decimals.",
 }
 KOREAN = {
-    "handout": "시간 역전파(BPTT)",
-    "exercises": "연습 문제: 시간 역전파(BPTT)",
-    "key": "정답: 시간 역전파(BPTT)",
+    "handout": "시간에 따른 역전파(BPTT)",
+    "exercises": "연습 문제: 시간에 따른 역전파(BPTT)",
+    "key": "정답: 시간에 따른 역전파(BPTT)",
     "name": "이름",
     "rnn": "스칼라 RNN",
     "lstm": "유닛이 하나인 LSTM",
