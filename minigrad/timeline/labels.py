@@ -116,6 +116,7 @@ class Labeller:
         for step in row.as_run():
             read = [parent for node in step.nodes for parent in wiring.parents[node] if parent.op is None]
             pieces = [node for node in step.nodes if picks_one(node) and node.inputs[0].op is None]
+            seen.update(node.inputs[0] for node in pieces if node.role == "input")  # a layer's input is its pieces
             new = [node for node in dict.fromkeys(read + pieces) if node not in seen]
             seen.update(new)
             nodes = [node for node in new if self._is_data(node, row)]

@@ -216,8 +216,10 @@ class Product(Expression):
     def _between(self, before: str, after: list[Piece]) -> Piece:
         if self.sign == "⊙":
             return operator("⊙", 2)
-        is_number_next = re.match(r"\(?−?\d[\d.]*(×|\)|$)|[\d…]|\[_", _joined(after).text)
-        if self.sign or is_number_next or before in ("…", "[_____]"):
+        if "…" in (before, after[0].text):
+            return Piece("·", r"\, ", 0.4, break_cost=2)  # in print, a dot beside the three would look like a fourth
+        is_number_next = re.match(r"\(?−?\d[\d.]*(×|\)|$)|\d|\[_", _joined(after).text)
+        if self.sign or is_number_next or before == "[_____]":
             return Piece("·", r" \cdot ", 1.6, break_cost=2)
         return Piece(" ", r"\, ", 0.4, break_cost=3)
 

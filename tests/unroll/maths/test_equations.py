@@ -290,3 +290,10 @@ def test_every_equals_sign_holds_in_generated_programs(seed):
 def test_bad_arguments_are_explained(options, error, message):
     with pytest.raises(error, match=message):
         course().equations(**options)
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_layers_only_input_is_x_even_for_one_step(steps):
+    outputs, _ = nn.RNN(1, 1)(mg.ones(steps, 1))
+    (line,) = written(mg.unroll(outputs.sum()).equations())
+    assert "xₜ" in line
