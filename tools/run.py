@@ -1,9 +1,11 @@
-"""Set up a virtual environment in this checkout, and run the demo or the tests in it.
+"""Set up a virtual environment in this checkout, and run the demo, the playground or the tests in it.
 
     python tools/run.py demo [TEXT_FILE] [--cell rnn|lstm|gru] [--out DIR]
+    python tools/run.py playground [--port NUMBER | --out DIR]
     python tools/run.py test [PYTEST ARGUMENTS]
 
-It needs only Python 3.11 or newer. The environment is .venv; delete that folder to start afresh.
+It needs Python 3.11 or newer, and Node.js for the playground.
+The environment is .venv; delete that folder to start afresh.
 """
 
 from __future__ import annotations  # an older Python must get as far as our message
@@ -52,14 +54,16 @@ def main(command: str | None = None, *arguments: str) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # the console may lack characters of the checkout's path
     if sys.version_info < (3, 11):  # noqa: UP036  (an older Python may run this script)
         sys.exit(f"minigrad needs Python 3.11 or newer, and this is {sys.version.split()[0]}")
-    if command not in ("demo", "test"):
+    if command not in ("demo", "playground", "test"):
         sys.exit(__doc__)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a module is compiled when first imported, and only then
     install("[test]" if command == "test" else "")
-    # The demo and the tests use this terminal, and get no time limit here. setup.cfg sets one for each test.
+    # The commands use this terminal, and get no time limit here. setup.cfg sets one for each test.
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches the child too, and is the child's to handle
     if command == "demo":
         return subprocess.call([PYTHON, "-m", "minigrad", "demo", *arguments])
+    if command == "playground":
+        return subprocess.call([PYTHON, ROOT / "tools/playground/build.py", *arguments])
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each core has its own process
     sharing = ["-n", "auto", "--dist", "worksteal"]  # neighbouring tests stay together, and reuse their compiled loops
     return subprocess.call([PYTHON, "-m", "pytest", *sharing, *arguments], cwd=ROOT, env=one_thread)
