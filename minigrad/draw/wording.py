@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from minigrad.support import korean
 from minigrad.support.words import reworded
 
+CAPTIONS = list(korean.CAPTIONS)
 GATES = list(korean.GATES)
 NOTES = list(korean.NOTES)
 
 
-def translated(text: str, language: str, phrases: Iterable[str] = korean.CAPTIONS) -> str:
+def translated(text: str, language: str, phrases: Iterable[str] = CAPTIONS) -> str:
     """Use it only on minigrad's own text: the user's names, labels and title stay as typed."""
     return reworded(text, language, phrases)

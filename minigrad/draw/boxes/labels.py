@@ -116,7 +116,7 @@ class Labeller:
         return lines if lines or box.word else [Line("")]
 
     def _caption(self, box: Box, size: float, width: int) -> tuple[Line, ...]:
-        text = box.caption if box.role == "weight" else translated(box.caption, self.options.language)
+        text = box.caption if box.role == "weight" else self.numbers.in_language(box.caption)
         return _wrapped(text, size, width)
 
     def in_cell(self, box: Box, t: int) -> None:

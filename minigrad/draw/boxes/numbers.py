@@ -1,12 +1,13 @@
 """The lines of a label that show a value, a gradient, a shape or attention's weights."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from minigrad.draw.options import Options
 from minigrad.draw.text import GREY, INK, Line, gradient_line, value_line
-from minigrad.draw.wording import translated
+from minigrad.draw.wording import CAPTIONS, translated
 from minigrad.engine import Node, reachable
 from minigrad.timeline.attention import distributions
 from minigrad.timeline.columns import Columns
@@ -37,7 +38,18 @@ class Numbers:
 
     def ours(self, text: str, size: float, colour: str = INK) -> Line:
         """A line in our words, which follow the language. The user's do not."""
-        return Line(translated(text, self.options.language), size, colour)
+        return Line(self.in_language(text), size, colour)
+
+    def in_language(self, caption: str) -> str:
+        language = self.options.language
+        return caption if language == "en" else translated(caption, language, self._our_phrases)
+
+    @cached_property
+    def _our_phrases(self) -> list[str]:
+        """A formula holds the author's names. If one of them is `mean`, that word is no longer ours."""
+        names = self.timeline.names
+        authors = {name for node in self.timeline.nodes for name in (node.name, names.variable(node))}
+        return [phrase for phrase in CAPTIONS if phrase not in authors]
 
     def _piece(self, array: Any, node: Node, column: int | None) -> Any:
         return self.columns.piece(array, node, column) if self.columns else array
