@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 
 # Some graphs crash the bundled library, so it gets a process of its own.
 _BUNDLED = """
@@ -23,6 +24,10 @@ class GraphvizError(RuntimeError):
 
 def run_graphviz(source: str, engine: str, format: str) -> bytes:
     """The engine "dot" lays a graph out, and "nop2" paints one whose positions are all given."""
+    return renderer(source, engine, format)
+
+
+def _in_a_process(source: str, engine: str, format: str) -> bytes:
     system = shutil.which("dot")
     commands = {}
     failures = []
@@ -47,3 +52,7 @@ def _output(command: list[str], source: str) -> bytes:
         return result.stdout
     reason = result.stderr.decode(errors="replace").strip() or f"exit code {result.returncode}"
     raise GraphvizError(reason.splitlines()[-1])
+
+
+# The playground replaces this, because a browser cannot start a process. A renderer that fails raises GraphvizError.
+renderer: Callable[[str, str, str], bytes] = _in_a_process
