@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from packages import write_python
+from notices import write_notices
+from packages import pinned, write_python
 from programs import HERE, NODE_MODULES, BuildError, check_node, find, install_npm_packages, run
 from publishing import publish
 from serving import serve
@@ -21,12 +22,13 @@ def build(site: Path) -> None:
     print("Building the playground", flush=True)
     runtime = site / "runtime"
     runtime.mkdir()
-    json.loads(run("bundle the JavaScript", find("node"), "bundle.mjs", site))
+    bundled_files = json.loads(run("bundle the JavaScript", find("node"), "bundle.mjs", site))
     for page in (HERE / "src").rglob("*.html"):
         shutil.copyfile(page, site / page.relative_to(HERE / "src"))
     for name in PYODIDE_FILES:
         shutil.copyfile(NODE_MODULES / "pyodide" / name, runtime / name)
     write_python(runtime)
+    write_notices(site, bundled_files, pinned() / "downloads")
     if (HERE / "presets").exists():
         run("run the first preset", sys.executable, "write_presets.py", site)
 

@@ -16,10 +16,21 @@ PLATFORM = "pyemscripten_2026_0_wasm32"
 STANDARD_LIBRARY = "/lib/python314.zip"
 SITE_PACKAGES = f"/lib/python{PYTHON_VERSION}/site-packages"
 
-# Tests, type stubs, and what serves only to compile extensions.
+# Tests, type stubs, and what serves only to compile extensions. f2py stays, because `from numpy import *` imports it.
 UNUSED_IN_NUMPY = shutil.ignore_patterns(
-    "tests", "conftest.py", "*_tests.*", "*.pyi", "*.pxd", "*.a", "include", "f2py", "_pyinstaller", "_examples"
+    *("tests", "conftest.py", "*_tests.*", "lapack_lite.*", "_examples", "_pyinstaller"),
+    *("*.pyi", "*.pxd", "*.a", "*.c", "*.h", "include"),
 )
+# A .pyc file is nearly twice the size of its source. So only the standard modules that every start imports are compiled.
+IMPORTED_AT_START = """
+    __future__ _collections_abc _colorize _compat_pickle _opcode_metadata _py_warnings _pyodide _sitebuiltins _ssl
+    _weakrefset abc annotationlib argparse ast asyncio base64 bisect bz2 codecs codeop collections compression
+    concurrent contextlib contextvars copy copyreg ctypes dataclasses datetime decimal difflib dis enum fnmatch
+    functools genericpath gettext glob graphlib gzip hashlib heapq hmac html importlib inspect io json keyword
+    linecache locale logging lzma ntpath numbers opcode operator os pathlib pickle pkgutil platform posixpath pyodide
+    queue random re reprlib secrets selectors shlex shutil signal site socket ssl stat string struct subprocess
+    sysconfig tempfile textwrap threading token tokenize traceback types typing warnings weakref zipfile
+""".split()  # noqa: SIM905
 CACHES = shutil.ignore_patterns("__pycache__")
 WHEEL_INPUTS = ["setup.cfg", "setup.py", "pyproject.toml", "README.md", "LICENSE"]
 BUILD_WHEEL = "import sys; sys.path.insert(0, sys.argv[1]); from setuptools import build_meta as b; b.build_wheel('.')"
@@ -51,9 +62,14 @@ def prepare_pinned(target: Path, scratch: Path) -> None:
     precompile(libraries, SITE_PACKAGES, keep_sources=False)
     add_to_zip(libraries, target / "packages.zip")
 
-    standard = scratch / "standard"
+    standard, compiled = scratch / "standard", scratch / "compiled"
     shutil.unpack_archive(NODE_MODULES / "pyodide/python_stdlib.zip", standard)
-    precompile(standard, STANDARD_LIBRARY, keep_sources=False)
+    compiled.mkdir()
+    for module in list(standard.iterdir()):
+        if module.stem in IMPORTED_AT_START:
+            module.rename(compiled / module.name)
+    precompile(compiled, STANDARD_LIBRARY, keep_sources=False)
+    add_to_zip(compiled, target / "python_stdlib.zip")
     add_to_zip(standard, target / "python_stdlib.zip")
 
 

@@ -12,6 +12,7 @@ def precompile(folder: str, place: str, keep_sources: bool) -> None:
             cfile=None if keep_sources else str(source.with_suffix(".pyc")),  # None stands for __pycache__
             dfile=f"{place}/{source.relative_to(folder)}",
             doraise=True,
+            optimize=0 if keep_sources else 2,  # 2 leaves out docstrings, as `python -OO` does
             invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,  # unpacking changes the files' times
         )
         if not keep_sources:

@@ -21,8 +21,12 @@ def earlier_build(out: Path) -> set[str]:
 def publish(site: Path, out: Path) -> None:
     new, old = files_in(site), earlier_build(out)
     for name in sorted(new - old):
-        if (out / name).exists() or (out / name).is_symlink():
-            raise BuildError(f"The site would overwrite your file {out / name}. Move it, or choose another --out.")
+        target = out / name
+        in_the_way = [folder for folder in target.parents if folder.is_file()]
+        if target.exists() or target.is_symlink():
+            in_the_way.append(target)
+        if in_the_way:
+            raise BuildError(f"The site would overwrite your file {in_the_way[0]}. Move it, or choose another --out.")
     for name in sorted(new):
         (out / name).parent.mkdir(parents=True, exist_ok=True)
     # Both sets are on record while the files change, so a build that is interrupted here can be repeated.
