@@ -37,8 +37,11 @@ def site(chromium_path, tmp_path_factory):
     """The folder of the built site. Where no browser can test it, it is not built."""
     if PREBUILT:
         return Path(PREBUILT).resolve()
-    if not (shutil.which("node") and shutil.which("npm")):
-        lacking("Node.js")
+    programs = SimpleNamespace(**runpy.run_path(str(SOURCE / "programs.py")))
+    try:
+        programs.check_node()
+    except programs.BuildError as error:
+        pytest.skip(str(error))
     fcntl = pytest.importorskip("fcntl", reason="build the site first, and set PLAYGROUND_SITE")
     # The processes of pytest-xdist share one build, in the folder above their own.
     own_folder = tmp_path_factory.getbasetemp()

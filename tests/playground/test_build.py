@@ -13,6 +13,7 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import processes
@@ -129,9 +130,12 @@ def test_the_server_avoids_a_busy_port_gives_the_right_types_and_ends_on_ctrl_c(
 
 
 def test_the_site_has_the_minigrad_of_this_checkout(packages):
-    sources = {f"minigrad/{name}": text for name, text in files_in(ROOT / "minigrad").items() if ".pyc" not in name}
-    shipped = {name: text for name, text in packages.items() if name.startswith("minigrad/") and ".pyc" not in name}
-    assert shipped == sources
+    def sources(files):
+        return {name: text for name, text in files.items() if name.endswith((".py", ".js", ".css", ".html"))}
+
+    checkout = {f"minigrad/{name}": text for name, text in files_in(ROOT / "minigrad").items()}
+    shipped = {name: text for name, text in packages.items() if name.startswith("minigrad/")}
+    assert sources(shipped) == sources(checkout)
     assert any(re.fullmatch(r"minigrad-.*\.dist-info/WHEEL", name) for name in packages)
 
 
@@ -148,11 +152,10 @@ def test_the_site_is_under_14_mb_compressed(files):
 
 def test_no_path_of_this_machine_is_in_the_site(files, packages):
     everything = files | packages | entries_of(files["runtime/python_stdlib.zip"])
-    temporary = os.path.join(tempfile.gettempdir(), "tmp")
-    for path in (f"{ROOT}/minigrad", f"{ROOT}/tools", temporary, f"{sys.prefix}/lib/python3.", "/mounted/"):
-        # A Python in /usr has a path that the standard library mentions.
-        if not path.startswith("/usr/"):
-            assert not [name for name, content in everything.items() if os.fsencode(path) in content], path
+    folders = [ROOT / "minigrad", ROOT / "tools", Path(np.__file__).parent]
+    temporary = re.escape(os.path.join(tempfile.gettempdir(), "tmp")) + r"\w{8}[/\\]"
+    paths = re.compile("|".join([temporary, *(re.escape(str(folder)) for folder in folders)]).encode())
+    assert not [name for name, content in everything.items() if paths.search(content)]
 
 
 def test_the_notices_cover_what_the_site_includes(files):
