@@ -1,6 +1,7 @@
 """The build of the playground, and the server that shows it."""
 
 import gzip
+import hashlib
 import io
 import json
 import os
@@ -101,8 +102,18 @@ def test_a_users_file_in_the_way_stops_the_build_before_it_writes(own, tmp_path)
     assert files_in(tmp_path) == {own: b"mine"}
 
 
+def test_a_built_file_that_the_user_has_edited_is_kept(tmp_path):
+    assert publish({"index.html": b"1", "old.js": b"1"}, tmp_path) == ""
+    before = files_in(write(tmp_path, {"index.html": b"mine", "old.js": b"mine"}))
+    assert f"overwrite your file {tmp_path / 'index.html'}." in publish({"index.html": b"2"}, tmp_path)
+    assert publish({"main.js": b"2"}, tmp_path) == ""
+    assert all((tmp_path / name).read_bytes() == before[name] for name in ("index.html", "old.js"))
+
+
 def test_an_edited_record_deletes_nothing_outside_the_folder(tmp_path):
-    write(tmp_path, {"thesis.tex": b"mine", "out/.playground-files": f"../thesis.tex\n{tmp_path}/thesis.tex".encode()})
+    digest = hashlib.sha256(b"mine").hexdigest()
+    record = f"{digest} ../thesis.tex\n{digest} {tmp_path}/thesis.tex"
+    write(tmp_path, {"thesis.tex": b"mine", "out/.playground-files": record.encode()})
     assert publish({"index.html": b""}, tmp_path / "out") == ""
     assert (tmp_path / "thesis.tex").exists()
 

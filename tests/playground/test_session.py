@@ -91,14 +91,12 @@ def test_torch_is_minigrad_only_while_the_code_runs():
         ("", "variable named loss"),
         (RNN + "loss = loss.item()", "loss is of type float"),
         (RNN + "loss = loss.detach()", "requires_grad=True"),
-        (
-            "import minigrad as mg\nloss = mg.ones(1, requires_grad=True)\nfor _ in range(100_001): loss = -loss",
-            "100,001 ops",
-        ),
+        ("import torch\nloss = torch.ones(1, requires_grad=True)\nfor _ in range(1001): loss = -loss", "1,001 ops"),
     ],
     ids=["no loss", "a number", "no graph", "too large"],
 )
-def test_with_nothing_to_draw_a_note_says_what_to_write(code, note):
+def test_with_nothing_to_draw_a_note_says_what_to_write(code, note, monkeypatch):
+    monkeypatch.setattr(playground.program, "_MOST_OPS", 1000)
     result = run(code)
     assert (result["svg"], result["error"]) == (None, None)
     assert note in result["note"]

@@ -29,8 +29,7 @@ def build(site: Path) -> None:
         shutil.copyfile(NODE_MODULES / "pyodide" / name, runtime / name)
     write_python(runtime)
     write_notices(site, bundled_files, pinned() / "downloads")
-    if (HERE / "presets").exists():
-        run("run the first preset", sys.executable, "write_presets.py", site)
+    run("run the first preset", sys.executable, "write_presets.py", site)
 
 
 def port_number(text: str) -> int:

@@ -1,12 +1,9 @@
 // node bundle.mjs SITE
 // Bundles the site's JavaScript and CSS, and prints the paths of the files that went in, as JSON.
-import { existsSync } from "node:fs";
 import { build } from "esbuild";
 
-const entries = ["src/main.js", "src/style.css", "src/runtime/frame.js", "src/runtime/worker.js"];
-
 const { metafile } = await build({
-  entryPoints: entries.filter(existsSync),
+  entryPoints: ["src/main.js", "src/style.css", "src/runtime/frame.js", "src/runtime/worker.js"],
   outbase: "src",
   outdir: process.argv[2],
   bundle: true,

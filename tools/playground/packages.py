@@ -21,7 +21,7 @@ UNUSED_IN_NUMPY = shutil.ignore_patterns(
     *("tests", "conftest.py", "*_tests.*", "lapack_lite.*", "_examples", "_pyinstaller"),
     *("*.pyi", "*.pxd", "*.a", "*.c", "*.h", "include"),
 )
-# A .pyc file is nearly twice the size of its source. So only the standard modules that every start imports are compiled.
+# A .pyc file is nearly twice the size of its source, so only the standard modules that each start needs are compiled.
 IMPORTED_AT_START = """
     __future__ _collections_abc _colorize _compat_pickle _opcode_metadata _py_warnings _pyodide _sitebuiltins _ssl
     _weakrefset abc annotationlib argparse ast asyncio base64 bisect bz2 codecs codeop collections compression
@@ -103,7 +103,6 @@ def write_python(runtime: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ours = Path(scratch, "ours")
         shutil.unpack_archive(build_wheel(Path(scratch, "source")), ours, "zip")
-        if (HERE / "python").exists():
-            shutil.copytree(HERE / "python", ours, ignore=CACHES, dirs_exist_ok=True)
+        shutil.copytree(HERE / "python", ours, ignore=CACHES, dirs_exist_ok=True)
         precompile(ours, SITE_PACKAGES, keep_sources=True)  # minigrad reads the names of gates from its own source
         add_to_zip(ours, runtime / "packages.zip")
