@@ -2,6 +2,7 @@
 // so nothing in this file protects the page. The frame's policy and the page's checks do.
 
 import { instance as loadGraphviz } from "@viz-js/viz";
+import { info } from "pyodide/pyodide-lock.json";
 
 /** @typedef {import("pyodide").PyodideAPI} Pyodide */
 
@@ -55,7 +56,7 @@ async function loadPython(files) {
   const pyodide = await loader.loadPyodide({
     indexURL: "runtime:/",
     createPyodideModule: interpreter.default,
-    lockFileContents: { info: {}, packages: {} },
+    lockFileContents: { info, packages: {} }, // no package can be fetched
     // What `print` writes is in the result. Anything else would only fill the browser's console.
     stdout: () => {},
     stderr: () => {},
