@@ -1,7 +1,7 @@
 """Sees that a program has changed a library, as `np.tanh = np.sin` does. The next program then gets a new Python.
 
 This finds experiments and accidents. A program that wants to hide a change can, so the page also replaces Python
-after some time, and for code from a link.
+after code from a link.
 """
 
 import sys
@@ -9,8 +9,6 @@ from collections.abc import Mapping
 from types import ModuleType
 
 WATCHED = {"builtins", "math", "random", "json", "numpy", "graphviz", "minigrad", "torch", "playground"}
-# What a program does to JavaScript cannot be seen from here.
-DOORS_TO_JAVASCRIPT = {"js", "pyodide_js"}
 
 
 def _definitions(namespace: Mapping[str, object]) -> dict[str, object]:
@@ -42,7 +40,7 @@ class Libraries:
         self.definitions = [(owner, _definitions(vars(owner))) for owner in owners]
 
     def have_changed(self) -> bool:
-        if DOORS_TO_JAVASCRIPT & sys.modules.keys():
+        if "js" in sys.modules:  # what a program does to JavaScript cannot be seen from here
             return True
         if any(sys.modules.get(name) is not module for name, module in self.modules.items()):
             return True
