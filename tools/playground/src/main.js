@@ -16,6 +16,7 @@ import { language, say, switchLanguage, translatePage } from "./words.js";
 /** @typedef {import("./programs.js").Program} Program */
 
 const TYPING_PAUSE_MS = 300;
+const COPIED_MS = 4000;
 
 translatePage();
 /** @type {[import("./programs.js").Preset[], Record<string, import("./runtime/results.js").Result>]} */
@@ -32,7 +33,7 @@ let hasWarnedOfStorage = false;
 const session = new Session({ onChange: update, onFinish });
 const editor = new Editor(byId("editor"), { onEdit, onPoint: (place) => panels.light(place) });
 const sliders = new Sliders(byId("sliders"), editor);
-const panels = new Panels(session, editor, goToLine);
+const panels = new Panels(session, editor, { goToLine, onChoice: update });
 
 /** @param {string} file */
 async function fetchJson(file) {
@@ -50,8 +51,7 @@ async function fetchJson(file) {
 function open(next) {
   clearTimeout(runTimer);
   clearTimeout(addressTimer);
-  const wasPreset = program.preset !== null && program.draft === null;
-  if (!wasPreset) session.runner.reset(); // one program must not change what the next computes
+  if (program.preset === null) session.runner.reset(); // code from a link must not change what the next computes
   if (next.hold && session.isBusy) session.stop();
 
   program = next;
@@ -107,9 +107,9 @@ function update() {
   showStatus(session, hold);
   panels.update();
   // Line numbers hold only for the code that ran. The editor moves the remarks that it has with the text.
-  const remarks = remarksOf(session);
+  const remarks = remarksOf(session, panels.tabs.current);
   const fitTheCode = session.failure !== null || session.latest?.code === program.code;
-  if (fitTheCode && JSON.stringify(remarks) !== shownRemarks) {
+  if ((fitTheCode || remarks.length === 0) && JSON.stringify(remarks) !== shownRemarks) {
     shownRemarks = JSON.stringify(remarks);
     editor.remark(remarks);
   }
@@ -180,9 +180,8 @@ async function copyLink() {
     const address = await addressOf(program);
     await writeAddress();
     await navigator.clipboard.writeText(address);
-    setText("status", say("copied"));
-    byId("copy").classList.add("done");
-    setTimeout(() => byId("copy").classList.remove("done"), 2000);
+    setText("copied", say("copied"));
+    setTimeout(() => setText("copied", ""), COPIED_MS);
   } catch (error) {
     showMessage(error instanceof LinkError ? error.word : "notCopied");
   }
@@ -238,7 +237,7 @@ const CLICKS = {
   language: changeLanguage,
   dismiss: () => showMessage(null),
   "hide-code": () => hideCode(!byId("code").hidden),
-  "notice-line": () => goToLine(errorOf(session)?.line ?? 1),
+  "go-to-line": () => goToLine(errorOf(session)?.line ?? 1),
   "notice-run": () => {
     runOnRequest();
     byId("stop").focus({ preventScroll: true }); // this button disappears

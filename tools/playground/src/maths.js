@@ -24,7 +24,7 @@ export function typeset(blocks) {
     const source = element("code", "latex", latex);
     if (isTooLong || DEFINES_A_MACRO.test(latex)) return source;
     try {
-      const made = element(displayMode ? "div" : "span", displayMode ? "formula" : "");
+      const made = element(displayMode ? "div" : "span", displayMode ? "wide" : "");
       katex.render(latex, made, { displayMode, fleqn: true, trust: false, strict: "ignore", maxSize: 20, maxExpand: 5000 });
       return made;
     } catch {

@@ -26,19 +26,21 @@ export function showMessage(word = message) {
  * @param {"link" | "unfinished" | null} hold
  */
 export function showStatus(session, hold) {
+  const { isBusy, isLoading, failure } = session;
   const error = errorOf(session);
-  const isIdle = hold !== null || session.failure !== null;
-  const idle = isIdle ? "waiting" : error ? "hasError" : "ready";
-  setText("status", say(!session.isBusy ? idle : session.isLoading ? "loading" : "running"));
-  byId("status").classList.toggle("busy", session.isBusy);
-  byId("stop").ariaDisabled = String(!session.isBusy); // `disabled` would drop the keyboard's focus
+  const errorText = error && (error.line ? `${say("line", error.line)}: ${error.text}` : error.text);
 
-  const place = error?.line ? `${say("line", error.line)}: ` : "";
-  byId("notice").hidden = !hold && !error;
-  byId("notice").classList.toggle("error", error !== null && session.failure?.reason !== "stopped");
-  setText("notice-text", hold ? say(hold) : error ? place + error.text : "");
-  byId("notice-run").hidden = !isIdle;
-  byId("notice-line").hidden = !error?.line;
+  // Errors come and go with the typing. They stand in the status, where they do not move the picture.
+  const needsClick = hold !== null || failure !== null;
+  const outcome = needsClick ? say("waiting") : (errorText ?? say("ready"));
+  setText("status", isBusy ? say(isLoading ? "loading" : "running") : outcome);
+  byId("status").className = isBusy ? "busy" : error && !needsClick ? "error" : "";
+  byId("go-to-line").hidden = !error?.line;
+  byId("stop").ariaDisabled = String(!isBusy); // `disabled` would drop the keyboard's focus
+
+  byId("notice").hidden = !needsClick;
+  byId("notice").classList.toggle("error", failure !== null && failure.reason !== "stopped");
+  setText("notice-text", hold ? say(hold) : failure ? (errorText ?? "") : "");
 }
 
 /**
@@ -52,13 +54,15 @@ export function errorOf({ failure, latest }) {
 }
 
 /**
- * The error, or else the findings, to show at their lines.
+ * The error, or else the findings, to show at their lines. Findings wait for their tab, so a student can search first.
  * @param {Session} session
+ * @param {string} tab
  * @returns {import("./marks.js").Remark[]}
  */
-export function remarksOf(session) {
+export function remarksOf(session, tab) {
   const error = errorOf(session);
   if (error) return error.line ? [{ kind: "error", line: error.line, text: error.text }] : [];
+  if (tab !== "findings") return [];
   /** @type {import("./panels.js").Finding[]} */
   const findings = session.views.get("findings")?.findings ?? [];
   return findings.map(({ line, measured }) => ({ kind: "finding", line: line ?? 0, text: shortened(measured) }));

@@ -2,6 +2,7 @@
 
 import { byId, element, setText } from "./dom.js";
 import { typeset } from "./maths.js";
+import { tabulate } from "./table.js";
 import { Tabs } from "./tabs.js";
 import { PageView } from "./views/page.js";
 import { PictureView } from "./views/picture.js";
@@ -18,12 +19,13 @@ export class Panels {
   /**
    * @param {import("./session.js").Session} session
    * @param {import("./editor.js").Editor} editor
-   * @param {(line: number) => void} goToLine
+   * @param {{goToLine: (line: number) => void, onChoice: () => void}} listeners
    */
-  constructor(session, editor, goToLine) {
+  constructor(session, editor, { goToLine, onChoice }) {
     this.session = session;
     this.editor = editor;
     this.goToLine = goToLine;
+    this.onChoice = onChoice;
     /** @param {number[][]} spans */
     const onSpans = (spans) => editor.light(this.#fitsTheCode() ? spans : []);
     this.picture = new PictureView(byId("picture-view"), { onSpans });
@@ -122,7 +124,7 @@ export class Panels {
    */
   #showView(tab, view) {
     if (tab === "page") this.page.show(view.html);
-    if (tab === "table") setText("table-view", view.text);
+    if (tab === "table") byId("table-view").replaceChildren(tabulate(view.text));
     if (tab === "findings") this.#showFindings(view.findings);
     if (tab === "maths") {
       this.weights.replaceChildren(...view.weights.map((/** @type {string} */ name) => new Option(name, name)));
@@ -160,7 +162,7 @@ export class Panels {
   #onChoice() {
     this.editor.light([]);
     this.session.watch(this.#viewName());
-    this.update();
+    this.onChoice();
   }
 
   #viewName() {

@@ -34,7 +34,7 @@ const WORDS = {
   output: ["Output", "출력"],
   weight: ["Derive the gradient of", "기울기를 유도할 가중치"],
   line: ["Line {}", "{}번 줄"],
-  goToLine: ["Go to the line", "해당 줄로 이동"],
+  goToLine: ["Go to line", "줄로 이동"],
   fix: ["Fix: ", "해결: "],
   older: ["Older result, from the last run without an error", "이전 결과 (오류 없이 끝난 마지막 실행)"],
   noFindings: ["The checks found no mistake.", "검사에서 실수를 찾지 못했습니다."],
@@ -46,7 +46,6 @@ const WORDS = {
   running: ["Running…", "실행 중…"],
   ready: ["Ready. The code runs in your browser.", "준비되었습니다. 코드는 브라우저 안에서 실행됩니다."],
   waiting: ["Press Run to run the code.", "실행을 누르면 코드가 실행됩니다."],
-  hasError: ["The code has an error.", "코드에 오류가 있습니다."],
   copied: ["The link is copied.", "링크를 복사했습니다."],
 
   link: [

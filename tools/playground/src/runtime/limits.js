@@ -11,8 +11,6 @@ export const LIMITS = {
   patienceSeconds: 1.5,
   /** Python has this long to start, after the download. */
   startSeconds: 90,
-  /** A Python is replaced this long after its first program, which may have changed it in a way that nobody saw. */
-  reuseSeconds: 120,
   /** The size to which Python's memory may grow. */
   memoryBytes: (isSmallDevice ? 512 : 1024) * MEGABYTE,
   /** WebAssembly never gives memory back, so a Python that grew past this size is replaced. */

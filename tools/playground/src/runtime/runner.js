@@ -77,7 +77,7 @@ export class Runner {
 
   /** Makes the next run use a Python that no program has touched. */
   reset() {
-    if (this.#sandbox?.firstUsed) this.#sandbox.isSpoiled = true;
+    if (this.#sandbox?.isUsed) this.#sandbox.isSpoiled = true;
   }
 
   /** @param {Question} question */
@@ -116,7 +116,7 @@ export class Runner {
   }
 
   #serveNext() {
-    if (this.#isRunNext()) this.#retireIfWorn();
+    if (this.#isRunNext() && this.#sandbox?.isSpoiled) this.#sandbox.close();
     if (this.#spare?.failure) this.#spare = null;
     if (!this.#sandbox || this.#sandbox.failure) [this.#sandbox, this.#spare] = [this.#spare, null];
     if (this.#waiting.length === 0) return;
@@ -124,15 +124,6 @@ export class Runner {
     this.#sandbox ??= this.#newSandbox();
     const request = this.#sandbox.isStarted ? this.#waiting.shift() : undefined;
     if (request) this.#serve(request, this.#sandbox);
-  }
-
-  /** Keeps one program from spoiling the later ones. An old sandbox serves on until its successor is ready. */
-  #retireIfWorn() {
-    const sandbox = this.#sandbox;
-    if (!sandbox?.firstUsed) return;
-    const isOld = performance.now() - sandbox.firstUsed > this.#limits.reuseSeconds * 1000;
-    if (isOld) this.#spare ??= this.#newSandbox();
-    if (sandbox.isSpoiled || (isOld && this.#spare?.isStarted)) sandbox.close();
   }
 
   /**

@@ -13,8 +13,7 @@ const SILENT_SECONDS = 10;
 /** One Python, in a worker, in a frame that has no origin and no network. Once closed, it stays closed. */
 export class Sandbox {
   isStarted = false;
-  /** When it got its first question. @type {number | null} */
-  firstUsed = null;
+  isUsed = false;
   /** A program has changed its libraries or filled its memory. */
   isSpoiled = false;
 
@@ -47,7 +46,7 @@ export class Sandbox {
    * @returns {Promise<unknown>} what Python returned, not yet checked
    */
   async ask(question) {
-    this.firstUsed ??= performance.now();
+    this.isUsed = true;
     this.#channel.port1.postMessage(question);
     const timeout = new RunnerError("timeout", `The program ran for more than ${this.#limits.seconds} seconds.`);
     const answer = readAnswer(await this.#nextAnswer(this.#limits.seconds, timeout));
