@@ -15,6 +15,7 @@ picture.py    that result: one graph at one detail
 render.py     runs Graphviz, which turns DOT into SVG, PNG or PDF
 rolled.py     a diagram with one cell for all the steps
 frames.py     what each frame of an animation shows
+links.py      each box's place and expressions, for an editor beside the picture
 text.py       numbers and names as lines of text
 wording.py    the Korean for minigrad's own words
 """

@@ -39,6 +39,7 @@ def draw(
     rolled: bool = False,
     jacobians: bool = False,
     blank: Literal["values", "grads", "both"] | None = None,
+    source: bool = False,
 ) -> Drawing:
     """Draw the graph behind `root`, with time from left to right and the gradient on every edge.
 
@@ -62,6 +63,7 @@ def draw(
     rolled: one cell for each row, with its state looping back, and no numbers.
     jacobians: each step's factor ∂hₜ/∂hₜ₋₁ on its state's edge. For a vector, the spectral norm in the first sequence.
     blank: an exercise, with empty boxes for the computed "values", the "grads" or "both". Without it, you get the key.
+    source: True puts your code in the page, linked to the picture. Without it, the page has none of your code.
 
     Returns a `Drawing`, which a notebook shows and `.save()` writes. Raises ValueError if `root` has no history, or if
     the picture would have more than 10,000 nodes.
@@ -89,6 +91,7 @@ def draw(
         "rolled": rolled,
         "jacobians": jacobians,
         "blank": blank,
+        "source": source,
     }
     return Drawing(roots_from(root, "draw"), checked(Options(**as_typed)))
 

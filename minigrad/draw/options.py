@@ -31,6 +31,7 @@ class Options:
     rolled: bool = False
     jacobians: bool = False
     blank: str | None = None
+    source: bool = False
     is_page: bool = False  # the page has limits of its own
     has_names: bool = True  # False in a picture whose names failed a check
     is_outline: bool = False  # True in a large picture whose steps failed one
@@ -85,7 +86,7 @@ def _check_choices(asked: Options) -> None:
         raise ValueError(f'blank must be "values", "grads" or "both", not {asked.blank!r}')
     if asked.language not in ("en", "ko"):
         raise ValueError(f'language must be "en" or "ko", not {asked.language!r}')
-    for name in ("shapes", "legend", "rolled", "jacobians"):
+    for name in ("shapes", "legend", "rolled", "jacobians", "source"):
         switch = getattr(asked, name)
         if not isinstance(switch, bool | None):
             raise TypeError(f"{name} must be True or False, not {switch!r}")

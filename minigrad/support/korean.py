@@ -193,6 +193,14 @@ _CONTROLS = {
         "여기서는 스크립트가 실행되지 않을 수 있습니다. 한 단계씩 보려면 파일을 브라우저에서 열거나 신뢰하도록 "
         "설정하세요."
     ),
+    "Code. ↑ and ↓ go through its expressions": "코드. ↑와 ↓ 키로 식을 하나씩 선택합니다",
+    "Notebook cell": "노트북 셀",
+    "The code of {name} is not available. Run it from a file or in a notebook.": (
+        "{name}의 코드를 읽을 수 없습니다. 파일이나 노트북에서 실행하세요."
+    ),
+    "The file {name} was edited after its code was loaded. Restart Python and run it again to see the code.": (
+        "코드를 불러온 뒤에 {name} 파일이 수정되었습니다. 코드를 보려면 Python을 다시 시작한 뒤 실행하세요."
+    ),
     "First": "처음",
     "Back": "이전",
     "Next": "다음",

@@ -30,6 +30,7 @@ class Names:
         in_sequence: set[Node],
     ) -> None:
         source = Source(wiring)
+        self.call_tree = source.tree  # with the user's source as it was at this time
         self._default_row_names = name_rows(wiring, source, rows)
         initial = {node for row in rows for step in row.steps for node in step.incoming.values()}
         self.weights = weight_names(wiring, source, initial)

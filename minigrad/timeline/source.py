@@ -67,10 +67,10 @@ class Source:
         self.bindings: defaultdict[Node, list[Binding]] = defaultdict(list)
         self.reads: defaultdict[Node | None, list[Binding]] = defaultdict(list)  # the same, by their readers
         self._names: dict[Node, list[str]] = {}
-        self._tree = CallTree(wiring.nodes)
+        self.tree = CallTree(wiring.nodes)
         self._frames: defaultdict[Call, _Frame] = defaultdict(_Frame)  # of the calls that have not ended yet
         for node in wiring.nodes:
-            for call in self._tree.ending_with(node):
+            for call in self.tree.ending_with(node):
                 self._finish(wiring, call)
                 self._frames.pop(call, None)
 
@@ -89,15 +89,15 @@ class Source:
 
     def _finish(self, wiring: Wiring, call: Call) -> None:
         """Note the arguments and results of a call whose last op has run."""
-        origin = self._tree.origin(call)
+        origin = self.tree.origin(call)
         if origin is None:
             return
         caller, expression = origin
         frame = self._frames[call]
         if not call.is_ours:
             self._return_variables(call)
-        elif not self._tree.calls_made[call]:
-            nodes = self._tree.ops[call]
+        elif not self.tree.calls_made[call]:
+            nodes = self.tree.ops[call]
             frame.returned = results(wiring, expression, nodes)
             self._read_arguments(wiring, caller, expression, nodes)
         self._frames[caller].last_expression = expression
@@ -108,7 +108,7 @@ class Source:
 
     def _follow(self, call: Call, part: ast.AST, path: Path, node: Node) -> None:
         """The node is the value of a part of a statement, or is at `path` in that value. See where it goes."""
-        parent = self._tree.syntax(call).parent(part)
+        parent = self.tree.syntax(call).parent(part)
         if isinstance(part, ast.AugAssign):
             self._assign(call, part.target, path, node)
             return
@@ -148,7 +148,7 @@ class Source:
     def _return_variables(self, call: Call) -> None:
         """`return h, c` runs no op. It gives what those variables were last assigned."""
         frame = self._frames[call]
-        syntax = self._tree.syntax(call)
+        syntax = self.tree.syntax(call)
         statement = frame.last_expression and syntax.only_return_after(frame.last_expression)
         if not statement:
             return
@@ -166,14 +166,14 @@ class Source:
         readers = {parent: node for node in reversed(nodes) for parent in wiring.parents[node]}
         for argument, operand in arguments(wiring, expression, nodes):
             item = None
-            for call, part in self._tree.spellings(caller, argument, is_constant=operand.op is None):
+            for call, part in self.tree.spellings(caller, argument, is_constant=operand.op is None):
                 item = item or item_index(part)
                 self._bind(call, part, operand, readers[operand], item)
 
     def _bind(self, call: Call, part: ast.expr, node: Node, reader: Node | None, item: ast.expr | None) -> None:
-        name = self._tree.syntax(call).name(part)
+        name = self.tree.syntax(call).name(part)
         if name:
-            depth = self._tree.depth[call]
+            depth = self.tree.depth[call]
             binding = Binding(name, node, call, depth, reader, item)
             self.bindings[node].append(binding)
             self.reads[reader].append(binding)

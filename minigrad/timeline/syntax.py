@@ -4,9 +4,12 @@ import ast
 import dis
 import functools
 import linecache
+import re
 import sys
 from types import CodeType
 from typing import NamedTuple, TypeAlias
+
+from minigrad.timeline.edits import is_compiled_from
 
 _Point: TypeAlias = tuple[int, int]  # a line and a column
 _NOT_VARIABLES = ("_", "T", "mT", "data", "grad")
@@ -23,15 +26,18 @@ class _File:
     """A parsed file or notebook cell."""
 
     def __init__(self, text: str) -> None:
+        self.text = text
+        self.tree: ast.Module | None = None
         self.parents: dict[ast.AST, ast.AST] = {}
         self.by_span: dict[tuple[object, ...], ast.AST] = {}
         self.calls_by_end: dict[tuple[object, ...], ast.AST] = {}
         self.words: set[_Word] = set()
+        self.iterables: dict[tuple[object, ...], ast.AST] = {}  # by their own span, and by that of their `for`
         try:
-            tree = ast.parse(text)
+            self.tree = ast.parse(text)
         except (SyntaxError, ValueError):
             return
-        for part in ast.walk(tree):
+        for part in ast.walk(self.tree):
             for child in ast.iter_child_nodes(part):
                 self.parents[child] = part
             if isinstance(part, ast.Call):
@@ -39,7 +45,16 @@ class _File:
             elif isinstance(part, ast.Name):
                 self.words.add(_Word(part.id, part.end_lineno, part.end_col_offset))
             elif isinstance(part, ast.expr | ast.AugAssign):
-                self.by_span[part.lineno, part.end_lineno, part.col_offset, part.end_col_offset] = part
+                self.by_span[_span(part)] = part
+            elif isinstance(part, ast.For | ast.comprehension):
+                self.iterables[_span(part.iter)] = part.iter
+                if isinstance(part, ast.For):
+                    self.iterables[_span(part)] = part.iter
+
+
+def _span(part: ast.expr | ast.stmt) -> tuple[object, ...]:
+    """As in `co_positions`."""
+    return part.lineno, part.end_lineno, part.col_offset, part.end_col_offset
 
 
 _parsed = functools.lru_cache(16)(_File)
@@ -49,14 +64,32 @@ class Syntax:
     """The source of one function or module. If it is missing or has been edited, it has no expressions or names."""
 
     def __init__(self, code: CodeType) -> None:
+        self.filename = code.co_filename
+        self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        self._code = code
         self._positions = list(code.co_positions())
         self._words = _compiled_words(code)
         files = [_parsed(text) for text in _possible_texts(code)]
         self._file = max(files, key=lambda file: len(file.words & self._words))
+        self.text = self._file.text  # of its whole file or cell
         # A loop asks the same at every step.
         self.stores = functools.cache(self._stores)
         self.may_be_assigned_before = functools.cache(self._may_be_assigned_before)
         self.only_return_after = functools.cache(self._only_return_after)
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return re.split(r"\r\n?|\n", self.text)  # `splitlines` knows more line ends than Python's parser
+
+    @functools.cached_property
+    def is_as_compiled(self) -> bool:
+        """False if the text is missing, or if this function has been edited in it."""
+        tree = self._file.tree
+        return bool(self.text) and tree is not None and is_compiled_from(self._code, self.text, tree)
+
+    def part_at(self, offset: int) -> ast.AST | None:
+        """The expression that an instruction runs, or the `xs` from which `for x in xs` takes an item."""
+        return self._file.iterables.get(self._positions[offset // 2]) or self.expression_at(offset)
 
     def expression_at(self, offset: int) -> ast.AST | None:
         span = self._positions[offset // 2]

@@ -85,6 +85,7 @@ function fillControls() {
     section.ontoggle = showWeights;
     byId("sums").append(section);
   }
+  byId("note").textContent = data.note;
   byId("timeline").hidden = data.steps.length === 0;
   byId("row").hidden = data.rows.length < 2;
   byId("fault").hidden = !data.fault;
@@ -98,6 +99,7 @@ function onResize() {
 }
 
 fillControls();
+if (data.code) linkCode();
 addEventListener("hashchange", openAddress);
 openAddress();
 new ResizeObserver(onResize).observe(document.body);

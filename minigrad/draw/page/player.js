@@ -51,6 +51,7 @@ function show(at) {
   byId("pass").value = pass;
   document.body.className = pass;
   showCurrentOp(node, isBackward);
+  showRunningCode(moments.slice(firstLitMoment(), now + 1));
   showWeights();
   if (nearStep) markStep(nearStep);
   followCurrentOp();
@@ -60,11 +61,12 @@ function show(at) {
 const partsAt = (at) => (at === faultMoment ? faultyParts() : view.lit[moments[at]]);
 const followCurrentOp = () => follow(new Set(partsAt(now)));
 
-// The parts of the current op or, when moving by time, of all the ops since the last stop.
+// The current op is lit or, when moving by time, all the ops since the last stop.
+const firstLitMoment = () => (movesByTime() && now !== faultMoment ? (stopBefore(now) ?? -1) + 1 : now);
+
 function litParts() {
-  const since = movesByTime() && now !== faultMoment ? (stopBefore(now) ?? -1) + 1 : now;
   const parts = new Set();
-  for (let at = since; at <= now; at++) partsAt(at).forEach((part) => parts.add(part));
+  for (let at = firstLitMoment(); at <= now; at++) partsAt(at).forEach((part) => parts.add(part));
   return parts;
 }
 
@@ -158,9 +160,7 @@ function pick(id) {
   byId("picked").hidden = !id;
   byId("described").replaceChildren(...nodes.map(pickedView));
   byId("lower").scrollTop = 0;
-  for (const mark of marks) {
-    if (mark.element) shade(mark);
-  }
+  shadeAll();
 }
 
 function setDetail(detail, at = now) {

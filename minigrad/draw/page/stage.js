@@ -2,6 +2,7 @@
 
 const stage = byId("stage");
 const WIDEST = 6000; // points in view at once
+const SHAPES = "svg, g, path, polygon, ellipse, rect, text, tspan";
 const isEmbedded = window !== parent;
 const camera = { x: 0, y: 0, scale: 1, isChosen: false }; // the page chooses the zoom until the reader does
 
@@ -24,6 +25,14 @@ function partOf(id) {
   return { first, last, column, shows };
 }
 
+// In the playground, the data comes from code that may be a stranger's. So links and all else but shapes are dropped.
+function shapesFrom(markup) {
+  const inert = document.createElement("template");
+  inert.innerHTML = `<svg>${markup}</svg>`;
+  for (const other of inert.content.querySelectorAll(`:not(${SHAPES})`)) other.remove();
+  return inert.content.firstChild.firstChild;
+}
+
 function showView(detail) {
   view = data.views[detail];
   marks = view.marks.map((mark) => {
@@ -32,8 +41,8 @@ function showView(detail) {
     const x = Number(offset) - view.left;
     return { id, classes, stencil, blanks, x, left: x + left, right: x + right, element: null };
   });
-  stage.innerHTML = view.frame;
-  svg = stage.firstElementChild;
+  svg = shapesFrom(view.frame);
+  stage.replaceChildren(svg);
   pictureSize = { width: svg.viewBox.baseVal.width, height: svg.viewBox.baseVal.height };
 }
 
@@ -43,12 +52,11 @@ const escaped = (text) => text.replace(/[&<>"]/g, (character) => `&#${character.
 function createMark({ id, classes, stencil, blanks, x }) {
   const body = String.raw({ raw: stencil.split("{}") }, ...blanks.map(escaped));
   const control = partOf(id)?.shows ? 'role="button" tabindex="0"' : "";
-  const holder = document.createElementNS(svg.namespaceURI, "g");
-  holder.innerHTML = `<g id="${id}" class="${classes}" transform="translate(${x})" ${control}>${body}</g>`;
-  for (const text of holder.querySelectorAll("text")) {
+  const group = shapesFrom(`<g id="${id}" class="${classes}" transform="translate(${x})" ${control}>${body}</g>`);
+  for (const text of group.querySelectorAll("text")) {
     text.classList.toggle("gradient", text.textContent.startsWith("∇"));
   }
-  return holder.firstChild;
+  return group;
 }
 
 function redraw() {
@@ -81,6 +89,13 @@ function shade({ id, element: { classList } }) {
   classList.toggle(isGradient ? "unsent" : "no-grad", !hasGradient);
   classList.toggle("fault", showsFault(id));
   classList.toggle("picked", id === picked);
+  classList.toggle("pointed", pointed.boxes.includes(id));
+}
+
+function shadeAll() {
+  for (const mark of marks) {
+    if (mark.element) shade(mark);
+  }
 }
 
 // Whether this is the box of the first NaN or inf. One in a gradient is not shown during the forward pass.

@@ -4,6 +4,7 @@ import numpy as np
 
 from minigrad.draw.boxes.names import shown_name
 from minigrad.draw.layout.shapes import Shape
+from minigrad.draw.page.code import Code
 from minigrad.draw.page.story import Json, Story
 from minigrad.draw.picture import Picture
 from minigrad.draw.wording import translated
@@ -15,10 +16,10 @@ from minigrad.timeline.flow import Flow
 from minigrad.timeline.moves import MOVES
 
 
-def view_of(picture: Picture, story: Story) -> Json:
+def view_of(picture: Picture, story: Story, code: Code | None) -> Json:
     """A part is a box or a wire: its first and last op, its column, and the nodes that a click on it describes.
 
-    "lit" has the parts to highlight for each op.
+    "lit" has the parts to highlight for each op, and "expressions" has those that made each box.
     """
     position = story.timeline.position
     boxes = [box for box in picture.layout.shapes if box.inside is None]
@@ -39,7 +40,10 @@ def view_of(picture: Picture, story: Story) -> Json:
         for number in read_by:
             if number in lit:
                 lit[number].append(wire.id)
-    return {**picture.graph, "parts": parts, "lit": lit}
+    view = {**picture.graph, "parts": parts, "lit": lit}
+    if code:
+        view["expressions"] = {box.id: code.numbers_of(box.nodes) for box in boxes}
+    return view
 
 
 def _column(box: Shape) -> int | None:
