@@ -2,10 +2,11 @@
 
 from typing import Any, TypedDict
 
+from minigrad.draw.links import located_boxes
 from playground import views, words
 from playground.centring import centred
 from playground.console import Console
-from playground.errors import Error, described
+from playground.errors import FILENAME, Error, described
 from playground.program import NothingToDraw, Program
 from playground.settings import fresh_settings
 
@@ -32,6 +33,7 @@ def run(code: str, language: str = "en") -> Result:
         with console.capturing(), fresh_settings():
             program.run()
             svg = centred(program.drawing._picture.svg(), program.drawing.source)
+            result["boxes"] = located_boxes(program.drawing, FILENAME)
             result["svg"] = svg
         _shown = program
     except NothingToDraw as reason:

@@ -6,6 +6,7 @@ from typing import Any
 
 import minigrad as mg
 from minigrad.diagnose import findings_in
+from minigrad.draw.links import page_data
 from minigrad.engine import TensorInfo
 from minigrad.support.words import Language
 from minigrad.timeline.model import Timeline
@@ -35,10 +36,11 @@ def named(name: str, program: Program, language: str) -> dict[str, Any]:
 
 
 def _page(program: Program, language: Language) -> dict[str, Any]:
+    """Only the page's data. The site has the rest, because it cannot trust markup from here."""
     drawing = program.drawing
     if language != program.language:
         drawing = mg.Drawing(drawing._timeline, dataclasses.replace(drawing._options, language=language))
-    return {"html": drawing.page().html}
+    return {"html": page_data(drawing, FILENAME)}
 
 
 def _findings(program: Program, language: Language) -> dict[str, Any]:
