@@ -136,6 +136,13 @@ def test_an_error_has_its_line_a_message_and_only_the_users_frames(code, line, m
     assert len(error["traceback"]) < 5000
 
 
+def test_a_missing_extra_gets_no_advice_to_run_pip(monkeypatch):
+    monkeypatch.setitem(sys.modules, "safetensors", None)
+    monkeypatch.delitem(sys.modules, "safetensors.numpy", raising=False)
+    message = run(RNN + "mg.save({'w': w_hh}, 'w.safetensors')")["error"]["message"]
+    assert re.match(r"safetensors\S* is not available in the playground", message)
+
+
 def test_output_before_an_error_is_kept():
     assert run("import sys\nprint('∂ 한')\nprint('b', file=sys.stderr)\n1 / 0")["output"] == "∂ 한\nb\n"
 
@@ -255,6 +262,7 @@ def test_the_given_graphviz_paints_the_picture(monkeypatch):
     monkeypatch.setattr(render, "renderer", own)
     playground.start(lambda *arguments: own(*arguments).decode().replace("RNN", "Given"))
     assert "Given" in texts(run(RNN))
+    assert "cannot write a .png file" in run(RNN + "mg.draw(loss).save('a.png')")["error"]["message"]
     playground.start(lambda *arguments: json.loads(""))
     assert "Graphviz could not make the SVG" in run(RNN)["error"]["message"]
 

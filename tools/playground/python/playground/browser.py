@@ -7,6 +7,7 @@ from typing import Any
 
 from minigrad.draw import render as graphviz
 from minigrad.engine import Node
+from playground.errors import FormatIsUnavailable
 
 
 def start(render: Callable[[str, str, str], str] | None = None) -> None:
@@ -21,6 +22,8 @@ def start(render: Callable[[str, str, str], str] | None = None) -> None:
 
 def _as_renderer(render: Callable[[str, str, str], str]) -> Callable[[str, str, str], bytes]:
     def renderer(source: str, engine: str, format: str) -> bytes:
+        if format in ("png", "pdf"):
+            raise FormatIsUnavailable(format)
         try:
             return render(source, engine, format).encode()
         except Exception as error:

@@ -20,6 +20,10 @@ class InputIsUnavailable(EOFError):
     """The code called `input()`."""
 
 
+class FormatIsUnavailable(ValueError):
+    """The code saved a picture in a format that the browser's Graphviz lacks."""
+
+
 def described(error: BaseException, language: str) -> Error:
     summary = traceback.TracebackException.from_exception(error, lookup_lines=False)
     frames = [frame for frame in summary.stack if frame.filename == FILENAME][-_MOST_FRAMES:]
@@ -44,7 +48,10 @@ def _explanation(error: BaseException, language: str) -> str:
             return words.EXITED.say(language, status="" if error.code is None else repr(error.code))
         case InputIsUnavailable():
             return words.NO_INPUT.say(language)
-        case ModuleNotFoundError(name=str(module)):
+        case FormatIsUnavailable():
+            return words.NO_FORMAT.say(language, format=error)
+        # minigrad's own ImportError would say to run pip.
+        case ModuleNotFoundError(name=str(module)) | ImportError(__cause__=ModuleNotFoundError(name=str(module))):
             return words.NO_MODULE.say(language, module=module)
         case MemoryError():
             return f"MemoryError: {words.NO_MEMORY.say(language)} {error}".strip()

@@ -53,6 +53,10 @@ NO_INPUT = Words(
     "input() does not work in the playground. Write the value in the code.",
     "플레이그라운드에서는 input()을 쓸 수 없습니다. 값을 코드에 직접 쓰세요.",
 )
+NO_FORMAT = Words(
+    "The playground cannot write a .{format} file. Remove the call of save(), and use Download picture.",
+    "플레이그라운드에서는 .{format} 파일을 만들 수 없습니다. save() 호출을 지우고 그림 내려받기를 쓰세요.",
+)
 NO_MODULE = Words(
     "{module} is not available in the playground. You can import minigrad, torch (which gives minigrad), numpy "
     "and most of Python's standard library.",
