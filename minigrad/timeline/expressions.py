@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from minigrad.engine import Call, Node
@@ -32,6 +32,17 @@ class Expressions:
         for node in nodes:
             found |= dict.fromkeys(self._of_call(node.call) if node.call else self._of_input(node))
         return list(found)
+
+    def with_callers(self, nodes: Sequence[Node]) -> list[Expression]:
+        """Also each call that led there from the same file, such as `step(h, x)` for an op in `def step`."""
+        found = self.of(nodes)
+        files = {expression.syntax.text for expression in found}
+        for call in dict.fromkeys(node.call for node in nodes):
+            while call is not None and call.caller is not None:
+                if not call.caller.is_ours and self._tree.syntax(call.caller).text in files:
+                    found += self._of_call(call)
+                call = call.caller
+        return list(dict.fromkeys(found))
 
     def _of_call(self, call: Call) -> list[Expression]:
         while call.caller is not None and call.caller.is_ours:
@@ -63,7 +74,7 @@ class Expressions:
                 syntax = self._tree.syntax(call)
                 if self._is_readable(syntax):
                     yield Expression(syntax, part)
-                    yield from self._definition(syntax, part)
+                    yield from self._definition(node, syntax, part)
 
     def _find_arguments(self, call: Call) -> dict[Node, list[tuple[Call, ast.expr]]]:
         origin = self._tree.origin(call)
@@ -75,18 +86,19 @@ class Expressions:
             found.setdefault(operand, []).append((caller, argument))
         return found
 
-    def _definition(self, syntax: Syntax, part: ast.expr) -> list[Expression]:
+    def _definition(self, node: Node, syntax: Syntax, part: ast.expr) -> list[Expression]:
         """The assignment that gave the variable an input, if only one can have done so."""
         variable = part.value if isinstance(part, ast.Subscript) and item_index(part) else part
         if not isinstance(variable, ast.Name) or variable.id in syntax.parameters:
             return []
         function = syntax.around(variable)[-1]
+        is_detached = node in self._timeline.cuts  # then it may well be what a computing function returned
         candidates: list[ast.AST] = []
         for store in syntax.stores(variable):
             *enclosing, its_function = syntax.around(store)
             assignment = next((outer for outer in enclosing if isinstance(outer, ast.Assign)), None)
             stores_a_result = assignment is not None and assignment.value in self._computing
-            if its_function is function and not stores_a_result:
+            if its_function is function and (is_detached or not stores_a_result):
                 candidates.append(assignment or store)
         return [Expression(syntax, candidates[0])] if len(candidates) == 1 else []
 

@@ -37,10 +37,11 @@ function pointAtBox(box) {
   reveal(".pointed");
 }
 
-function pointAtExpressions(numbers) {
-  const isMade = (box) => expressionsOf(box).some((number) => numbers.includes(number));
-  point({ boxes: Object.keys(view.expressions).filter(isMade), expressions: numbers });
+function boxesMadeBy(numbers) {
+  return Object.keys(view.expressions).filter((box) => expressionsOf(box).some((number) => numbers.includes(number)));
 }
+
+const pointAtExpressions = (numbers) => point({ boxes: boxesMadeBy(numbers), expressions: numbers });
 
 function point(target) {
   pointed = target;
@@ -120,9 +121,11 @@ function onCodeKey(event) {
   reveal(".pointed");
 }
 
-// The playground says where its user points: [line, column], or null.
+// The playground says where its user points: [line, column], or null. An answer would scroll the editor under them.
 function onEditorMessage({ source, data: { place } }) {
-  if (source === parent) pointAtExpressions(place ? expressionsAt(0, ...place) : []);
+  if (source !== parent) return;
+  pointed = { boxes: place ? boxesMadeBy(expressionsAt(0, ...place)) : [], expressions: [] };
+  shadeAll();
 }
 
 function linkCode() {

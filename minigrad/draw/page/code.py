@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from minigrad.draw.page.story import Json, Story
@@ -28,15 +28,17 @@ class Code:
         self._expressions = Expressions(story.timeline)
         self._numbers: dict[Expression, int] = {}
 
-    def numbers_of(self, nodes: Iterable[Node]) -> list[int]:
-        found = self._expressions.of(nodes)
+    def of_box(self, nodes: Sequence[Node]) -> list[int]:
+        return self._numbered(self._expressions.with_callers(nodes))
+
+    def _numbered(self, found: list[Expression]) -> list[int]:
         kept = [expression for expression in found if self._filename in (None, expression.syntax.filename)]
         return [self._numbers.setdefault(expression, len(self._numbers)) for expression in kept]
 
     def data(self) -> Json:
         """Call it last: it describes the expressions that have a number."""
         position = self._story.timeline.position
-        of_ops = {position[node]: self.numbers_of([node]) for node in self._story.played}
+        of_ops = {position[node]: self._numbered(self._expressions.of([node])) for node in self._story.played}
         by_file = gathered((_file_of(expression), expression) for expression in self._numbers)
         files = list(by_file)
         spans = [{"file": files.index(_file_of(each)), "span": span_of(each)} for each in self._numbers]

@@ -42,7 +42,7 @@ def view_of(picture: Picture, story: Story, code: Code | None) -> Json:
                 lit[number].append(wire.id)
     view = {**picture.graph, "parts": parts, "lit": lit}
     if code:
-        view["expressions"] = {box.id: code.numbers_of(box.nodes) for box in boxes}
+        view["expressions"] = {box.id: code.of_box(box.nodes) for box in boxes}
     return view
 
 

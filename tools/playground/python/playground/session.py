@@ -33,7 +33,7 @@ def run(code: str, language: str = "en") -> Result:
         with console.capturing(), fresh_settings():
             program.run()
             svg = centred(program.drawing._picture.svg(), program.drawing.source)
-            result["boxes"] = located_boxes(program.drawing, FILENAME)
+            result["boxes"] = located_boxes(program.drawing, svg, FILENAME)
             result["svg"] = svg
         _shown = program
     except NothingToDraw as reason:

@@ -4,6 +4,7 @@
 /** @type {HTMLIFrameElement | null} */
 let page = null;
 let latest = "";
+let isOpening = true; // until the page has named the code of its first op
 
 /** @param {string} text */
 function escaped(text) {
@@ -52,14 +53,19 @@ async function show(answer, label) {
   page.sandbox.add("allow-scripts");
   page.title = label;
   page.srcdoc = html;
+  isOpening = true;
   document.body.append(page);
 }
 
 /** @param {MessageEvent} event */
 function onMessage({ source, data }) {
-  if (source === page?.contentWindow) parent.postMessage({ spans: data?.spans }, "*");
-  else if (source === parent && "answer" in data) show(data.answer, data.label);
-  else if (source === parent) page?.contentWindow?.postMessage(data, "*");
+  if (source === page?.contentWindow) {
+    parent.postMessage({ spans: data?.spans, isOpening }, "*");
+    isOpening = false;
+  } else if (source === parent) {
+    if ("answer" in data) show(data.answer, data.label);
+    else page?.contentWindow?.postMessage(data, "*");
+  }
 }
 
 const isSandboxed = origin === "null";

@@ -24,8 +24,11 @@ export class PageView {
     addEventListener("message", ({ source, data }) => {
       if (source === null || source !== this.#frame.contentWindow) return;
       this.#damaged.textContent = data.isDamaged ? say("damaged") : "";
-      const isInView = container.offsetParent !== null;
-      if (isInView && Array.isArray(data.spans)) onSpans(data.spans.slice(0, MOST_SPANS).filter(isSpan));
+      const isHidden = container.offsetParent === null;
+      // Lighting scrolls the editor, which must not happen to someone who types.
+      const wouldDisturb = data.isOpening && document.activeElement?.matches("[contenteditable]");
+      if (isHidden || wouldDisturb || !Array.isArray(data.spans)) return;
+      onSpans(data.spans.slice(0, MOST_SPANS).filter(isSpan));
     });
   }
 
