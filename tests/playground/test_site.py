@@ -1,28 +1,16 @@
-"""The whole playground, used in Chromium as a reader uses it."""
+"""The whole playground with its Python, used in Chromium as a reader uses it."""
 
 import base64
 import gzip
 import json
 import math
 import re
-from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
-expect = pytest.importorskip("playwright.sync_api").expect
+from tests.playground.reader import NEURON, PATIENCE_MS, assert_held, editor, fragment, watched_context, write
 
-PATIENCE_MS = 90_000
-SOURCE = Path(__file__).resolve().parents[2] / "tools/playground/src"
-NEURON = """import minigrad as mg
-w = mg.tensor(0.5, requires_grad=True)  # 0..2
-steps = 3  # 1..5
-h = mg.tensor(1.0)
-for t in range(steps):
-    h = mg.tanh(w * h)
-loss = h ** 2
-print(f"loss {loss.item():.4f}")
-"""
+expect = pytest.importorskip("playwright.sync_api").expect
 
 
 def printed_loss(w, steps=3):
@@ -30,10 +18,6 @@ def printed_loss(w, steps=3):
     for _ in range(steps):
         h = math.tanh(w * h)
     return f"loss {h**2:.4f}"
-
-
-def fragment(code):
-    return "#code=" + base64.urlsafe_b64encode(gzip.compress(code.encode())).decode().rstrip("=")
 
 
 def code_in(address):
@@ -50,17 +34,6 @@ def patient():
 @pytest.fixture(scope="module")
 def presets(site):
     return json.loads((site / "presets.json").read_text("utf-8"))
-
-
-def watched_context(browser, server, faults, **options):
-    """A browser profile. It notes uncaught errors, breaches of the policy, and requests to other hosts."""
-    context = browser.new_context(**{"locale": "en-US", "viewport": {"width": 1024, "height": 768}} | options)
-    context.set_default_timeout(PATIENCE_MS)
-    context.on("weberror", lambda error: faults.append(str(error.error)))
-    context.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    own = (server.url, "data:", "blob:")
-    context.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    return context
 
 
 @pytest.fixture(scope="module")
@@ -82,40 +55,6 @@ def page(shared):
     assert found == []
 
 
-@pytest.fixture
-def visit(browser, server):
-    """Opens the site in a new profile, where Python never arrives. That is quick, and enough for most tests."""
-    contexts, faults = [], []
-
-    def visit(address="", before="", **options):
-        context = watched_context(browser, server, faults, **options)
-        contexts.append(context)
-        context.add_init_script(
-            "const realFetch = fetch;"
-            "window.fetch = (url, ...rest) => /runtime/.test(url) ? new Promise(() => {}) : realFetch(url, ...rest);"
-            + before
-        )
-        return new_tab(context, server.url + address)
-
-    yield visit
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def new_tab(context, address):
-    page = context.new_page()
-    page.goto(address)
-    page.wait_for_selector("#programs option", state="attached")
-    return page
-
-
-def write(page, code):
-    page.locator(".cm-content").focus()
-    page.keyboard.press("ControlOrMeta+a")
-    page.keyboard.insert_text(code)
-
-
 def settle(page):
     """Waits until the run, the open view and the findings are there."""
     expect(page.locator("#count")).to_have_text(re.compile(r"\d"))
@@ -128,28 +67,6 @@ def run(page, code, prints):
     expect(page.locator("#output-view")).to_contain_text(prints)
     page.click("#tab-picture")
     settle(page)
-
-
-def editor(page):
-    return page.locator(".cm-content")
-
-
-def assert_held(page):
-    expect(page.locator("#notice-run")).to_be_visible()
-    expect(page.locator("#stop")).to_have_attribute("aria-disabled", "true")
-
-
-def saved_codes(page):
-    """What the list of programs leads to, apart from the presets."""
-    keys = page.locator("#programs option[value^='draft:']").evaluate_all("all => all.map(option => option.value)")
-    codes = []
-    for key in keys:
-        page.select_option("#programs", key)
-        codes.append(editor(page).inner_text().strip())
-    return sorted(codes)
-
-
-# With Python
 
 
 def test_every_preset_fills_every_tab(page, presets):
@@ -172,10 +89,11 @@ def test_every_preset_fills_every_tab(page, presets):
             assert tab == "output" or page.inner_text("#placeholder") == "", (preset["id"], tab)
             expect(content).to_be_visible()
         assert page.locator("#maths .latex").count() == 0, "KaTeX refused a formula"
-        assert page.is_hidden("#notice")
+        assert "Ready" in page.inner_text("#status")
         if page.inner_text("#count") != "0":
             with_findings.append(preset["id"])
             assert page.locator("#findings article").count() == int(page.inner_text("#count"))
+            assert page.locator(".finding-line").count() == 0, "the answer is given away"
             page.click("#tab-findings")
             page.locator("#findings button").first.click()
             expect(page.locator(".finding-line").first).to_be_in_viewport()
@@ -185,17 +103,18 @@ def test_every_preset_fills_every_tab(page, presets):
 
 def test_an_error_stands_at_its_line_and_the_picture_stays(page):
     run(page, NEURON, printed_loss(0.5))
-    picture = page.get_attribute("#picture img", "src")
+    picture, place = page.get_attribute("#picture img", "src"), page.locator("#picture img").bounding_box()
     write(page, NEURON.replace("h ** 2", "h ** two"))
     expect(page.locator(".error-line")).to_have_text("loss = h ** two")
     expect(page.locator(".remark.error")).to_contain_text("NameError")
-    expect(page.locator("#notice-text")).to_contain_text("Line 7")
+    expect(page.locator("#status")).to_contain_text("Line 7")
+    assert page.locator("#picture img").bounding_box() == place
     assert page.is_visible("#older") and page.is_visible("#picture img")
     assert page.get_attribute("#picture img", "src") == picture
 
     write(page, NEURON)
     expect(page.locator(".remark")).to_have_count(0)
-    assert page.is_hidden("#older") and page.is_hidden("#notice")
+    assert page.is_hidden("#older") and page.is_hidden("#go-to-line")
 
 
 def test_code_and_picture_light_each_other(page):
@@ -236,15 +155,19 @@ def test_the_copied_link_holds_the_code_and_runs_after_a_click(page, server):
     code = NEURON + "print('<b>기울기</b>')\n"
     run(page, code, "<b>기울기</b>")
     page.click("#copy")
-    expect(page.locator("#status")).to_have_text("The link is copied.")
+    expect(page.locator("#copied")).to_have_text("The link is copied.")
     assert code_in(page.evaluate("navigator.clipboard.readText()")) == code_in(page.url) == code
 
-    page.goto(server.url + fragment(NEURON.replace("0.5", "1.5")))
+    page.goto(server.url + fragment(NEURON.replace("0.5", "1.5") + "mg.tanh.left_by_the_link = 1"))
     assert_held(page)
     assert page.is_hidden("#picture img")
     page.click("#tab-output")
     page.click("#notice-run")
     expect(page.locator("#output-view")).to_contain_text(printed_loss(1.5))
+    assert page.is_hidden("#go-to-line")
+
+    page.select_option("#programs", "neuron")
+    run(page, NEURON + "print('left:', hasattr(mg.tanh, 'left_by_the_link'))", "left: False")
 
 
 def test_stop_ends_an_endless_loop_and_a_huge_tensor_is_explained(page):
@@ -257,6 +180,16 @@ def test_stop_ends_an_endless_loop_and_a_huge_tensor_is_explained(page):
     run(page, NEURON.replace("0.5", "0.7"), printed_loss(0.7))
 
 
+def test_the_table_has_a_cell_for_each_state(page):
+    run(page, NEURON.replace("0.5", "0.9"), printed_loss(0.9))
+    page.click("#tab-table")
+    states = [math.tanh(0.9)]
+    for _ in range(2):
+        states.append(math.tanh(0.9 * states[-1]))
+    expect(page.locator("#table td:nth-child(2)")).to_have_text([f"{h:.4g}" for h in states])
+    expect(page.locator("#table th").nth(1)).to_have_text("h")
+
+
 def test_the_switch_of_language_reaches_python(page):
     run(page, NEURON, printed_loss(0.5))
     page.click("#tab-table")
@@ -264,188 +197,3 @@ def test_the_switch_of_language_reaches_python(page):
     expect(page.locator("#table-view")).to_contain_text("시점")
     page.click("#language")
     expect(page.locator("#table-view")).not_to_contain_text("시점")
-
-
-# Without Python
-
-
-def test_the_first_picture_does_not_wait_for_python(visit):
-    page = visit()
-    expect(page.locator("#status")).to_have_text("Loading Python…")
-    page.wait_for_function("() => document.querySelector('#picture img')?.naturalWidth > 0")
-
-
-def test_python_that_cannot_be_loaded_is_explained(visit):
-    refuse = "window.fetch = (url) => /runtime/.test(url) ? Promise.reject(new TypeError()) : realFetch(url);"
-    page = visit(before=refuse)
-    expect(page.locator("#notice-text")).to_contain_text("could not be loaded")
-    assert page.is_visible("#picture img")
-
-
-def test_code_from_a_link_waits_whatever_else_happens(visit, presets):
-    page = visit(fragment(NEURON))
-    assert_held(page)
-    page.reload()
-    assert_held(page)
-    page.click("#language")
-    assert_held(page)
-    page.select_option("#programs", presets[1]["id"])
-    expect(page.locator("#notice-run")).to_be_hidden()
-    page.go_back()
-    assert_held(page)
-    page.get_by_role("slider").first.press("End")
-    assert_held(page)
-    page.reload()
-    expect(editor(page)).to_contain_text("mg.tensor(2.00")
-    assert_held(page)
-
-    page.click("#run")
-    expect(page.locator("#stop")).to_have_attribute("aria-disabled", "false")
-    page.evaluate("hash => { location.hash = hash }", fragment("print('another')"))
-    expect(editor(page)).to_have_text("print('another')")
-    assert_held(page)
-
-
-@pytest.mark.parametrize(
-    ("address", "message"),
-    [
-        (fragment(NEURON)[:-4], "damaged"),
-        ("#code=%%%", "damaged"),
-        ("#code=", "damaged"),
-        (fragment("#" * 20_000_000), "100 kB"),
-        ("#code=" + "A" * 300_000, "100 kB"),
-        ("#preset=missing", "does not have"),
-    ],
-    ids=["cut", "not base64", "empty", "unpacks to 20 MB", "long", "unknown preset"],
-)
-def test_a_bad_link_is_explained(visit, address, message):
-    page = visit(address)
-    expect(page.locator("#message-text")).to_contain_text(message)
-    expect(page.locator("#picture img")).to_be_visible()
-
-
-def test_code_that_did_not_finish_comes_back_and_waits(visit):
-    page = visit()
-    write(page, "while True: pass")
-    page.reload()
-    expect(editor(page)).to_have_text("while True: pass")
-    expect(page.locator("#notice-text")).to_contain_text("did not finish")
-    assert_held(page)
-
-
-def test_own_code_survives_edits_of_a_preset_a_link_and_another_tab(visit, server, presets):
-    page = visit()
-    write(page, "mine = 1")
-    other = new_tab(page.context, server.url)
-    expect(editor(other)).to_have_text("mine = 1")
-    write(other, "other_tab = 2")
-    expect(other.locator("#programs option[value^='draft:']")).to_have_count(2)
-    page.reload()
-    expect(editor(page)).to_have_text("mine = 1")
-
-    page.select_option("#programs", presets[1]["id"])
-    write(page, "preset = 3")
-    page.goto(server.url + fragment("link = 0"))
-    expect(editor(page)).to_have_text("link = 0")
-    write(page, "link = 4")
-    assert saved_codes(new_tab(page.context, server.url)) == ["link = 4", "mine = 1", "other_tab = 2", "preset = 3"]
-
-
-def test_a_draft_can_be_deleted(visit):
-    page = visit()
-    write(page, "mine = 1")
-    page.once("dialog", lambda dialog: dialog.accept())
-    page.click("#delete")
-    page.reload()
-    expect(page.locator("#picture img")).to_be_visible()
-    assert saved_codes(page) == []
-
-
-def test_blocked_storage_keeps_the_code_in_the_tab_and_in_the_address(visit, presets):
-    page = visit(before="Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('no') }});")
-    write(page, "mine = 1")
-    expect(page.locator("#message-text")).to_contain_text("storage is blocked")
-    page.select_option("#programs", presets[1]["id"])
-    assert saved_codes(page) == ["mine = 1"]
-    page.wait_for_url(re.compile("#code="))
-    page.reload()
-    expect(editor(page)).to_have_text("mine = 1")
-
-
-def test_sliders_come_from_comments_alone(visit):
-    lines = [
-        "bias = -0.5  # -1..1",
-        "w_2 = f(n=4, scale=1e-2)  # 0..0.1 and a remark",
-        "y = x - 3  # 0 .. 9",
-        "text = '5  # 0..9'",
-        "h2 = h1  # 0..9",
-        "backwards = 1  # 2..0",
-    ]
-    page = visit(fragment("\n".join(lines)))
-    expect(page.locator(".slider .name")).to_have_text(["bias", "scale", "y"])
-    for slider in page.get_by_role("slider").all():
-        slider.press("End")
-    assert [line.split("  #")[0] for line in page.locator(".cm-line").all_inner_texts()[:3]] == [
-        "bias = 1.00",
-        "w_2 = f(n=4, scale=0.100)",
-        "y = x - 9",
-    ]
-
-
-def downloaded(page):
-    with page.expect_download() as download:
-        page.click("#download")
-    return Path(download.value.path()).read_text("utf-8")
-
-
-def shapes(svg):
-    return [(node.tag, node.attrib, node.text) for node in ElementTree.fromstring(svg).iter()]
-
-
-def test_the_download_is_the_whole_picture(visit, site):
-    first = json.loads((site / "first.json").read_text("utf-8"))["en"]
-    assert shapes(downloaded(visit())) == shapes(first["svg"])
-
-
-def test_a_download_has_only_shapes_and_text(visit):
-    forged = """<?xml-stylesheet href="style.xsl"?><svg xmlns="http://www.w3.org/2000/svg" onload="print()">
-        <script>print()</script><style>@import "more.css";</style><image href="more.png"/>
-        <a href="javascript:print()"><rect/></a><set attributeName="onclick" to="print()"/>
-        <foreignObject><iframe xmlns="http://www.w3.org/1999/xhtml"/></foreignObject>
-        <text x="1" fill="u\\72l(more.svg)" style="fill: url(more.svg)" onclick="print()">&lt;kept&gt;</text></svg>"""
-    first = json.dumps({"en": {"svg": forged, "boxes": [], "output": "", "note": "", "error": None}})
-    page = visit(before=f"const next = fetch; fetch = (url) => url === 'first.json' ? Response.json({first}) : next(url);")
-    saved = downloaded(page)
-    assert saved.startswith("<svg")
-    assert [(tag.split("}")[1], attributes) for tag, attributes, _ in shapes(saved)] == [("svg", {}), ("text", {"x": "1"})]
-    assert "&lt;kept&gt;" in saved
-
-
-def test_the_keyboard_passes_the_editor_and_moves_between_tabs(visit):
-    page = visit()
-    code = editor(page).inner_text()
-    editor(page).press("Tab")
-    expect(page.locator("#tab-picture")).to_be_focused()
-    assert editor(page).inner_text() == code
-    for key, tab in [("ArrowLeft", "output"), ("Home", "picture"), ("ArrowRight", "page"), ("End", "output")]:
-        page.keyboard.press(key)
-        expect(page.get_by_role("tab", selected=True)).to_have_id(f"tab-{tab}")
-        expect(page.locator(f"#tab-{tab}")).to_be_focused()
-
-
-@pytest.mark.parametrize("width", [375, 1024])
-@pytest.mark.parametrize(("locale", "picture"), [("en-GB", "Picture"), ("ko-KR", "그림"), ("fr", "Picture")])
-def test_the_site_fits_the_screen_in_the_browsers_language(visit, width, locale, picture):
-    page = visit(locale=locale, viewport={"width": width, "height": 768})
-    expect(page.locator("#tab-picture")).to_have_text(picture)
-    expect(page.locator("#picture img")).to_be_in_viewport()
-    expect(page.locator("#stop")).to_be_in_viewport(ratio=1)
-    assert page.evaluate("document.documentElement.scrollWidth") == width
-
-
-def test_every_word_has_korean():
-    words = (SOURCE / "words.js").read_text("utf-8")
-    pairs = dict(re.findall(r'^  (\w+): \[\s*"[^"]+",\s*"([^"]+)",?\s*\]', words, re.MULTILINE))
-    assert len(pairs) == len(re.findall(r"^  \w+: \[", words, re.MULTILINE))
-    assert [word for word, korean in pairs.items() if not re.search("[가-힣]", korean)] == ["otherLanguage"]
-    assert set(re.findall(r'data-(?:word|label)="(\w+)"', (SOURCE / "index.html").read_text("utf-8"))) <= set(pairs)
