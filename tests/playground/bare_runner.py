@@ -30,7 +30,7 @@ window.start = (limits) => { window.runner = new Runner({ limits, onStatus: (sta
 window.run = (code) => outcome(runner.run(code, "en"));
 window.view = (name) => outcome(runner.view(name, "en"));
 window.until = async (condition) => { while (!(await condition())) await new Promise((go) => setTimeout(go, 20)); };
-window.running = () => until(() => statuses.at(-1) === "running");
+window.running = () => until(() => ["running", "slow"].includes(statuses.at(-1)));
 window.escape = async (code) => {
   const result = await run(code);
   if (result.error !== null) return result;

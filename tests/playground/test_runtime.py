@@ -24,7 +24,7 @@ def test_a_program_gives_its_picture_and_its_views(page):
     result = run(page, GOOD)
     assert (result["output"], result["error"]) == (GOOD_OUTPUT, None)
     assert "<svg" in result["svg"]
-    assert page.evaluate("statuses") == ["loading", "running", "ready"]
+    assert page.evaluate("statuses.filter((status) => status !== 'slow')") == ["loading", "running", "ready"]
     assert page.evaluate("view('findings')")["findings"] == []
 
 

@@ -3,10 +3,10 @@
 import json
 import os
 import shutil
-import subprocess
 
 import pytest
 
+from tests import processes
 from tests.playground.bare_runner import ENDLESS, GOOD, GOOD_OUTPUT, hosting, opened, run
 
 # Python cannot wait for JavaScript, so the program leaves its outcomes where the view "table" finds them.
@@ -153,10 +153,7 @@ def test_firefox_runs_stops_and_isolates_a_program(host, tmp_path):
     settings = [f"user_pref({json.dumps(name)}, {json.dumps(value)});" for name, value in offline.items()]
     (tmp_path / "user.js").write_text("\n".join(settings))
     command = [firefox, "--headless", "--no-remote", "--profile", tmp_path, host.url + "test.html?scenario"]
-    with subprocess.Popen(command, env=os.environ | {"HOME": str(tmp_path)}) as process:
-        try:
-            report = host.reports.get(timeout=120)
-        finally:
-            process.terminate()
+    with processes.started(command, env=os.environ | {"HOME": str(tmp_path)}):
+        report = host.reports.get(timeout=120)
     assert_nothing_escaped(report["outcomes"], host)
     assert (report["endless"]["reason"], report["good"]["output"]) == ("stopped", GOOD_OUTPUT)

@@ -1,6 +1,6 @@
-// The code editor. Tab is left to the browser, so that it moves the focus here as it does everywhere else.
+// The code editor.
 
-import { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+import { defaultKeymap, history, historyKeymap, indentWithTab, isolateHistory } from "@codemirror/commands";
 import { python } from "@codemirror/lang-python";
 import { bracketMatching, HighlightStyle, indentOnInput, indentUnit, syntaxHighlighting } from "@codemirror/language";
 import { Compartment, EditorState, Transaction } from "@codemirror/state";
@@ -15,6 +15,9 @@ const COLOURS = HighlightStyle.define([
   { tag: tags.string, color: "var(--string)" },
   { tag: tags.comment, color: "var(--quiet)" },
 ]);
+
+const LEAVE_RUN_KEY = { key: "Mod-Enter", run: () => true }; // it runs the code, and must not also insert a line
+const UNTIL_NEXT_KEY_MS = 1e9; // CodeMirror ends a timed mode at the next key
 
 const lit = layer();
 const remarks = layer();
@@ -37,6 +40,9 @@ export class Editor {
     parent.addEventListener("mousemove", (event) => this.#point(this.view.posAtCoords(event)));
     parent.addEventListener("mouseleave", () => this.#point(null));
     parent.addEventListener("focusout", () => this.#point(null));
+    // Tab indents only after a click or a key in the editor. So a user who only passes through changes nothing.
+    parent.addEventListener("focusin", () => this.view.setTabFocusMode(UNTIL_NEXT_KEY_MS));
+    parent.addEventListener("click", () => this.view.setTabFocusMode(false));
   }
 
   get code() {
@@ -57,7 +63,7 @@ export class Editor {
       highlightSpecialChars(),
       lineNumbers(),
       history(),
-      keymap.of([{ key: "Mod-Enter", run: () => true }, ...defaultKeymap, ...historyKeymap]), // that key runs the code
+      keymap.of([LEAVE_RUN_KEY, indentWithTab, ...defaultKeymap, ...historyKeymap]),
       EditorView.lineWrapping,
       EditorView.updateListener.of((update) => this.#onUpdate(update)),
       label.of(labelInLanguage()),

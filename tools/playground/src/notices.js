@@ -26,14 +26,14 @@ export function showMessage(word = message) {
  * @param {"link" | "unfinished" | null} hold
  */
 export function showStatus(session, hold) {
-  const { isBusy, isLoading, failure } = session;
+  const { isBusy, activity, failure } = session;
   const error = errorOf(session);
   const errorText = error && (error.line ? `${say("line", error.line)}: ${error.text}` : error.text);
 
   // Errors come and go with the typing. They stand in the status, where they do not move the picture.
   const needsClick = hold !== null || failure !== null;
   const outcome = needsClick ? say("waiting") : (errorText ?? say("ready"));
-  setText("status", isBusy ? say(isLoading ? "loading" : "running") : outcome);
+  setText("status", isBusy ? say(activity) : outcome);
   byId("status").className = isBusy ? "busy" : error && !needsClick ? "error" : "";
   byId("go-to-line").hidden = !error?.line;
   byId("stop").ariaDisabled = String(!isBusy); // `disabled` would drop the keyboard's focus

@@ -79,8 +79,8 @@ export class Panels {
    * @returns {string} what to say instead, if the panel has nothing to show
    */
   #fill(tab) {
-    const { good, latest, views, isBusy, isLoading } = this.session;
-    const pending = say(!isBusy ? "notRun" : isLoading ? "loading" : "running");
+    const { good, latest, views, isBusy, activity } = this.session;
+    const pending = say(isBusy ? activity : "notRun");
     if (tab === "output") {
       if (!latest) return pending;
       const { output, error } = latest.result;

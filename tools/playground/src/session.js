@@ -19,7 +19,8 @@ export class Session {
   views = new Map();
   /** @type {RunnerError | null} why the last request did not come to an end */
   failure = null;
-  isLoading = true;
+  /** @type {"loading" | "running" | "slow"} what a busy session waits for */
+  activity = "loading";
 
   /** @type {Request | null} */
   #waiting = null;
@@ -37,7 +38,7 @@ export class Session {
     this.onFinish = onFinish;
     this.runner = new Runner({
       onStatus: (status) => {
-        this.isLoading = status === "loading";
+        this.activity = status === "ready" ? "running" : status;
         queueMicrotask(onChange);
       },
     });

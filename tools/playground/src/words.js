@@ -22,7 +22,10 @@ const WORDS = {
   showCode: ["Show code", "코드 보이기"],
   licences: ["Licences", "라이선스"],
   code: ["Python code", "Python 코드"],
-  keys: ["Ctrl+Enter runs. Ctrl+] indents. Tab leaves the editor.", "Ctrl+Enter 실행 · Ctrl+] 들여쓰기 · Tab 편집기 나가기"],
+  keys: [
+    "# 0..2 after a number makes a slider. Esc, then Tab, leaves the editor.",
+    "숫자 뒤에 # 0..2를 쓰면 슬라이더가 생깁니다. 편집기 나가기: Esc 다음 Tab",
+  ],
   sliders: ["Sliders", "슬라이더"],
 
   results: ["Results", "결과"],
@@ -44,6 +47,7 @@ const WORDS = {
 
   loading: ["Loading Python…", "Python을 불러오는 중…"],
   running: ["Running…", "실행 중…"],
+  slow: ["Still running. If this is an endless loop, press Stop.", "아직 실행 중입니다. 무한 루프라면 중지를 누르세요."],
   ready: ["Ready. The code runs in your browser.", "준비되었습니다. 코드는 브라우저 안에서 실행됩니다."],
   waiting: ["Press Run to run the code.", "실행을 누르면 코드가 실행됩니다."],
   copied: ["The link is copied.", "링크를 복사했습니다."],

@@ -7,7 +7,7 @@ import { Sandbox } from "./sandbox.js";
 export { LIMITS, RunnerError };
 
 /**
- * @typedef {"loading" | "ready" | "running"} Status
+ * @typedef {"loading" | "ready" | "running" | "slow"} Status
  * @typedef {import("./sandbox.js").Question} Question
  * @typedef {import("./results.js").Result} Result
  * @typedef {{question: Question, resolve: (value: any) => void, reject: (error: unknown) => void}} Request
@@ -185,7 +185,8 @@ export class Runner {
 
   #reportStatus() {
     const isLoading = this.#sandbox !== null && !this.#sandbox.isStarted;
-    const status = this.#active ? "running" : isLoading ? "loading" : "ready";
+    const isSlowRun = this.#active?.isSlow && this.#active.request.question.action === "run";
+    const status = isSlowRun ? "slow" : this.#active ? "running" : isLoading ? "loading" : "ready";
     if (status === this.#status) return;
     this.#status = status;
     this.#onStatus(status);
