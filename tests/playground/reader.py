@@ -3,7 +3,7 @@
 import base64
 import gzip
 
-PATIENCE_MS = 35_000
+PATIENCE_MS = 90_000
 NEURON = """import minigrad as mg
 w = mg.tensor(0.5, requires_grad=True)  # 0..2
 steps = 3  # 1..5

@@ -101,22 +101,20 @@ def test_code_from_a_link_waits_whatever_else_happens(visit, presets):
     assert_held(page)
 
 
-@pytest.mark.parametrize(
-    ("address", "message"),
-    [
-        (fragment(NEURON)[:-4], "damaged"),
+def test_a_bad_link_is_explained(visit, server):
+    page = visit(fragment(NEURON)[:-4])
+    expect(page.locator("#message-text")).to_contain_text("damaged")
+    for address, message in [
         ("#code=%%%", "damaged"),
         ("#code=", "damaged"),
         (fragment("#" * 20_000_000), "100 kB"),
         ("#code=" + "A" * 300_000, "100 kB"),
         ("#preset=missing", "does not have"),
-    ],
-    ids=["cut", "not base64", "empty", "unpacks to 20 MB", "long", "unknown preset"],
-)
-def test_a_bad_link_is_explained(visit, address, message):
-    page = visit(address)
-    expect(page.locator("#message-text")).to_contain_text(message)
-    expect(page.locator("#picture img")).to_be_visible()
+    ]:
+        page.click("#dismiss")
+        page.goto(server.url + address)
+        expect(page.locator("#message-text:visible")).to_contain_text(message)
+        expect(page.locator("#picture img")).to_be_visible()
 
 
 def test_code_that_did_not_finish_comes_back_and_waits(visit):
@@ -210,7 +208,8 @@ def test_a_download_has_only_shapes_and_text(visit):
         <text x="1" fill="u\\72l(more.svg)" style="fill: url(more.svg)" onclick="print()">&lt;kept&gt;</text></svg>"""
     first = json.dumps({"en": {"svg": forged, "boxes": [], "output": "", "note": "", "error": None}})
     page = visit(
-        before=f"const next = fetch; fetch = (url) => url === 'first.json' ? Response.json({first}) : next(url);"
+        before=f"const next = fetch; fetch = (url) => url === 'first.json' ? Response.json({first}) : next(url);",
+        bypass_csp=True,  # so the policy is not what keeps it harmless
     )
     saved = downloaded(page)
     assert saved.startswith("<svg")
@@ -224,7 +223,9 @@ def test_a_download_has_only_shapes_and_text(visit):
 def test_the_keyboard_passes_the_editor_and_moves_between_tabs(visit):
     page = visit()
     code = editor(page).inner_text()
-    editor(page).press("Tab")
+    page.focus("#language")
+    for _ in range(2 + page.get_by_role("slider").count()):
+        page.keyboard.press("Tab")
     expect(page.locator("#tab-picture")).to_be_focused()
     assert editor(page).inner_text() == code
     for key, tab in [("ArrowLeft", "output"), ("Home", "picture"), ("ArrowRight", "page"), ("End", "output")]:
@@ -233,10 +234,22 @@ def test_the_keyboard_passes_the_editor_and_moves_between_tabs(visit):
         expect(page.locator(f"#tab-{tab}")).to_be_focused()
 
 
-@pytest.mark.parametrize("width", [375, 1024])
-@pytest.mark.parametrize(("locale", "picture"), [("en-GB", "Picture"), ("ko-KR", "그림"), ("fr", "Picture")])
-def test_the_site_fits_the_screen_in_the_browsers_language(visit, width, locale, picture):
-    page = visit(locale=locale, viewport={"width": width, "height": 768})
+def test_tab_indents_while_typing_and_leaves_after_escape(visit):
+    page = visit()
+    write(page, "x = 1  # 0..2")
+    page.keyboard.press("Tab")
+    assert page.text_content(".cm-line") == "    x = 1  # 0..2"
+    page.keyboard.press("Escape")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("slider")).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "locale", "picture"),
+    [(390, 844, "ko-KR", "그림"), (320, 640, "en-GB", "Picture"), (1280, 720, "fr", "Picture")],
+)
+def test_the_site_fits_the_screen_in_the_browsers_language(visit, width, height, locale, picture):
+    page = visit(locale=locale, viewport={"width": width, "height": height})
     expect(page.locator("#tab-picture")).to_have_text(picture)
     expect(page.locator("#picture img")).to_be_in_viewport()
     expect(page.locator("#stop")).to_be_in_viewport(ratio=1)

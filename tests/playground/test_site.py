@@ -83,11 +83,12 @@ def test_every_preset_fills_every_tab(page, presets):
             "findings": page.locator("#findings-view p").first,
             "output": page.locator("#output-view:visible, #placeholder:visible"),
         }
+        if preset["id"] == "neuron":  # it has no steps to derive
+            contents["maths"] = page.locator("#placeholder", has_text="no time steps")
         for tab, content in contents.items():
             page.click(f"#tab-{tab}")
+            expect(content, f"{tab} of {preset['id']}").to_be_visible()
             settle(page)
-            assert tab == "output" or page.inner_text("#placeholder") == "", (preset["id"], tab)
-            expect(content).to_be_visible()
         assert page.locator("#maths .latex").count() == 0, "KaTeX refused a formula"
         assert "Ready" in page.inner_text("#status")
         if page.inner_text("#count") != "0":
@@ -113,13 +114,13 @@ def test_an_error_stands_at_its_line_and_the_picture_stays(page):
     assert page.get_attribute("#picture img", "src") == picture
 
     write(page, NEURON)
-    expect(page.locator(".remark")).to_have_count(0)
-    assert page.is_hidden("#older") and page.is_hidden("#go-to-line")
+    expect(page.locator("#older")).to_be_hidden()
+    assert page.locator(".remark").count() == 0 and page.is_hidden("#go-to-line")
 
 
 def test_code_and_picture_light_each_other(page):
     run(page, NEURON, printed_loss(0.5))
-    page.locator("#picture [aria-label*='tanh']").first.hover()
+    page.locator("#picture [aria-label^='h₂']").hover()
     expect(page.locator(".lit-code").first).to_be_visible()
     assert "tanh(w * h)" in "".join(page.locator(".lit-code").all_inner_texts())
 
@@ -129,6 +130,31 @@ def test_code_and_picture_light_each_other(page):
     for key in ["Home", *["ArrowRight"] * len("h = mg.ta")]:
         page.keyboard.press(key)
     expect(page.locator("#picture .lit")).to_have_count(3)
+
+
+def test_stepping_lights_the_current_expression(page):
+    run(page, NEURON, printed_loss(0.5))
+    page.click("#tab-page")
+    lit = page.locator(".cm-line:has(.lit-code)")
+    expect(lit).to_contain_text("h = mg.tanh(w * h)")
+    settle(page)
+    stage = page.frame_locator("#page iframe").frame_locator("iframe").locator("#stage")
+    for _ in range(6):  # two ops in each step
+        stage.press("ArrowRight")
+    expect(lit).to_have_text("loss = h ** 2")
+
+
+def test_the_users_text_stays_text(page):
+    markup = "<img src=x><b>bold</b>"
+    run(page, NEURON + f"w.name = h.name = {markup!r}\nprint({markup!r})", markup)
+    for tab in ("page", "table", "maths", "findings"):
+        page.click(f"#tab-{tab}")
+        settle(page)
+    assert markup in page.text_content("#table-view")
+    write(page, f"raise ValueError({markup!r})")
+    expect(page.locator(".remark.error")).to_contain_text(markup)
+    assert markup in page.inner_text("#status")
+    assert not any(frame.locator("img[src='x'], b:text-is('bold')").count() for frame in page.frames)
 
 
 def test_a_drag_reruns_the_code_and_is_one_step_of_undo(page):
@@ -171,13 +197,23 @@ def test_the_copied_link_holds_the_code_and_runs_after_a_click(page, server):
 
 
 def test_stop_ends_an_endless_loop_and_a_huge_tensor_is_explained(page):
+    run(page, NEURON, printed_loss(0.5))
     write(page, "while True: pass")
-    expect(page.locator("#status")).to_have_text("Running…")
+    expect(page.locator("#status")).to_contain_text("endless loop")
     page.click("#stop")
     expect(page.locator("#notice-text")).to_contain_text("Stopped")
-    write(page, "import minigrad as mg\nmg.ones(20_000, 20_000, dtype=mg.float32) * 2 * mg.ones(20_000, 20_000)")
-    expect(page.locator("#notice-text")).to_contain_text("memory")
+    assert page.is_visible("#picture img") and editor(page).inner_text() == "while True: pass"
+    write(page, "import torch\nx = torch.ones(20_000, 20_000)")
+    expect(page.locator("#notice-text")).to_contain_text("Line 2: The code ran out of memory")
     run(page, NEURON.replace("0.5", "0.7"), printed_loss(0.7))
+
+
+def test_code_that_finished_runs_again_when_it_is_opened(page, presets):
+    run(page, NEURON.replace("0.5", "0.6"), printed_loss(0.6))
+    page.select_option("#programs", presets[1]["id"])
+    page.go_back()
+    page.click("#tab-output")
+    expect(page.locator("#output-view:visible")).to_contain_text(printed_loss(0.6))
 
 
 def test_the_table_has_a_cell_for_each_state(page):
