@@ -1,9 +1,9 @@
-"""Measure minigrad beside PyTorch, JAX and HIPS autograd, and print the tables of docs/performance.md.
+"""Measure minigrad beside PyTorch, JAX and HIPS autograd, and print the manual's tables of speed and size.
 
     python tools/benchmark.py [PART ...] [--threads 1] [--seconds 6] [--sizes tiny small ...]
 
-It needs Linux, PyTorch, Chromium and the `dev` extra. Contestants take turns in one process, after their gradients
-have been checked against each other, and each gets its best time.
+It needs Linux, PyTorch, Chromium, Node.js and the `dev` extra. Contestants take turns in one process, after their
+gradients have been checked against each other, and each gets its best time.
 """
 
 from __future__ import annotations
@@ -399,7 +399,13 @@ def start(args: argparse.Namespace) -> None:
     table("Starting", ["ms"], {"`import minigrad`, after NumPy": [f"{min(times):.0f}"]})
 
 
-_ALL_PARTS = (programs, footprint, layers, cells, research, memory, length, drawing, running, page, start)
+def playground(args: argparse.Namespace) -> None:
+    from playground_costs import measure
+
+    table("The playground", ["cost"], {name: [figure] for name, figure in measure().items()})
+
+
+_ALL_PARTS = (programs, footprint, layers, cells, research, memory, length, drawing, running, page, start, playground)
 PARTS = {part.__name__: part for part in _ALL_PARTS}
 
 
