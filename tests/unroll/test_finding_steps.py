@@ -512,3 +512,20 @@ def test_steps_may_make_their_states_in_different_orders():
     u = mg.unroll((h + c).sum())
     assert (u.values("h").tolist(), u.values("c").tolist()) == (hs, cs)
     assert [set(step.states) for step in u._timeline.rows[0].steps] == [{"h", "c"}] * 6
+
+
+@pytest.mark.parametrize("built_in", [False, True])
+@pytest.mark.parametrize("named_steps", [[0], [2], [3], [4], [0, 1, 2, 3, 4]])
+def test_a_name_for_one_value_of_a_state_changes_no_step(named_steps, built_in):
+    w, cell, h, hs = weight(3, 3), nn.GRUCell(3, 3), mg.zeros(3), []
+    for t, x in enumerate(mg.randn(5, 3)):
+        h = cell(x, h) if built_in else mg.tanh(h @ w + x)
+        if t in named_steps:
+            h.named(f"mine{t}")
+        h.retain_grad()
+        hs.append(h)
+    loss = h.square().sum()
+    loss.backward()
+    u = mg.unroll(loss)
+    assert grid([loss]) == [(0, 5, "h")]
+    assert_allclose(u.grads("h"), [h.grad.numpy() for h in hs], atol=1e-6)

@@ -7,6 +7,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from tests.draw.reading import texts
+from tests.draw.test_page import data_of
 
 
 def doubled(hook):
@@ -20,7 +21,7 @@ def doubled(hook):
 
 def everything_shown(loss):
     drawing, u = mg.draw(loss), mg.unroll(loss)
-    beside_the_page = drawing.page().html.partition('id="note"')[2].partition("</p>")[0]
+    beside_the_page = data_of(drawing)["note"]
     return [" ".join(text.split()) for text in (str(u), " ".join(texts(drawing)), beside_the_page)]
 
 

@@ -39,7 +39,7 @@ def places_of(wiring: Wiring, nodes: list[Node]) -> dict[Node, int]:
     for node in nodes:
         loop = node.scope.loop
         row = loop and (loop.layer, loop.reverse)
-        kind = (wiring.paths.of(node.call), row, node.op and node.op.name, node.name)
+        kind = (wiring.paths.of(node.call), row, node.op and node.op.name)
         counts[kind] += 1
         places[node] = wiring.number_of((kind, counts[kind]))
     return places
@@ -63,4 +63,4 @@ def _part_played(wiring: Wiring, node: Node) -> Hashable:
     weight = wiring.weight_of(node) if node.op in (ops.matmul, ops.take) else None
     width = node.shape and node.shape[-1]
     numbers = tuple(item for item in node.inputs if type(item) in (int, float) and node.op.elementwise)
-    return kind, weight, width, numbers, node.name
+    return kind, weight, width, numbers

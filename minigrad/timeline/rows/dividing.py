@@ -105,7 +105,7 @@ def _merged(recurrence: Recurrence, groups: list[list[State]]) -> list[list[Stat
 
 def _named(recurrence: Recurrence, states: list[State]) -> _Group:
     """By `.named` if that was used. Otherwise a single state is h, and several are numbered as a step reads them."""
-    names = [_example(recurrence, state).name for state in states]
+    names = [_usual_name(recurrence, state) for state in states]
     is_h_taken = any(node.name == "h" for node in recurrence.rounds[0])
     if names == [None] and not is_h_taken:
         return {"h": states[0]}
@@ -113,6 +113,14 @@ def _named(recurrence: Recurrence, states: list[State]) -> _Group:
     for position, (name, state) in enumerate(zip(names, states, strict=True)):
         group[unused(name or f"state{position}", group)] = state
     return group
+
+
+def _usual_name(recurrence: Recurrence, state: State) -> str | None:
+    """A name that only some steps use, such as h2 or "last", is not the name of the state."""
+    example = _example(recurrence, state)
+    site = recurrence.site[example]
+    names = [node.name for nodes in recurrence.rounds for node in nodes if recurrence.site[node] == site]
+    return example.name if 2 * names.count(example.name) > len(names) else None
 
 
 def _sequences(recurrence: Recurrence) -> list[range]:
