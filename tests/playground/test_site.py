@@ -138,15 +138,15 @@ def test_stepping_lights_the_current_expression(page):
     lit = page.locator(".cm-line:has(.lit-code)")
     expect(lit).to_contain_text("h = mg.tanh(w * h)")
     settle(page)
-    stage = page.frame_locator("#page iframe").frame_locator("iframe").locator("#stage")
+    page.frame_locator("#page iframe").frame_locator("iframe").locator("#next").focus()
     for _ in range(6):  # two ops in each step
-        stage.press("ArrowRight")
+        page.keyboard.press("ArrowRight")
     expect(lit).to_have_text("loss = h ** 2")
 
 
 def test_the_users_text_stays_text(page):
     markup = "<img src=x><b>bold</b>"
-    run(page, NEURON + f"w.name = h.name = {markup!r}\nprint({markup!r})", markup)
+    run(page, NEURON + f"w.named({markup!r})\nh.named({markup!r})\nprint({markup!r})", markup)
     for tab in ("page", "table", "maths", "findings"):
         page.click(f"#tab-{tab}")
         settle(page)
