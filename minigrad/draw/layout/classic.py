@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from minigrad.draw.boxes.parts import by_ends
-from minigrad.draw.layout.maze import Maze
+from minigrad.draw.layout.maze import Floor, Footprint, routes
 from minigrad.draw.layout.places import EDGE, places_in
 from minigrad.draw.layout.shapes import Arrow, Curve, Interior, Point, Shape, give_one_size, rounded
 from minigrad.support.grouping import gathered
@@ -42,8 +42,8 @@ def lay_out(steps: Sequence[Interior]) -> bool:
 
     _match_sizes(template, list(matchings.values()))
     places = _places_with_extra_ports(template, list(matchings.values()))
-    maze = _set_coordinates(template, places)
-    _copy_template(template, matchings, maze)
+    floor = _set_coordinates(template, places)
+    _copy_template(template, matchings, floor)
     return True
 
 
@@ -68,23 +68,25 @@ def _places_with_extra_ports(template: Interior, matchings: list[Matching]) -> d
     return places
 
 
-def _copy_template(template: Interior, matchings: dict[Interior, Matching], maze: Maze) -> None:
+def _copy_template(template: Interior, matchings: dict[Interior, Matching], floor: Floor) -> None:
     """Give every step the template's positions. A wire is routed once, for all the steps that have it."""
-    paths: dict[tuple[Shape, Shape], list[Point]] = {}
-    curves: dict[tuple[Shape, Shape, bool, bool], Curve] = {}  # also by whether each end is a circle
+    wires = []
     for inside, matching in matchings.items():
         inside.width = template.width
         inside.height = template.height
         for box, original in matching.items():
             box.at = original.at
         for wire in sorted(inside.wires, key=_routing_order):
-            ends = matching[wire.source], matching[wire.target]
-            if ends not in paths:
-                paths[ends] = maze.route(*ends)
-            kind = *ends, wire.source.round, wire.target.round
-            if kind not in curves:
-                curves[kind] = _between_rims(wire, paths[ends])
-            wire.curve = curves[kind]
+            wires.append((wire, (Footprint.of(matching[wire.source]), Footprint.of(matching[wire.target]))))
+    distinct = tuple(dict.fromkeys(ends for _, ends in wires))
+    paths = dict(zip(distinct, routes(floor, distinct), strict=True))
+
+    curves: dict[tuple[Footprint, Footprint, bool, bool], Curve] = {}  # also by whether each end is a circle
+    for wire, ends in wires:
+        kind = *ends, wire.source.round, wire.target.round
+        if kind not in curves:
+            curves[kind] = _between_rims(wire, paths[ends])
+        wire.curve = curves[kind]
 
 
 def _between_rims(wire: Arrow, path: list[Point]) -> Curve:
@@ -158,8 +160,8 @@ class _Axis(NamedTuple):
     gaps: list[float]  # the middle of each gap between two
 
 
-def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> Maze:
-    """Make each column as wide, and each row as tall, as its largest box. Returns the maze for the wires."""
+def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> Floor:
+    """Make each column as wide, and each row as tall, as its largest box. Returns the grid for the wires."""
     widths: dict[float, float] = {-EDGE: 0, EDGE: 0}
     heights: dict[float, float] = {-EDGE: 0, EDGE: 0}
     for box, place in places.items():
@@ -181,7 +183,7 @@ def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> Maze:
         if not box.round:  # wires may also end beside its centre
             xs.add(box.at.real - box.width / 4)
             xs.add(box.at.real + box.width / 4)
-    return Maze(inside.boxes, xs, ys)
+    return Floor(tuple(map(Footprint.of, inside.boxes)), frozenset(xs), frozenset(ys))
 
 
 def _narrow_gaps(places: dict[Shape, Point]) -> dict[float, float]:

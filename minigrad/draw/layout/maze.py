@@ -1,9 +1,9 @@
 """Maze routing: each wire takes the cheapest right-angled path between placed boxes, found by A* search."""
 
+import functools
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from minigrad.draw.layout.shapes import Point, Shape
@@ -16,6 +16,39 @@ _OVERLAP = 2000
 _SHARED = 0.6  # the cost of a unit of length where wires from one box run together
 
 
+class Footprint(NamedTuple):
+    """All that routing reads of a shape."""
+
+    at: Point
+    width: float
+    height: float
+    round: bool
+
+    @staticmethod
+    def of(shape: Shape) -> "Footprint":
+        return Footprint(shape.at, shape.width, shape.height, shape.round)
+
+    def covers(self, point: Point, margin: float) -> bool:
+        """Whether the point lies within its rectangle, grown by the margin."""
+        offset = point - self.at
+        return abs(offset.real) < self.width / 2 + margin and abs(offset.imag) < self.height / 2 + margin
+
+
+class Floor(NamedTuple):
+    """The grid lines `xs` and `ys` run through the centre of every box, and between the boxes."""
+
+    boxes: tuple[Footprint, ...]
+    xs: frozenset[float]
+    ys: frozenset[float]
+
+
+@functools.lru_cache(32)  # fitting a picture lays the same cell out several times, and so does the next picture
+def routes(floor: Floor, wires: tuple[tuple[Footprint, Footprint], ...]) -> list[list[Point]]:
+    """The path of each wire from its source to its target. An earlier wire has the first choice."""
+    maze = _Maze(floor)
+    return [maze.route(source, target) for source, target in wires]
+
+
 class _Candidate(NamedTuple):
     """A path so far. The heap orders these by `estimate`, and then by `serial`."""
 
@@ -26,21 +59,19 @@ class _Candidate(NamedTuple):
     heading: complex  # the direction of the last move, or 0
 
 
-class Maze:
-    """The grid lines `xs` and `ys` run through the centre of every box, and between the boxes."""
-
-    def __init__(self, boxes: Sequence[Shape], xs: Iterable[float], ys: Iterable[float]) -> None:
-        self.neighbours = _grid_graph(sorted(xs), sorted(ys))
-        self.box_at: dict[Point, Shape] = {}
-        for box in boxes:
+class _Maze:
+    def __init__(self, floor: Floor) -> None:
+        self.neighbours = _grid_graph(sorted(floor.xs), sorted(floor.ys))
+        self.box_at: dict[Point, Footprint] = {}
+        for box in floor.boxes:
             for point in self.neighbours:
                 if box.covers(point, 3):
                     self.box_at[point] = box
         # For the points and segments that wires have taken, the source of the wire.
-        self.point_owners: dict[Point, Shape] = {}
-        self.segment_owners: dict[frozenset[Point], Shape] = {}
+        self.point_owners: dict[Point, Footprint] = {}
+        self.segment_owners: dict[frozenset[Point], Footprint] = {}
 
-    def route(self, source: Shape, target: Shape) -> list[Point]:
+    def route(self, source: Footprint, target: Footprint) -> list[Point]:
         """The ends and the corners of a new wire. It starts inside the source and ends inside the target."""
         path = self._cheapest_path(source, target)
         for point in path[1:-1]:
@@ -54,7 +85,7 @@ class Maze:
                 corners.append(point)
         return [path[0], *corners, path[-1]]
 
-    def _cheapest_path(self, source: Shape, target: Shape) -> list[Point]:
+    def _cheapest_path(self, source: Footprint, target: Footprint) -> list[Point]:
         ends = self._terminals(target)
         serials = itertools.count()
         waiting: list[_Candidate] = []
@@ -80,10 +111,10 @@ class Maze:
                 estimate = cost + _SHARED * _manhattan(target.at - there)
                 heapq.heappush(waiting, _Candidate(estimate, next(serials), cost, [*best.path, there], heading))
 
-    def _segment_cost(self, here: Point, there: Point, source: Shape) -> float:
+    def _segment_cost(self, here: Point, there: Point, source: Footprint) -> float:
         length = abs(there - here)
         owner = self.segment_owners.get(frozenset((here, there)))
-        if owner is source:
+        if owner == source:
             return _SHARED * length
         cost = length
         if self.point_owners.get(there) not in (None, source):
@@ -92,7 +123,7 @@ class Maze:
             cost += _OVERLAP
         return cost
 
-    def _terminals(self, box: Shape) -> dict[Point, float]:
+    def _terminals(self, box: Footprint) -> dict[Point, float]:
         """Where a wire may end, and at what cost: at the centre or, in a wide box, beside it."""
         terminals: dict[Point, float] = {}
         if not box.round:

@@ -65,11 +65,6 @@ class Shape(Box):
             self.width = max(width + 10, 28)
             self.height = height + 6
 
-    def covers(self, point: Point, margin: float = 0) -> bool:
-        """Whether the point lies within its rectangle, grown by the margin."""
-        offset = point - self.at
-        return abs(offset.real) < self.width / 2 + margin and abs(offset.imag) < self.height / 2 + margin
-
     def rim(self, inside: Point, outside: Point) -> Point:
         """Where the line between the two points crosses the outline, found by bisection."""
         for _ in range(12):
@@ -81,9 +76,10 @@ class Shape(Box):
         return outside
 
     def _contains(self, point: Point) -> bool:
+        offset = point - self.at
         if self.round:
-            return abs(point - self.at) < self.width / 2
-        return self.covers(point)
+            return abs(offset) < self.width / 2
+        return abs(offset.real) < self.width / 2 and abs(offset.imag) < self.height / 2
 
 
 @dataclass(eq=False)

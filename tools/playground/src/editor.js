@@ -25,7 +25,7 @@ const label = new Compartment();
 
 /**
  * @typedef {object} Listeners
- * @property {(bySlider: boolean) => void} onEdit
+ * @property {() => void} onEdit
  * @property {(place: {line: number, column: number} | null) => void} onPoint the pointer or the cursor has moved
  */
 
@@ -110,8 +110,8 @@ export class Editor {
   }
 
   /** @param {import("@codemirror/view").ViewUpdate} update */
-  #onUpdate({ docChanged, selectionSet, transactions, state }) {
-    if (docChanged) this.listeners.onEdit(transactions.some((change) => change.isUserEvent("input.type.slider")));
+  #onUpdate({ docChanged, selectionSet, state }) {
+    if (docChanged) this.listeners.onEdit();
     else if (selectionSet) this.#point(state.selection.main.head);
   }
 

@@ -25,7 +25,8 @@ const [presets, firstResults] = await Promise.all([fetchJson("presets.json"), fe
 let program = fromPreset(presets[0]);
 /** @type {import("./programs.js").Hold} why the program waits for a click now */
 let hold = null;
-let runTimer = 0;
+/** Not 0 while the user types. Half-typed code has errors, which are marked only after a pause. */
+let typingTimer = 0;
 let addressTimer = 0;
 let shownRemarks = "";
 let hasWarnedOfStorage = false;
@@ -49,7 +50,6 @@ async function fetchJson(file) {
 
 /** @param {Program} next */
 function open(next) {
-  clearTimeout(runTimer);
   clearTimeout(addressTimer);
   if (program.preset === null) session.runner.reset(); // code from a link must not change what the next computes
   if (next.hold && session.isBusy) session.stop();
@@ -69,7 +69,6 @@ function open(next) {
 }
 
 function runUnlessHeld() {
-  clearTimeout(runTimer);
   if (hold === null) session.run({ code: program.code, language });
 }
 
@@ -81,20 +80,23 @@ function runOnRequest() {
 }
 
 function stop() {
-  clearTimeout(runTimer);
   if (session.isBusy) session.stop();
 }
 
-/** @param {boolean} bySlider */
-function onEdit(bySlider) {
+function onEdit() {
   if (hold === "unfinished") hold = null;
   program.hold = hold ?? "unfinished"; // until this code has run to its end, a reload does not run it
   save();
   sliders.update();
   panels.light(null);
-  clearTimeout(runTimer);
-  if (bySlider) runUnlessHeld();
-  else runTimer = setTimeout(runUnlessHeld, TYPING_PAUSE_MS);
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(onPause, TYPING_PAUSE_MS);
+  runUnlessHeld();
+}
+
+function onPause() {
+  typingTimer = 0;
+  update();
 }
 
 /** @param {import("./session.js").Run} run */
@@ -108,7 +110,7 @@ function update() {
   panels.update();
   // Line numbers hold only for the code that ran. The editor moves the remarks that it has with the text.
   const remarks = remarksOf(session, panels.tabs.current);
-  const fitTheCode = session.failure !== null || session.latest?.code === program.code;
+  const fitTheCode = typingTimer === 0 && (session.failure !== null || session.latest?.code === program.code);
   if ((fitTheCode || remarks.length === 0) && JSON.stringify(remarks) !== shownRemarks) {
     shownRemarks = JSON.stringify(remarks);
     editor.remark(remarks);

@@ -4,6 +4,7 @@ This finds experiments and accidents. A program that wants to hide a change can,
 after code from a link.
 """
 
+import operator
 import sys
 from collections.abc import Mapping
 from types import ModuleType
@@ -21,7 +22,12 @@ def _definitions(namespace: Mapping[str, object]) -> dict[str, object]:
 
 
 def _is_same(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
-    return old.keys() == new.keys() and all(new[name] is value for name, value in old.items())
+    return old.keys() == new.keys() and all(map(operator.is_, old.values(), map(new.get, old)))
+
+
+def _defines_the_same(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
+    """The first test is quick, and nearly always enough."""
+    return _is_same(old, new) or _is_same(_definitions(old), _definitions(new))
 
 
 def _is_watched(module_name: str) -> bool:
@@ -37,11 +43,11 @@ class Libraries:
         owners: set[object] = set(self.modules.values())
         for module in self.modules.values():
             owners.update(value for value in vars(module).values() if isinstance(value, type))
-        self.definitions = [(owner, _definitions(vars(owner))) for owner in owners]
+        self.namespaces = [(owner, dict(vars(owner))) for owner in owners]
 
     def have_changed(self) -> bool:
         if "js" in sys.modules:  # what a program does to JavaScript cannot be seen from here
             return True
         if any(sys.modules.get(name) is not module for name, module in self.modules.items()):
             return True
-        return not all(_is_same(old, _definitions(vars(owner))) for owner, old in self.definitions)
+        return not all(_defines_the_same(old, vars(owner)) for owner, old in self.namespaces)
