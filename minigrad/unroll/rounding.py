@@ -41,7 +41,7 @@ def rounding_tolerance(target: series.Series | series.Shares, is_total: bool, di
 class _Worksheet:
     """One forward and one backward pass, with a random error in each number that a learner would round."""
 
-    def __init__(self, timeline: Timeline, digits: int, random: np.random.Generator | None) -> None:
+    def __init__(self, timeline: Timeline, digits: int, random: "np.random.Generator | None") -> None:
         self.digits = digits
         self.random = random  # None makes no errors
         self.values: dict[Node, Any] = {}
