@@ -46,4 +46,5 @@ def test_requirements_of_each_platform(system, machine, differences, compiled, m
     environment = {"sys_platform": system, "platform_machine": machine}
     requirements = map(Requirement, given["install_requires"])
     needed = {one.name for one in requirements if one.marker is None or one.marker.evaluate(environment)}
-    assert needed == {"numpy", "graphviz", "tqdm", *compiled}
+    has_threads = system != "emscripten"
+    assert needed == {"numpy", "graphviz", "tqdm", *compiled, *["threadpoolctl"] * has_threads}

@@ -1,8 +1,10 @@
 """What scripts set in their first lines. On a CPU, most of it has nothing to change."""
 
+import operator
 from typing import Any
 
 from minigrad.api import dtypes
+from minigrad.engine.support import threads
 
 PRINT_OPTIONS: dict[str, Any] = {"precision": 4}
 
@@ -32,12 +34,15 @@ def set_default_device(device: dtypes.Device) -> None:
 
 
 def get_num_threads() -> int:
-    """Always 1. Products and compiled loops take their thread count from `OMP_NUM_THREADS`."""
-    return 1
+    """How many threads large products and compiled code may use: the smallest of your limits."""
+    return threads.thread_count()
 
 
 def set_num_threads(num: int) -> None:
-    """Does nothing. NumPy's matrix products take their thread count from `OMP_NUM_THREADS`."""
+    """Use at most this many threads. The number of cores, `OMP_NUM_THREADS` and BLAS's own setting are limits too."""
+    if operator.index(num) < 1:
+        raise ValueError(f"set_num_threads needs a number of at least 1, not {num}")
+    threads.Asked.count = operator.index(num)
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""A cache that makes cells faster. It changes no result.
+"""A cache that makes cells faster. It changes no result, except in rounding.
 
 A cell concatenates its weights before it takes a step. In a loop the weights stay the same, so the cell keeps the
 step function, with the concatenated weights in it, until a weight changes.

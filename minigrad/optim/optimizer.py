@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array, enable_grad
 from minigrad.engine.support.calls import current_call
-from minigrad.engine.support.pieces import PIECE, pieces_of
+from minigrad.engine.support.formulas import formula
 from minigrad.engine.support.training import Latest, now
 from minigrad.nn.module import clear_grad
 from minigrad.nn.utils.clipping import refuse_failed_clipping
@@ -95,41 +95,22 @@ class Optimizer:
         return loss
 
     def _update_group(self, group: dict[str, Any]) -> None:
+        @formula
+        def update(w: Array, g: Array, old_state: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+            state = dict(old_state)
+            if group.get("maximize"):
+                g = -g
+            return self._updated(w, g, state, group), state
+
         for parameter in group["params"]:
             grad = parameter.grad
             if grad is None:
                 continue
-            g = grad._read()
-            if group.get("maximize"):
-                g = -g
-            w = parameter._read()
             parameter._own_info().training.is_stepped = True  # for `diagnose`
             state = self.state[parameter]
-            if g.size < 2 * PIECE:  # noqa: SIM108
-                w = self._updated(w, g, state, group)
-            else:
-                w = self._updated_in_pieces(w, g, state, group)
+            w, new_state = update(parameter._read(), grad._read(), state)
+            state.update(new_state)
             parameter._replace(np.asarray(w, parameter.dtype))
-
-    def _updated_in_pieces(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Array:
-        """`_updated` for a large parameter, a few rows at a time, so that the temporary arrays stay small.
-
-        The result is the same, because every rule treats each element on its own.
-        """
-        new_w = np.empty_like(w)
-        new_state: dict[str, Any] = {}
-        for rows in pieces_of(w):
-            piece_state = _rows_of_state(state, rows)
-            new_w[rows] = self._updated(w[rows], g[rows], piece_state, group)
-            for name, value in piece_state.items():
-                if not isinstance(value, np.ndarray):  # such as the count of steps
-                    new_state[name] = value
-                    continue
-                if name not in new_state:
-                    new_state[name] = np.empty_like(w, value.dtype)
-                new_state[name][rows] = value
-        state.update(new_state)
-        return new_w
 
     def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Array:
         """The new value of one parameter. It must change neither w nor g, which a graph may hold."""
@@ -205,14 +186,6 @@ class Optimizer:
 
 def _settings_of(group: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in group.items() if name != "params"}
-
-
-def _rows_of_state(state: dict[str, Any], rows: Any) -> dict[str, Any]:
-    piece = {}
-    for name, value in state.items():
-        is_array = np.ndim(value) > 0
-        piece[name] = np.asarray(value)[rows] if is_array else value
-    return piece
 
 
 def _exported(value: Any) -> Any:

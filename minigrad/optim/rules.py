@@ -8,10 +8,8 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from minigrad.api import Tensor, cat
-from minigrad.engine import Array, enable_grad, no_grad
+from minigrad.engine import Array, enable_grad, no_grad, ops
 from minigrad.nn.utils.clipping import refuse_failed_clipping
 from minigrad.optim.optimizer import Optimizer, Params
 
@@ -126,14 +124,14 @@ class Adam(Optimizer):
         state["exp_avg"] = m
         state["exp_avg_sq"] = v
         if group["amsgrad"]:
-            v = np.maximum(state.get("max_exp_avg_sq", 0), v)
+            v = ops.maximum(state.get("max_exp_avg_sq", 0), v)
             state["max_exp_avg_sq"] = v
 
         # m̂ = m / (1 − β₁ᵗ) and v̂ = v / (1 − β₂ᵗ). We move both corrections into lr and eps, which are not arrays.
         correction = math.sqrt(1 - beta2**t)
         rate = float(group["lr"]) * correction / (1 - beta1**t)
         eps = float(group["eps"]) * correction
-        return w - rate * m / (np.sqrt(v) + eps)
+        return w - rate * m / (ops.sqrt(v) + eps)
 
 
 class AdamW(Adam):
@@ -207,7 +205,7 @@ class RMSprop(Optimizer):
             state["grad_avg"] = mean
             v = v - mean * mean
 
-        change = g / (np.sqrt(v) + float(group["eps"]))
+        change = g / (ops.sqrt(v) + float(group["eps"]))
         if group["momentum"]:
             change = float(group["momentum"]) * state.get("momentum_buffer", 0) + change
             state["momentum_buffer"] = change
@@ -245,10 +243,10 @@ class Adagrad(Optimizer):
     def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
         g = _with_decay(g, w, group)
         t = _count_step(state)
-        s = state.get("sum", group["initial_accumulator_value"]) + g * g
+        s = state.get("sum", float(group["initial_accumulator_value"])) + g * g
         state["sum"] = s
-        rate = group["lr"] / (1 + (t - 1) * group["lr_decay"])
-        return w - rate * g / (np.sqrt(s) + group["eps"])
+        rate = float(group["lr"] / (1 + (t - 1) * group["lr_decay"]))
+        return w - rate * g / (ops.sqrt(s) + float(group["eps"]))
 
 
 class Adadelta(Optimizer):
@@ -274,16 +272,16 @@ class Adadelta(Optimizer):
 
     def _updated(self, w: Array, g: Array, state: dict[str, Any], group: dict[str, Any]) -> Any:
         g = _with_decay(g, w, group)
-        rho = group["rho"]
-        eps = group["eps"]
+        rho = float(group["rho"])
+        eps = float(group["eps"])
         _count_step(state)
 
         u = state.get("acc_delta", 0)
         v = rho * state.get("square_avg", 0) + (1 - rho) * g * g
-        change = g * np.sqrt((u + eps) / (v + eps))
+        change = g * ops.sqrt((u + eps) / (v + eps))
         state["square_avg"] = v
         state["acc_delta"] = rho * u + (1 - rho) * change * change
-        return w - group["lr"] * change
+        return w - float(group["lr"]) * change
 
 
 class LBFGS(Optimizer):

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from minigrad.api import Tensor
 from minigrad.engine import Block, Loop, current_scope, escape, ops
-from minigrad.scan.forking import no_fork
+from minigrad.engine.support import formulas
 from minigrad.scan.loop import Pure, ScanStep, iterate, length_of, own_state, tree_map
 from minigrad.scan.report import ScanReport
+from minigrad.support.forking import no_fork
 
 State = TypeVar("State")
 
@@ -19,6 +20,7 @@ _BACKENDS = ("auto", "loop", "numpy", "c")
 # Below these counts, tracing and compiling cost more than they save.
 _STEPS_FOR_NUMPY = 6
 _STEPS_FOR_C = 16
+_STATE_FOR_C = 512  # elements, in one call of a cell
 _CALLS_FOR_ONE_NODE = 6  # a cell is traced again after each update of its weights
 
 
@@ -65,25 +67,41 @@ def run(step: ScanStep | Pure, state: Any, xs: Any, loop: Loop) -> tuple[Any, An
 
 
 def as_one_node(cell: Callable[[Tensor, Any], Any]) -> Callable[[Tensor, Any], Any]:
-    """Wrap a pure `cell(x, state)`. After a few calls it is compiled, and gives the same results from one node."""
+    """Wrap a pure `cell(x, state)`, so that a call is compiled and records one node.
+
+    NumPy code gives the bits of the plain ops, so it can wait until there have been a few calls. C rounds differently,
+    so the shapes alone choose it.
+    """
     calls: dict[Hashable, int] = {}
     compiled: dict[Hashable, Any] = {}
 
     def run(x: Tensor, state: Any) -> Any:
-        backend, _ = _choose(_STEPS_FOR_NUMPY)
+        backend, _ = _choose(_STEPS_FOR_C)
         if backend == "loop" or 0 in x.shape:
             return cell(x, state)
         inputs = [*state, x] if type(state) is tuple else [state, x]
         requires_grad = [tensor.requires_grad for tensor in inputs]
-        key = (x.shape, *requires_grad)
+        key = (backend, x.shape, *requires_grad)
         if key not in compiled:
+            if inputs[0].numel() < _STATE_FOR_C:
+                backend = "numpy"
             calls[key] = calls.get(key, 0) + 1
-            if calls[key] < _CALLS_FOR_ONE_NODE:
+            if backend == "numpy" and calls[key] < _CALLS_FOR_ONE_NODE:
                 return cell(x, state)
-            compiled[key] = _compiler().SingleStep(cell, inputs)
+            compiled[key] = _compiler().SingleStep(cell, inputs, backend)
         return compiled[key](inputs)
 
     return run
+
+
+def _run_formula(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A formula on large arrays runs as C, unless another back end was asked for."""
+    if _asked() in ("auto", "c") and _compiler() is not None:
+        return _compiler().run_formula(function, *arguments)
+    return function(*arguments)
+
+
+formulas.Compiler.run = _run_formula
 
 
 def scan_backend(name: str) -> Block:
@@ -116,10 +134,7 @@ def last_scan() -> ScanReport:
 
 def _choose(steps: int) -> tuple[str, str]:
     """The back end to try, and why. The choice does not depend on earlier calls."""
-    asked = _forced.get()
-    if asked is None:
-        setting = os.environ.get("MINIGRAD_SCAN")
-        asked = _checked(setting, "MINIGRAD_SCAN") if setting else "auto"
+    asked = _asked()
     scope = current_scope()
     if scope.observer is not None or scope.float64:
         return "loop", "detect_anomaly, gradcheck or an outer scan must see every op"
@@ -136,6 +151,14 @@ def _choose(steps: int) -> tuple[str, str]:
     if steps < _STEPS_FOR_C:
         return "numpy", f"there are fewer than {_STEPS_FOR_C} steps"
     return "c", f"there are {_STEPS_FOR_C} steps or more"
+
+
+def _asked() -> str:
+    forced = _forced.get()
+    if forced is not None:
+        return forced
+    setting = os.environ.get("MINIGRAD_SCAN")
+    return _checked(setting, "MINIGRAD_SCAN") if setting else "auto"
 
 
 def _checked(name: str, where: str) -> str:

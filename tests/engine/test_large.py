@@ -16,7 +16,7 @@ def in_both(program):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((31, 10_000), 1), ((10_000, 31), 0), ((7, 50, 999), 1), ((1, 300_000), 1)]
 )
-def test_log_softmax_in_pieces_is_pytorchs(shape, axis):
+def test_a_large_log_softmax_is_pytorchs(shape, axis):
     values, seed = RANDOM.normal(size=(2, *shape))
 
     def program(L):
@@ -38,7 +38,7 @@ def test_log_softmax_in_pieces_is_pytorchs(shape, axis):
         ("Adadelta", {}),
     ],
 )
-def test_an_update_in_pieces_is_pytorchs(name, settings):
+def test_a_large_update_is_pytorchs(name, settings):
     start, *grads = RANDOM.normal(size=(4, 1001, 300))
 
     def program(L):

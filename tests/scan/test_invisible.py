@@ -12,7 +12,8 @@ import pytest
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import nn
-from minigrad.scan.compiler import plan, toolchain, workers
+from minigrad.engine.support import threads
+from minigrad.scan.compiler import plan, toolchain
 
 
 def by_hand(step, state, xs):
@@ -224,16 +225,16 @@ def test_live_graphs_and_threads_share_no_buffer(backend):
     one_at_a_time = [gradient(loss_of(i)) for i in range(4)]
     assert list(map(gradient, [loss_of(i) for i in range(4)])) == one_at_a_time
     work = lambda i: found.update({i: [gradient(loss_of(i)) for _ in range(10)]})  # noqa: E731
-    threads = [threading.Thread(target=work, args=[i]) for i in range(4)]
-    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    started = [threading.Thread(target=work, args=[i]) for i in range(4)]
+    [thread.start() for thread in started], [thread.join() for thread in started]
     assert found == {i: [right] * 10 for i, right in enumerate(one_at_a_time)}
 
 
 def test_bits_do_not_depend_on_the_threads(needs_compiler, monkeypatch):
     lstm, x, results = nn.LSTM(9, 40), mg.randn(16, 22, 9), []
     monkeypatch.setattr(toolchain, "_WORK_FOR_A_THREAD", 1)
-    for threads in (1, 3):
-        monkeypatch.setattr(workers, "most_threads", lambda threads=threads: threads)
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
         monkeypatch.setattr(plan, "_plans", {})
         results.append([grad.tolist() for grad in mg.autograd.grad(lstm(x)[0].sum(), list(lstm.parameters()))])
     assert results[0] == results[1]

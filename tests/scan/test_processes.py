@@ -2,14 +2,10 @@
 
 import os
 import sys
-import threading
-import weakref
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from minigrad.scan.compiler import workers
 from tests import processes
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
@@ -20,8 +16,9 @@ import minigrad as mg
 
 def train():
     "Prints the back end and the gradient, which is 24 rows times 20 steps."
-    from minigrad.scan.compiler import toolchain, workers
-    toolchain._WORK_FOR_A_THREAD, workers.most_threads = 1, lambda: 3
+    from minigrad.engine.support import threads
+    from minigrad.scan.compiler import toolchain
+    toolchain._WORK_FOR_A_THREAD, threads.thread_count = 1, lambda: 3
     w = mg.zeros(4, 4, requires_grad=True)
     ys = mg.scan(lambda h, x: (h @ w + x, h @ w), mg.ones(24, 4), mg.ones(20, 24, 4))[1]
     ys.sum().backward()
@@ -39,7 +36,7 @@ def train_in_a_child():
 def run(code, before="", **variables):
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", before + START + code]
     root = Path(__file__).parents[2]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables  # with more, it would lend them to the loop
+    environment = os.environ | variables
     result = processes.run(command, capture_output=True, text=True, cwd=root, env=environment)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.splitlines()
@@ -76,43 +73,6 @@ def test_python_without_ctypes_uses_numpy_quietly():
     assert run("train()", before="import sys; sys.modules['_ctypes'] = None") == ["numpy 480.0"]
 
 
-def test_jobs_after_ctrl_c_wait_for_their_own_results():
-    gate, done = threading.Event(), []
-
-    def interrupt():
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        workers.run_together([gate.wait, interrupt])
-    workers.run_together([lambda: done.append("worker"), gate.set])
-    assert done == ["worker"]
-
-
-def test_error_of_a_worker_reaches_the_caller_and_the_worker_lives_on():
-    for _ in range(2):
-        with pytest.raises(ZeroDivisionError):
-            workers.run_together([lambda: 1 / 0, lambda: None])
-
-
-def test_idle_worker_keeps_no_array_alive():
-    array, freed = np.ones(3), threading.Event()
-    weakref.finalize(array, freed.set)
-    workers.run_together([array.sum, lambda: None])
-    del array
-    assert freed.wait(60)
-
-
-def test_caller_does_every_job_when_no_thread_can_start(monkeypatch):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(workers, "_inboxes", [])
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    done = []
-    workers.run_together([lambda i=i: done.append(i) for i in range(3)])
-    assert done == [0, 1, 2]
-
-
 SHARED_LOOP = """
 import numpy as np
 from minigrad.scan.compiler import toolchain
@@ -140,7 +100,7 @@ xs = mg.randn(20, 16, 8)
 """
 
 
-def test_loops_on_the_threads_of_blas_give_the_same_bits_while_others_multiply_and_after_a_fork(needs_compiler):
+def test_shared_loops_give_the_same_bits_while_others_multiply_and_after_a_fork(needs_compiler):
     """It forks when no other thread runs: with NumPy alone, a fork during another thread's product can hang."""
     code = """
 layer = mg.nn.LSTM(8, 32)
@@ -162,16 +122,16 @@ print(mg.last_scan().backend)
 
 
 @forks
-def test_fork_waits_for_a_loop_on_the_threads_of_blas(needs_compiler):
-    """The step has no matrix product, so the other thread is inside OpenBLAS only through our loop."""
+def test_a_child_that_is_forked_during_a_shared_product_has_blass_own_setting():
     code = """
+from minigrad.engine.support import threads
+tall = mg.randn(600, 200)
+
 def compute():
-    return mg.scan(lambda h, x: (mg.tanh(h + x), None), xs[0], xs)[0].numpy().tobytes()
+    return threads.thread_count(), (tall @ tall.T).numpy().tobytes()
 
 alone = compute()
-share = toolchain.Library.share
-toolchain.Library.share = lambda library, function, rows, _, *rest: share(library, function, rows, 10**9, *rest)
 repeat_in_threads(check, fork_and_check)
-print(mg.last_scan().backend)
+print("done")
 """
-    assert run(SHARED_LOOP + code, OPENBLAS_NUM_THREADS="2") == ["c"]
+    assert run(SHARED_LOOP + code, OPENBLAS_NUM_THREADS="2") == ["done"]

@@ -19,7 +19,7 @@ UNARY = [
     lambda a: a - a.mean(-1, keepdim=True), lambda a: a / (1 + a.abs().sum(-1, keepdim=True)),
 ]  # fmt: skip
 BINARY = [mg.add, mg.sub, mg.mul, mg.maximum, lambda a, b: a / (2 + b.cos()), lambda a, b: mg.where(a > 0.1, a, b)]
-BEYOND_C = [lambda a: a.softmax(-1), lambda a: a.flip(-1), lambda a: a - a.mean(0), lambda a: a * a.amax(-1, True)]
+BEYOND_C = [lambda a: a.softmax(-1), lambda a: a.flip(-1), lambda a: a - a.mean(0), lambda a: a * a.amax(0, True)]
 
 
 def random_cell(rng, inputs, width, dtype, unary):
@@ -171,7 +171,7 @@ def test_report_tells_of_a_backward_pass_that_did_not_compile(needs_compiler, mo
     def fail(*arguments):
         raise toolchain.CompilerError("the disk is full")
 
-    monkeypatch.setattr(toolchain, "Library", fail)
+    monkeypatch.setattr(toolchain, "load_loop", fail)
     output.sum().backward()
     assert mg.last_scan().backend == "numpy"
     assert mg.last_scan().reason == "the backward pass is not C: the disk is full"

@@ -21,6 +21,12 @@ MODULES = {
     "two-way RNN": lambda L: L.nn.RNN(3, 2, bidirectional=True),
 }
 XS = np.random.default_rng(0).normal(size=(10, 2, 3))  # the first five calls run as plain ops
+WIDE = np.random.default_rng(0).normal(size=(4, 300, 3)) / 4  # with this batch, every call runs as C
+
+
+@pytest.fixture
+def inputs(backend):
+    return WIDE if backend == "c" else XS
 
 
 def stepped(module, xs, watch=lambda state: None):
@@ -50,10 +56,14 @@ def assert_same(results):
 
 @pytest.mark.filterwarnings("ignore:LSTM with projections")
 @pytest.mark.parametrize("name", MODULES)
-def test_gradients_of_two_updates_and_of_gradients_are_pytorchs(name):
+def test_gradients_of_two_updates_and_of_gradients_are_pytorchs(name, inputs):
     results = []
     for L, module in pair(name):
-        xs, optimizer, found = L.tensor(XS, requires_grad=True), L.optim.SGD(module.parameters(), 0.1), []
+        xs, optimizer, found = (
+            L.tensor(inputs, requires_grad=True),
+            L.optim.SGD(module.parameters(), 0.2 / len(inputs[0])),
+            [],
+        )
         for _ in range(2):
             optimizer.zero_grad()
             stepped(module, xs).backward()
@@ -66,11 +76,12 @@ def test_gradients_of_two_updates_and_of_gradients_are_pytorchs(name):
     assert_same(results)
 
 
-def test_a_hook_on_c_sees_and_changes_what_h_sends_it():
+def test_a_hook_on_c_sees_and_changes_what_h_sends_it(inputs):
     results = []
     for L, cell in pair("LSTMCell"):
         seen = []
-        stepped(cell, L.tensor(XS), lambda state: state[1].register_hook(lambda g: seen.append(g) or 2 * g)).backward()  # noqa: B023
+        xs = L.tensor(inputs)
+        stepped(cell, xs, lambda state: state[1].register_hook(lambda g: seen.append(g) or 2 * g)).backward()  # noqa: B023
         results.append([*seen, cell.weight_hh.grad])
     assert_same(results)
 
@@ -85,6 +96,28 @@ def test_there_are_fewer_nodes_and_the_same_picture_table_and_bits(name):
         seen[backend] = len(history([loss._current_node()])), loss.item(), str(mg.unroll(loss)), *pictures
     assert seen["auto"][0] < seen["loop"][0]
     assert seen["auto"][1:] == seen["loop"][1:]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_steps_in_c_give_the_same_picture_and_table(name, needs_compiler):
+    module, seen = MODULES[name](mg).double(), {}
+    for backend in ("loop", "auto"):
+        with mg.scan_backend(backend):
+            loss = stepped(copy.deepcopy(module), mg.tensor(WIDE))
+        pictures = [mg.draw(loss, detail=detail, steps=slice(None)).source for detail in ("cell", "gate", "op")]
+        seen[backend] = len(history([loss._current_node()])), str(mg.unroll(loss)), *pictures
+    assert seen["auto"][0] < seen["loop"][0]
+    assert seen["auto"][1:] == seen["loop"][1:]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_earlier_calls_change_no_bit(name, inputs):
+    module, xs = MODULES[name](mg), mg.tensor(inputs).float().requires_grad_()
+    with mg.no_grad():
+        losses = [stepped(module, xs).item() for _ in range(3)]
+    grads = [mg.autograd.grad(stepped(module, xs), xs)[0].tolist() for _ in range(3)]
+    assert losses == losses[:1] * 3
+    assert grads[1] == grads[2] == grads[0]
 
 
 def test_the_batch_the_weights_and_what_is_trained_may_change_between_calls():

@@ -17,7 +17,8 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.scan.compiler import plan, system, toolchain, workers
+from minigrad.engine.support import threads
+from minigrad.scan.compiler import plan, system, toolchain
 from tests import processes
 
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
@@ -191,8 +192,8 @@ def test_other_compilers_agree_with_the_loop_whatever_the_threads(compiler, monk
     monkeypatch.setattr(toolchain, "_WORK_FOR_A_THREAD", 1)
     monkeypatch.setattr(toolchain, "rivals_blas", lambda: True)
     lstm, x, results = nn.LSTM(5, 37), mg.randn(16, 22, 5), []
-    for backend, threads in [("loop", 1), ("c", 1), ("c", 3)]:
-        monkeypatch.setattr(workers, "most_threads", lambda threads=threads: threads)
+    for backend, count in [("loop", 1), ("c", 1), ("c", 3)]:
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
         monkeypatch.setattr(plan, "_plans", {})
         with mg.scan_backend(backend):
             output = lstm(x)[0]

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
-from minigrad.engine.support.kernels import SIGMOID_CONSTANTS, batch_as_rows, product
-from minigrad.engine.support.sums import pairwise_sum, repeated
+from minigrad.engine.support.kernels import batch_as_rows, product
+from minigrad.engine.support.sums import pairwise_sum
 from minigrad.engine.support.total import deferred
 
 # Results such as 1 / 0 = inf are answers, not accidents. `detect_anomaly` finds the unwanted ones.
@@ -71,9 +71,9 @@ def tanh(x: Array) -> Any:
 @elementwise("σ", "1 / (1 + e⁻ˣ) | y · (1 − y)", lambda grad, y, x: grad * y * (1.0 - y), keeps="output")
 def sigmoid(x: Array) -> Any:
     """1 / (1 + e⁻ˣ) = eˣ / (1 + eˣ)"""
-    cap, one = SIGMOID_CONSTANTS[x.itemsize]  # for float32, 40 and 1
+    cap = 11 if x.dtype == np.float16 else 40
     e = np.exp(np.minimum(x, cap))  # above the cap y rounds to 1, and eˣ might overflow
-    return e / (one + e)
+    return e / (1 + e)
 
 
 # The matrix product y = a @ b. `.mT` is the transpose.
@@ -118,8 +118,8 @@ def sum_(x: Array, axes: Axes) -> Any:
 
 @primitive("expand", "x, repeated | Σ grad, over the repeats", lambda grad, y, x, shape: grad)
 def expand(x: Array, shape: Shape) -> Array:
-    """`np.broadcast_to(x, shape)`. The chain rule sums the gradient over the repeats."""
-    return repeated(x, shape)
+    """The chain rule sums the gradient over the repeats."""
+    return np.broadcast_to(x, shape)
 
 
 # Rearranging: the gradient is rearranged back.

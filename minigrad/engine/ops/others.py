@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.engine.op import Array, Axes, Key, Shape, elementwise, primitive
 from minigrad.engine.ops.basic import cast, quiet, reshape, sigmoid, sum_
-from minigrad.engine.support.pieces import by_rows
+from minigrad.engine.support.formulas import formula
 from minigrad.engine.support.sums import pairwise_sum, widened
 from minigrad.engine.support.total import deferred
 
@@ -234,18 +234,23 @@ def logsumexp(x: Array, axes: Axes) -> Any:
     return _in_order(peak + np.log(total), x.dtype)
 
 
-@by_rows
+@formula
 def _log_softmax_rule(grad: Any, y: Any, x: Any, axes: Axes) -> Any:
     return grad - exp(y) * sum_(grad, axes)
 
 
+@formula
+def _log_softmax(x: Any, axes: Axes) -> Any:
+    shifted = x - amax(x, axes)
+    return shifted - log(sum_(exp(shifted), axes))
+
+
 @primitive("log softmax", "x − log Σ eˣ | grad − eʸ · Σ grad", _log_softmax_rule, keeps="output")
 @quiet
-@by_rows
 def log_softmax(x: Array, axes: Axes) -> Any:
-    shifted = widened(x) - x.max(axes, keepdims=True, initial=-np.inf)
-    total = pairwise_sum(np.exp(shifted), axes)
-    return _in_order(shifted - np.log(total), x.dtype)
+    if x.size == 0:  # it has no maximum
+        return x.copy()
+    return _in_order(_log_softmax(widened(x), axes), x.dtype)
 
 
 # Selections by arrays of positions. `take` and `untake` are each other's derivative.

@@ -3,9 +3,11 @@
 Speed and accuracy
     total        adds up the shares of a gradient
     shortcut     sends a share past a Linear's transpose
-    kernels      matmul and sigmoid
+    kernels      matrix products
     sums         sums along axes
-    pieces       large arrays, a piece at a time
+    formulas     hands a function of large arrays to the compiler
+    threads      the user's limits on threads
+    workers      the threads that share rows
     allocator    keeps freed memory for the next update
 
 Views and writes in place

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.engine.op import Array, Axes, Shape
+from minigrad.engine.op import Array, Axes
 
 _FEW = 32  # terms that may be added one after another
 _PARTS = 8  # a longer sum is cut into this many, which are added element by element
@@ -42,11 +42,3 @@ def _sum_along(x: Array, axis: int) -> Any:
     partial_sums = np.add.reduce(parts, 0)
     partial_sums[0] += np.add.reduce(terms[:left_over], 0)
     return _sum_along(partial_sums.swapaxes(0, axis), axis)
-
-
-def repeated(x: Array, shape: Shape) -> Array:
-    """`np.broadcast_to`, and quicker for one number: the gradient of a whole sum, with which most walks begin."""
-    if x.size != 1 or x.ndim != len(shape):
-        return np.broadcast_to(x, shape)
-    strides = (0,) * x.ndim
-    return np.ndarray(shape, x.dtype, x.tobytes(), 0, strides)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine.op import Array, Op, Shape
+from minigrad.engine.support import kernels
 
 # Deferred shares wait until there are enough to share the work, but not so many that they fill the memory.
 _MOST_SHARES = 16
@@ -121,7 +122,9 @@ def _sum_of_products(products: list[Product]) -> Any:
     """Σ aᵢ @ bᵢ = [a₁ a₂ …] @ [b₁; b₂; …]"""
     first = products[0]
     a, b = first.left, first.right
-    if len(products) > 1:
+    multiply = kernels.product
+    if len(products) > 1:  # the steps of a loop that ran in Python
+        multiply = kernels.on_blas_threads
         lefts = []
         rights = []
         for product in products:
@@ -130,5 +133,5 @@ def _sum_of_products(products: list[Product]) -> Any:
         a = np.concatenate(lefts, 1)
         b = np.concatenate(rights, 0)
     if first.by_columns:
-        return b.T.dot(a.T).T
-    return a.dot(b)
+        return multiply(b.T, a.T).T
+    return multiply(a, b)

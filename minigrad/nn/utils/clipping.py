@@ -8,6 +8,8 @@ import numpy as np
 
 from minigrad.api import Tensor, leaf
 from minigrad.engine import Array
+from minigrad.engine.support.formulas import formula
+from minigrad.engine.support.kernels import sum_of_squares
 
 # For each gradient that clipping left non-finite, by its id: the parameters in which the NaN or inf began.
 _CULPRITS: dict[int, list[str]] = {}
@@ -44,9 +46,14 @@ def clip_grad_norm_(
         scale = max_norm / (total + 1e-6)
         if scale < 1 or math.isnan(scale):
             for grad in grads:
-                grad._replace(grad._read() * scale)
+                grad._replace(_scaled(grad._read(), scale))
         dtypes = [grad.dtype for grad in grads]
         return leaf(np.array(total, np.result_type(np.float32, *dtypes)))
+
+
+@formula
+def _scaled(grad: Array, scale: float) -> Array:
+    return grad * scale
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None) -> None:
@@ -112,7 +119,7 @@ def _norm(array: Array, order: float) -> float:
     flat = array.ravel()
     if not flat.size:
         return 0.0
-    norm = float(np.linalg.norm(flat, order))
+    norm = math.sqrt(sum_of_squares(flat)) if order == 2 else float(np.linalg.norm(flat, order))
     if norm == math.inf and np.isfinite(flat).all():  # an exploding gradient: only its square overflowed
         peak = float(abs(flat).max())
         return peak * float(np.linalg.norm(flat.astype(np.float64) / peak, order))

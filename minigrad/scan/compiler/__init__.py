@@ -1,4 +1,4 @@
-"""A tracing compiler that makes `scan` fast. Without this folder, `scan` gives the same results as a plain loop.
+"""A tracing compiler for `scan` and for formulas. Without this folder, they run in their plain form.
 
 The stages, in order:
 
@@ -8,7 +8,7 @@ The stages, in order:
 3. derivative  derives the step's backward pass, with the engine's own traversal and rules.
 4. schedule    moves out of the loop what has no loop-carried dependence.
 5. numpy_code  writes each pass in Python. c_loop writes its loop in C, from the formulas in c_code.py.
-6. toolchain   compiles and loads the C. system.py runs the C compiler, and workers.py has the threads.
+6. toolchain   compiles and loads the C. system.py runs the C compiler.
 
 The files that drive them:
 
@@ -16,7 +16,9 @@ entry   is where a scan comes in. It traces the step, or falls back to the plain
 plan    runs stages 2 to 6, once for each kind of step (with cache.py).
 node    runs a plan as one node of the graph.
 single  does the same for one call of a built-in cell.
+formula runs a function of large arrays as one loop over rows. symbols.py records its ops, in place of stage 1.
 """
 
 from minigrad.scan.compiler.entry import run as run
+from minigrad.scan.compiler.formula import run_formula as run_formula
 from minigrad.scan.compiler.single import SingleStep as SingleStep

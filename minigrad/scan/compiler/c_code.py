@@ -5,6 +5,7 @@ does not depend on the batch size or the length, and threads can divide the rows
 """
 
 import math
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -60,15 +61,42 @@ _TESTS = {
 }
 ELEMENTWISE = _FORMULAS | _TESTS
 
+
+class _Reduction(NamedTuple):
+    """The C code that reduces a row to one number."""
+
+    start: str
+    step: str
+    clause: str  # which lets the C compiler reorder the steps
+    result: str
+
+
+REDUCTIONS = {
+    # In double precision, so that a long row loses no accuracy.
+    ops.sum_: _Reduction("double sum = 0;", "sum += {0};", "reduction(+ : sum)", "sum"),
+    ops.amax: _Reduction(
+        "real peak = -INFINITY; whole nans = 0;",
+        "peak = {0} > peak ? {0} : peak; nans |= {0} != {0};",
+        "reduction(max : peak) reduction(| : nans)",
+        "nans ? NAN : peak",
+    ),
+}
+
+Width: TypeAlias = int | str  # a number, or the C variable that holds it
+
 _MANY_ROWS = 8
 _SMALL_WEIGHT = 4096  # elements
 _MOST_OPS = 300  # a longer loop would take too long to compile
 
 
 class Rows:
-    """The batch shape and the floating type of a C loop. They are those of the state."""
+    """The batch shape and the floating type of a C loop. They are those of the state.
 
-    def __init__(self, program: Program) -> None:
+    If it `has_any_width`, all values but those with one column have the same width, which the loop gets at run time.
+    """
+
+    def __init__(self, program: Program, has_any_width: bool = False) -> None:
+        self._has_any_width = has_any_width
         model = (program.state or program.y or program.inputs)[0]
         self.batch_shape = model.shape[:-1]
         self.dtype = model.dtype
@@ -83,7 +111,7 @@ class Rows:
         # In the loop, every step reads the whole weight. That is too slow for a large weight and few rows.
         weight = value.operands[1]
         suits_loop = self.count >= _MANY_ROWS or weight.size <= _SMALL_WEIGHT
-        return not (suits_loop and toolchain.rivals_blas())
+        return not (value.varies and suits_loop and toolchain.rivals_blas())
 
     def check(self, schedule: Schedule) -> None:
         """Raise a CompilerError if C cannot run this loop."""
@@ -98,6 +126,10 @@ class Rows:
             if value.op is not None and not self._can_compute(value):
                 shapes = [parent.shape for parent in value.parents]
                 raise CompilerError(f"the C back end has no {value.op.name} of shapes {shapes}")
+
+    def width_of(self, value: Value) -> Width:
+        width = value.shape[-1] if value.shape else 1
+        return "width" if self._has_any_width and width != 1 else width
 
     def has_rows(self, value: Value) -> bool:
         return value.shape[:-1] == self.batch_shape
@@ -124,6 +156,6 @@ def _works_row_by_row(value: Value) -> bool:
         return taken is not None and taken.axis == last_axis
     if value.op is ops.concat:
         return bool(value.operands[0] == last_axis)
-    if value.op is ops.sum_:
+    if value.op in REDUCTIONS:
         return bool(value.operands[1] == (last_axis,))
     return value.op in ELEMENTWISE or value.op is TOTAL

@@ -1,7 +1,7 @@
 """Stage 5 for the C back end: write a pass's loop in C.
 
-A step runs in phases. Each phase does its matrix products and sums, and then one fused loop of elementwise ops for
-each width. A fused loop keeps its intermediate values in variables, and stores only those that are needed later.
+A step runs in phases. Each phase does its matrix products and reductions, and then one fused loop of elementwise ops
+for each width. A fused loop keeps its intermediate values in variables, and stores only those that are needed later.
 
 In the generated code, `a1` is an argument, `b1` a working buffer, `p1` a pointer into an argument at this step,
 `n1` a number and `e1` an element. `r` is the row, `j` the column, `t` the step, and `done` counts the finished steps.
@@ -9,6 +9,7 @@ In the generated code, `a1` is an argument, `b1` a working buffer, `p1` a pointe
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from minigrad.engine import ops
 from minigrad.scan.compiler import toolchain
-from minigrad.scan.compiler.c_code import ELEMENTWISE, Rows
+from minigrad.scan.compiler.c_code import ELEMENTWISE, REDUCTIONS, Rows, Width
 from minigrad.scan.compiler.derivative import SUM_OF_PRODUCTS, TOTAL, Carry
 from minigrad.scan.compiler.numpy_code import Function, slots_of
 from minigrad.scan.compiler.program import Value, is_weight_product, pieces, sliced_range
@@ -74,7 +75,7 @@ class CLoop:
         self._places: dict[Value, _Place] = {}
         self._phases: dict[Value, int] = defaultdict(int)  # the first phase that can use a value
         self._in_memory = dict.fromkeys(schedule.reads, 0)  # the first phase that can load it from its place
-        self._stores: dict[tuple[int, int], list[_Store]] = defaultdict(list)  # by phase and width
+        self._stores: dict[tuple[int, Width], list[_Store]] = defaultdict(list)  # by phase and width
 
         self._place_arrays()
         for carry in schedule.carries:
@@ -86,20 +87,24 @@ class CLoop:
             self._write_phase(phase)
         self.source = self._assemble()
 
+    def compile(self) -> Callable[..., None]:
+        """The loop. Its arrays are those that it reads, those that it writes, and its numbers if it has any."""
+        multiplies = any(map(is_weight_product, self._schedule.body))
+        return toolchain.load_loop(self.source, self._rows.dtype, len(self._arguments), multiplies)
+
     def write_call(self, code: Function, schedule: Schedule) -> None:
         """Compile the loop, and write its call into the Python function."""
-        array_count = len(self._arguments) + 1  # with the array of numbers
-        library = toolchain.Library(self.source, self._rows.dtype, array_count)
-        loop = code.refer(partial(library.share, library.compiled.loop_job), "c_loop")
-        if toolchain.rivals_blas():
-            code.names["op_sum_of_products"] = partial(SUM_OF_PRODUCTS.forward, product=library.transposed_product)
+        loop = code.refer(partial(toolchain.share_rows, self.compile()), "c_loop")
+        if toolchain.rivals_blas() and any(value.op is SUM_OF_PRODUCTS for value in schedule.after):
+            product = toolchain.load_transposed_product(self._rows.dtype)
+            code.names["op_sum_of_products"] = partial(SUM_OF_PRODUCTS.forward, product=product)
 
         rows = self._rows.count
         weights = [value.operands[1] for value in schedule.body if is_weight_product(value)]
         work_per_step = rows * sum(weight.size for weight in weights)
-        numbers = code.refer(np.array(self._numbers, self._rows.dtype))
-        arrays = ", ".join([numbers, *self._arguments])
-        code.lines.append(f"{loop}({rows}, steps * {work_per_step}, steps, {rows}, {arrays})")
+        code.refer(np.array(self._numbers, self._rows.dtype), "numbers")
+        arrays = ", ".join(self._arguments)
+        code.lines.append(f"{loop}({rows}, steps * {work_per_step}, steps, {rows}, 0, {arrays})")
 
     # Where each value is stored
 
@@ -114,7 +119,7 @@ class CLoop:
 
         for value in schedule.reads:
             if value in read_by_rows:
-                self._place_array(value, f"np.ascontiguousarray({value.name})")
+                self._place_array(value, f"np.ascontiguousarray({value.name}, np.{value.dtype.type.__name__})")
         for value in schedule.stacked + schedule.totals:
             self._place_array(value, value.name)
 
@@ -135,7 +140,7 @@ class CLoop:
     def _point_into(self, argument: str, value: Value, slot: str | None) -> _Place:
         """Declare a pointer into a contiguous array. `slot` is the index along its time axis, if it has one."""
         c_type = "unsigned char" if value.dtype == bool else "real"
-        width = _width(value)
+        width = self._rows.width_of(value)
         if self._rows.has_rows(value):
             first_row = f"({slot or 0}) * batch + first"
             stride = width
@@ -149,7 +154,7 @@ class CLoop:
     def _place_of(self, value: Value) -> _Place:
         """The value's place. It gets a working buffer if it has no place yet."""
         if value not in self._places:
-            self._place_in_buffer(value, stride=str(_width(value)))
+            self._place_in_buffer(value, stride=str(self._rows.width_of(value)))
         return self._places[value]
 
     def _place_in_buffer(self, value: Value, stride: str) -> None:
@@ -158,7 +163,7 @@ class CLoop:
 
     def _new_argument(self, expression: str) -> str:
         self._arguments.append(expression)
-        return f"a{len(self._arguments)}"  # a0 holds the numbers
+        return f"a{len(self._arguments)}"
 
     def _new_buffer(self, size: str) -> str:
         self._buffer_sizes.append(f"PADDED({size})")
@@ -175,15 +180,25 @@ class CLoop:
             for start, part in pieces(value):
                 self._store(part, place, column=f"j + {start}")
             self._set_in_memory(value, operands_phase + 1)
-        elif value.op is ops.sum_:
+        elif value.op in REDUCTIONS:
             self._place_of(value)
             self._set_in_memory(value, operands_phase + 1)
         elif value.op is ops.matmul:
             self._assign_product(value)
         else:
             self._phases[value] = operands_phase
-            if value in self._places:
+            if self._is_broadcast(value):
                 self._materialise(value)
+                self._phases[value] = self._in_memory[value]
+            elif value in self._places:
+                self._materialise(value)
+
+    def _is_broadcast(self, value: Value) -> bool:
+        """Whether a wider value reads this one number of each row. Then it is computed once for the row."""
+        if self._rows.width_of(value) != 1:
+            return False
+        users = [user for user in self._schedule.body if value in user.parents]
+        return any(self._rows.width_of(user) != 1 for user in users)
 
     def _assign_product(self, value: Value) -> None:
         """A product reads its operand from memory, and writes whole panels into a padded buffer."""
@@ -191,7 +206,7 @@ class CLoop:
         self._materialise(operand)
         self._set_in_memory(value, self._in_memory[operand])
         destination = self._places.get(value)
-        self._place_in_buffer(value, stride=f"PADDED({_width(value)})")
+        self._place_in_buffer(value, stride=f"PADDED({self._rows.width_of(value)})")
         if destination is not None:
             self._store(value, destination)
 
@@ -206,7 +221,7 @@ class CLoop:
             self._in_memory[value] = self._phases[value] + 1
 
     def _store(self, value: Value, place: _Place, column: str = "j", operator: str = "=") -> None:
-        stores = self._stores[self._phases[value], _width(value)]
+        stores = self._stores[self._phases[value], self._rows.width_of(value)]
         stores.append(_Store(place.at(column), operator, value))
 
     # The source text
@@ -217,8 +232,8 @@ class CLoop:
                 continue
             if value.op is ops.matmul:
                 self._write_product(value)
-            elif value.op is ops.sum_:
-                self._write_sum(value, phase)
+            elif value.op in REDUCTIONS:
+                self._write_reduction(value, phase)
         for (store_phase, width), stores in self._stores.items():
             if store_phase == phase:
                 self._write_fused_loop(stores, width, phase)
@@ -233,19 +248,21 @@ class CLoop:
         left = self._places[operand]
         self._step.append(f"product({out.pointer}, {left.pointer}, {left.stride}, {packed}, rows, {depth}, {width});")
 
-    def _write_sum(self, value: Value, phase: int) -> None:
+    def _write_reduction(self, value: Value, phase: int) -> None:
+        assert value.op is not None
+        reduction = REDUCTIONS[value.op]
         operand = value.operands[0]
         loop = _FusedLoop(phase - 1)
         term = self._element(operand, "j", loop)
-        body = [*loop.declarations, f"sum += {term};"]
+        body = [*loop.declarations, reduction.step.format(term)]
         lines = [
-            "real sum = 0;",
-            *_each_column(_width(operand), body, clause=" reduction(+ : sum)"),
-            f"{self._places[value].at('0')} = sum;",
+            reduction.start,
+            *_each_column(self._rows.width_of(operand), body, clause=f" {reduction.clause}"),
+            f"{self._places[value].at('0')} = {reduction.result};",
         ]
         self._step += _block(_EACH_ROW, lines)
 
-    def _write_fused_loop(self, stores: list[_Store], width: int, phase: int) -> None:
+    def _write_fused_loop(self, stores: list[_Store], width: Width, phase: int) -> None:
         loop = _FusedLoop(phase)
         statements = []
         for store in stores:
@@ -255,7 +272,7 @@ class CLoop:
 
     def _element(self, value: Value, column: str, loop: _FusedLoop) -> str:
         """A variable that holds one element of the value. It is loaded if it is in memory, and otherwise computed."""
-        if _width(value) == 1:  # broadcast
+        if self._rows.width_of(value) == 1:  # broadcast
             column = "0"
         if (value, column) in loop.variables:
             return loop.variables[value, column]
@@ -288,23 +305,20 @@ class CLoop:
         ]
         for i, size in enumerate(self._buffer_sizes[:-1]):
             body.append(f"real *b{i + 1} = b{i} + {size};")
-        for i in range(len(self._numbers)):
-            body.append(f"const real n{i} = ((real *)a0->data)[{i}];")
+        if self._numbers:
+            numbers = self._new_argument("numbers")
+            body += [f"const real n{i} = ((real *){numbers}->data)[{i}];" for i in range(len(self._numbers))]
         body += self._setup
 
         time = "intp t = steps - 1 - done;" if self._schedule.backwards else "intp t = done;"
         body += _block("for (intp done = 0; done < steps; done++)", [time, *self._step])
         body += ["free(memory);", "return 0;"]
 
-        parameters = ["intp first", "intp rows", "intp steps", "intp batch"]
-        for i in range(len(self._arguments) + 1):
-            parameters.append(f"const array *a{i}")
+        parameters = ["intp first", "intp rows", "intp steps", "intp batch", "intp width"]
+        for i in range(len(self._arguments)):
+            parameters.append(f"const array *a{i + 1}")
         header = f"EXPORT int loop({', '.join(parameters)})"
         return "\n".join(_block(header, body)) + "\n"
-
-
-def _width(value: Value) -> int:
-    return value.shape[-1] if value.shape else 1
 
 
 def _block(header: str, lines: list[str]) -> list[str]:
@@ -312,7 +326,7 @@ def _block(header: str, lines: list[str]) -> list[str]:
     return [header + " {", *indented, "}"]
 
 
-def _each_column(width: int, lines: list[str], clause: str = "") -> list[str]:
+def _each_column(width: Width, lines: list[str], clause: str = "") -> list[str]:
     """A loop that the C compiler vectorises."""
     loop = _block(f"for (intp j = 0; j < {width}; j++)", lines)
     return [f"#pragma omp simd{clause}", *loop]

@@ -18,7 +18,11 @@ from minigrad.engine.support.total import deferred
 from minigrad.scan.compiler.program import ZEROS, Program, Source, Value, ancestry
 
 
-def _sum_of_products(a: Array, b: Array, weight: Array, product: Callable[..., Array] = lambda a, b: a.T @ b) -> Array:
+def _transposed_product(a: Array, b: Array) -> Any:
+    return ops.matmul(a.T, b)
+
+
+def _sum_of_products(a: Array, b: Array, weight: Array, product: Callable[..., Array] = _transposed_product) -> Array:
     """Σₜ aₜᵀ bₜ as one product, with the same memory layout as the weight."""
     a = a.reshape(-1, a.shape[-1])
     b = b.reshape(-1, b.shape[-1])

@@ -10,6 +10,7 @@ from minigrad.api import Tensor, leaf
 from minigrad.engine import Array, Fused, Loop, Node, Shares, chain_rule, current_scope, ops, scoped, tools, wrap
 from minigrad.engine.backward import recorded_chain_rule
 from minigrad.engine.support.calls import current_call
+from minigrad.engine.support.kernels import sum_of_squares
 from minigrad.scan.compiler.plan import plan_for
 from minigrad.scan.compiler.trace import Trace
 from minigrad.scan.loop import refill
@@ -142,8 +143,5 @@ def rule_of(run: Callable[..., Any], grads: ops.Bundle, inputs: Sequence[Any], s
 
 def _are_finite(arrays: Sequence[Array]) -> bool:
     """The sum of squares is a quick test. It can overflow, so an exact test confirms a failure."""
-    squares = 0.0
-    for array in arrays:
-        flat = array.ravel("K")
-        squares += float(flat.dot(flat))
+    squares = sum(map(sum_of_squares, arrays))
     return math.isfinite(squares) or all(np.isfinite(array).all() for array in arrays)

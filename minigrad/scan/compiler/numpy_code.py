@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, ops
+from minigrad.engine.support import kernels, threads
 from minigrad.scan.compiler.derivative import TOTAL, Carry
 from minigrad.scan.compiler.program import Value, is_batched_multiply, is_weight_product
 from minigrad.scan.compiler.schedule import SMALL, Schedule, across_time
@@ -143,7 +144,7 @@ def _write_allocations(code: Function, schedule: Schedule) -> None:
         code.assign(slots, code.new_array(carry.old, count) + _running_order(schedule))
         code.assign(f"{slots}[0]", carry.first.name)
     for value in schedule.stacked:
-        code.assign(value.name, code.new_array(value, "steps"))
+        code.assign(value.name, code.new_array(value, "steps") if value.varies else code.new_array(value))
     for value in schedule.totals:
         code.assign(value.name, code.new_array(value, fill="zeros"))
 
@@ -245,7 +246,9 @@ def _in_place(code: Function, value: Value, target: str) -> list[str]:
         x, weight = value.operands
         contiguous = f"{value.name}_weight"
         code.assign(contiguous, f"np.ascontiguousarray({weight.name})")
-        return [f"{spell(x)}.dot({contiguous}, {target})"]
+        if x.size * weight.shape[-1] < kernels.WORK_FOR_BLAS_THREADS:
+            return [f"{spell(x)}.dot({contiguous}, {target})"]
+        return [ufunc(threads.within_limits, f"{spell(x)}.dot", contiguous)]
     return []
 
 

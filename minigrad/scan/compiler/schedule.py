@@ -1,5 +1,6 @@
 """Stage 4: decide what runs in the loop. The rest runs once, before or after the loop, on all the steps together."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -30,11 +31,15 @@ class Schedule:
         self.results = results
         self.backwards = backwards
 
-        motion = _CodeMotion(given, carries, results, prefers_outside)
-        self.after = motion.after_loop()
-        self.before = motion.before_loop(self.after)
-        outside = {*self.before, *self.after}
-        self.body = [value for value in motion.values if value not in outside]
+        has_time = bool(carries) or any(value.varies for value in given)
+        if has_time:
+            motion = _CodeMotion(given, carries, results, prefers_outside)
+            self.after = motion.after_loop()
+            self.before = motion.before_loop(self.after)
+            outside = {*self.before, *self.after}
+            self.body = [value for value in motion.values if value not in outside]
+        else:
+            self.before, self.body, self.after = _around_one_loop(given, results, prefers_outside)
         self.carries: list[Carry] = []
         for carry in carries:
             self._add_carry(carry)
@@ -56,6 +61,32 @@ class Schedule:
             self.body.append(carry.copy)
             carry = carry._replace(new=carry.copy)
         self.carries.append(carry)
+
+
+def _around_one_loop(
+    given: list[Value], results: list[Value], prefers_outside: Callable[[Value], bool]
+) -> tuple[list[Value], list[Value], list[Value]]:
+    """For a pass with no time, whose loop runs over the rows: the values before the loop, in it, and after it.
+
+    Values that stay outside, such as a cell's products, cut the others into levels. The loop takes the largest level.
+    """
+    values = [value for value in ancestry(results, lambda value: value not in given) if value not in given]
+    levels = dict.fromkeys(given, 0)
+    candidates = defaultdict(list)
+    for value in values:
+        levels[value] = max([levels[parent] for parent in value.parents], default=0)
+        if prefers_outside(value):
+            levels[value] += 1
+        else:
+            candidates[levels[value]].append(value)
+    if not candidates:
+        return values, [], []
+
+    body = max(candidates.values(), key=len)
+    level = levels[body[0]]
+    before = [value for value in values if levels[value] <= level and value not in body]
+    after = [value for value in values if levels[value] > level]
+    return before, body, after
 
 
 class _CodeMotion:

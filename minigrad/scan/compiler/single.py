@@ -1,4 +1,4 @@
-"""One call of a built-in cell as one node of the graph. Its plan has no loop, and runs the same ops on bare arrays."""
+"""One call of a built-in cell as one node of the graph. Its plan has no loop over time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -23,7 +23,7 @@ class SingleStep:
     and a hook on c also sees the gradient that comes from h.
     """
 
-    def __init__(self, cell: Callable[[Tensor, Any], Any], inputs: Sequence[Tensor]) -> None:
+    def __init__(self, cell: Callable[[Tensor, Any], Any], inputs: Sequence[Tensor], backend: str) -> None:
         trace, weights = _trace_cell(cell, inputs)
         self._new_state = trace.new_state
         cut = min(trace.new_state) + 1
@@ -40,11 +40,11 @@ class SingleStep:
         self._head_weights = weights[:head_weight_count]
         self._tail_weights = weights[head_weight_count:]
 
-        # With no state and no x, every value is loop-invariant, so the plan has no loop.
+        # With no state and no x, every value is loop-invariant, so the plan has no loop over time.
         head = replace(trace, lines=self._head, x_count=0, new_state=[], y=self._outputs, key=("single", trace.key))
         grad_enabled = current_scope().grad_enabled
         requires_grad = [grad_enabled and tensor.requires_grad for tensor in (*inputs, *self._head_weights)]
-        self._plan = plan_for(head, tuple(requires_grad), "numpy")
+        self._plan = plan_for(head, tuple(requires_grad), backend)
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         scope = current_scope()

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from minigrad.scan.forking import no_fork
+from minigrad.support.forking import no_fork
 
 with contextlib.suppress(ImportError):  # an optional part of Python
     import ctypes

@@ -1,20 +1,27 @@
 """Stage 6: compile a loop's C, load it, and call it."""
 
+import contextlib
 import errno
 import functools
 import math
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from minigrad.api.dtypes import DType, float32
-from minigrad.engine import Array
-from minigrad.scan.compiler import system, workers
+from minigrad.engine import Array, ops
+from minigrad.engine.support import threads, workers
+from minigrad.scan.compiler import system
+
+with contextlib.suppress(ImportError):  # an optional part of Python, without which there is no C to run
+    import ctypes
 
 _WORK_FOR_A_THREAD = 8_000_000  # multiplications. With fewer, waking a thread costs more than it saves.
+_MOST_THREADS = 8  # each thread packs its own copy of the weights
 _LEAST_WORK = 2**18  # multiplications. For a smaller product, the call into C costs more than it saves.
 _HALF_PANEL = 32  # the most elements that products.c writes past a row's end, on any processor
 _NARROW = _HALF_PANEL * 3 // 4  # fewer columns would leave much of each SIMD vector empty
@@ -31,50 +38,61 @@ class CompilerError(Exception):
     """C cannot run this loop: an op is not supported, or the C compiler is missing or has failed."""
 
 
-class Library:
-    """A compiled loop. Threads divide its rows among them. The result does not depend on the number of threads."""
+def load_loop(source: str, dtype: DType, arrays: int, multiplies: bool) -> Callable[..., None]:
+    """The C function `loop(first, rows, steps, batch, width, *arrays)`. One that `multiplies` calls products.c."""
+    products = _products(dtype) if multiplies else None
+    library = _compiled(_setting(), complete(source, dtype))
+    if products is not None:
+        products.send_products(library.receive_products)
+    return _declared(library.loop, integers=5, arrays=arrays)
 
-    def __init__(self, loop_source: str, dtype: DType, arrays: int) -> None:
-        setting = os.environ.get("CC", "").strip()
-        products_source = complete(_read("products.c"), dtype, "sum_of_products", integers=2, arrays=3)
-        self._products = _compiled(setting, products_source)
-        whole_loop_source = complete(loop_source, dtype, "loop", integers=4, arrays=arrays)
-        self.compiled = _compiled(setting, whole_loop_source)
-        self._products.send_products(self.compiled.receive_products)
-        self._dtype = dtype
-        self._most_threads = workers.most_threads()
 
-    def transposed_product(self, a: Array, b: Array) -> Array:
-        """aᵀ b"""
+def share_rows(function: Callable[..., None], rows: int, work: int, *arguments: Any) -> None:
+    """Call `function(first, count, *arguments)` over all the rows. `work` is the number of multiplications.
+
+    The result does not depend on the number of threads.
+    """
+    useful_threads = min(rows // _ROWS_IN_A_TILE, work // _WORK_FOR_A_THREAD, _MOST_THREADS)
+    if useful_threads < 2:
+        function(0, rows, *arguments)
+        return
+    count = min(threads.thread_count(), useful_threads)
+    parts = workers.slices(rows, count, _ROWS_IN_A_TILE)
+    workers.share(lambda part: function(part.start, part.stop - part.start, *arguments), parts, count)
+
+
+def load_transposed_product(dtype: DType) -> Callable[[Array, Array], Array]:
+    """A function of a and b that gives aᵀ b."""
+    sum_of_products = _declared(_products(dtype).sum_of_products, integers=2, arrays=3)
+
+    def transposed_product(a: Array, b: Array) -> Any:
+        if b.shape[1] < min(a.shape[1], _NARROW):
+            return run(b, a).T
+        return run(a, b)
+
+    def run(a: Array, b: Array) -> Any:
         height = a.shape[1]
         width = b.shape[1]
         work = a.size * width
-        if work < _LEAST_WORK or a.dtype != self._dtype or b.dtype != self._dtype:
-            return a.T.dot(b)  # type: ignore[no-any-return]
-        if width < min(height, _NARROW):
-            return self.transposed_product(b, a).T
-        a = np.ascontiguousarray(a)
-        b = np.ascontiguousarray(b)
+        if work < _LEAST_WORK or a.dtype != dtype or b.dtype != dtype:
+            return ops.matmul(a.T, b)
         padded_width = math.ceil(width / _HALF_PANEL) * _HALF_PANEL
-        result = np.empty((height, padded_width), a.dtype)
-        self.share(self._products.sum_of_products_job, height, work, result, a, b)
+        result = np.empty((height, padded_width), dtype)
+        share_rows(sum_of_products, height, work, result, np.ascontiguousarray(a), np.ascontiguousarray(b))
         return result[:, :width]
 
-    def share(self, function: Any, rows: int, work: int, *arguments: Any) -> None:
-        """Call `function(first, count, *arguments)` over all the rows. `work` is the number of multiplications."""
-        useful_threads = min(rows // _ROWS_IN_A_TILE, work // _WORK_FOR_A_THREAD)
-        threads = max(min(self._most_threads, useful_threads), 1)
-        rows_each = math.ceil(rows / (threads * _ROWS_IN_A_TILE)) * _ROWS_IN_A_TILE
-        first_rows = range(0, rows, rows_each)
+    return transposed_product
 
-        words = [id(x) if type(x) is np.ndarray else x for x in arguments]  # an array is passed by its address
-        jobs = []
-        for first in first_rows:
-            count = min(rows_each, rows - first)
-            jobs += [0, first, count, *words]  # `complete` describes this layout
-        statuses = workers.run_in_c(function, jobs, len(first_rows), keep=arguments)
-        if any(statuses):
-            raise MemoryError("scan: no memory for the loop's working buffers")
+
+def _declared(function: Any, integers: int, arrays: int) -> Callable[..., None]:
+    """A C function takes NumPy's array objects themselves, and returns 1 if it could not allocate memory."""
+    function.argtypes = [ctypes.c_ssize_t] * integers + [ctypes.py_object] * arrays
+
+    def call(*arguments: Any) -> None:
+        if function(*arguments):
+            raise MemoryError("there is no memory for the working buffers of compiled code")
+
+    return call
 
 
 @functools.cache
@@ -84,19 +102,20 @@ def rivals_blas() -> bool:
     return any(name.startswith(("AVX512", "X86_V4")) for name in extensions.get("found", ()))
 
 
-def complete(source: str, dtype: DType, function: str, integers: int, arrays: int) -> str:
-    """The whole C file, with a way to call `function` as a job.
-
-    A job is an array of words: a place for the result, and then the function's integers and arrays.
-    """
+def complete(source: str, dtype: DType) -> str:
+    """The whole C file."""
     real, whole = ("float", "int") if dtype == float32 else ("double", "long long")
     types = f"typedef {real} real;\ntypedef {whole} whole;\n"
     types += f"#define OBJECT_HEADER {object.__basicsize__}\n"
-    arguments = [f"job[{1 + i}]" for i in range(integers)]
-    arguments += [f"(array *)(intp)job[{1 + integers + i}]" for i in range(arrays)]
-    call = f"{function}({', '.join(arguments)})"
-    job = f"EXPORT void {function}_job(int64_t *job) {{ job[0] = {call}; }}\n"
-    return "\n".join([types, _read("kernels.h"), _read("products.h"), source, job])
+    return "\n".join([types, _read("kernels.h"), _read("products.h"), source])
+
+
+def _products(dtype: DType) -> Any:
+    return _compiled(_setting(), complete(_read("products.c"), dtype))
+
+
+def _setting() -> str:
+    return os.environ.get("CC", "").strip()
 
 
 def _read(name: str) -> str:
@@ -120,6 +139,6 @@ def _compiled(setting: str, source: str) -> Any:
         failure = f"the C compiler ({name}) failed: {error}"
         _failures[setting] = failure
         if getattr(error, "errno", None) not in _NO_PROCESSES:
-            warnings.warn(f"scan: {failure}\n{_ADVICE}", stacklevel=1)
+            warnings.warn(f"minigrad: {failure}\n{_ADVICE}", stacklevel=1)
         raise CompilerError(failure) from error
     return library

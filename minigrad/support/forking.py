@@ -1,6 +1,7 @@
 """A lock that `os.fork` waits for.
 
-Hold it during an import, or while starting a program. A child that is forked at such a moment would hang.
+Hold it during an import, while starting a program, or while a setting of the process is changed. A child that is forked
+at such a moment would hang, or keep that setting.
 """
 
 import os
