@@ -17,6 +17,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -192,6 +193,51 @@ def research(args: argparse.Namespace) -> None:
             ours, theirs = race_with_pytorch(make, args.seconds)
             rows[name].append(f"{theirs / ours:.2f}×")
     table("Against the same loop in PyTorch", sizes, rows)
+
+
+_loaded: list[Run] = []  # in a process of `mechanisms`, its workload
+
+
+def load(name: str) -> None:
+    from mechanisms import workloads
+
+    _loaded[:] = [workloads(SIZES)[name]()]
+    for _ in range(2):  # the second update of an optimizer compiles too
+        _loaded[0]()
+
+
+def time_loaded(seconds: float) -> float:
+    return best_of_turn(_loaded[0], min(0.05, seconds))
+
+
+def slowdowns(mechanism: str, args: argparse.Namespace) -> dict[str, float]:
+    """By workload, the median ratio of the times in two processes that take turns. One lacks the mechanism."""
+    from mechanisms import turn_off, workloads
+
+    process = partial(ProcessPoolExecutor, 1, get_context("spawn"), turn_off)
+    found = {}
+    with process((mechanism,)) as lacking, process((None,)) as whole:
+        for name in chosen(workloads(SIZES), args.programs):
+            for loading in [pool.submit(load, name) for pool in (lacking, whole)]:
+                loading.result(PATIENCE)
+            ratios: list[float] = []
+            end = time.perf_counter() + args.seconds / 4
+            while len(ratios) < 3 or time.perf_counter() < end:
+                slow, quick = [pool.submit(time_loaded, args.seconds).result(PATIENCE) for pool in (lacking, whole)]
+                ratios.append(slow / quick)
+            found[name] = statistics.median(ratios)
+    return found
+
+
+def mechanisms(args: argparse.Namespace) -> None:
+    from mechanisms import SWITCHES
+
+    rows = {}
+    for mechanism in chosen(SWITCHES, args.only):
+        found = slowdowns(mechanism, args)
+        most = sorted(found, key=found.__getitem__, reverse=True)[:3]
+        rows[mechanism] = ["; ".join(f"{name} {found[name]:.2f}×" for name in most)]
+    table("Without", ["the time grows most for"], rows)
 
 
 def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
@@ -405,8 +451,8 @@ def playground(args: argparse.Namespace) -> None:
     table("The playground", ["cost"], {name: [figure] for name, figure in measure().items()})
 
 
-_ALL_PARTS = (programs, footprint, layers, cells, research, memory, length, drawing, running, page, start, playground)
-PARTS = {part.__name__: part for part in _ALL_PARTS}
+_TRAINING = (programs, footprint, layers, cells, research, memory, length, mechanisms)
+PARTS = {part.__name__: part for part in (*_TRAINING, drawing, running, page, start, playground)}
 
 
 def main() -> None:
@@ -417,7 +463,9 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--cells", nargs="+", choices=["LSTM", "GRU", "RNN"], default=["LSTM", "GRU", "RNN"])
     parser.add_argument("--programs", nargs="+", metavar="NAME", help="of the programs or the researchers' cells")
-    parser.add_argument("--only", nargs="+", metavar="CONTESTANT", help="as the tables name them, such as C PyTorch")
+    parser.add_argument(
+        "--only", nargs="+", metavar="NAME", help="of the contestants, such as C PyTorch, or mechanisms"
+    )
     parser.add_argument("--longer", nargs="+", type=int, default=[1, 10], help="factors on the steps of `run` (1 10)")
     args = parser.parse_args()
     unknown = set(args.parts) - set(PARTS)

@@ -21,6 +21,16 @@ def test_every_contestant_runs_and_agrees():
     assert [tables.count(f"| {name}, ms | ") for name in names] == [3] * 6
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the benchmark needs Linux")
+def test_a_mechanism_is_timed_and_every_switch_names_something_that_exists():
+    tools = Path(__file__).parents[2] / "tools"
+    options = ["--seconds", "0", "--programs", "sampling", "--only", "single steps in NumPy"]
+    table = processes.output([sys.executable, tools / "benchmark.py", "mechanisms", *options])
+    assert "| single steps in NumPy | sampling " in table
+    code = "import mechanisms as m; print(len([m.turn_off(name) for name in m.SWITCHES]) > 0)"
+    assert processes.output([sys.executable, "-c", code], cwd=tools) == "True\n"
+
+
 @pytest.mark.parametrize("name", [*whole_programs.PROGRAMS, *whole_programs.RESEARCH_CELLS])
 def test_every_program_gives_pytorchs_numbers(name):
     cell = partial(whole_programs.research_cell, name=name, size=(3, 7, 4, 8))
