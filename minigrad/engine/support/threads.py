@@ -22,7 +22,7 @@ class Asked:
 
 def thread_count() -> int:
     """The smallest of the user's limits. BLAS's own setting is one of them: `threadpool_limits` changes that."""
-    count = min(_limit_at_start(), Asked.count or _limit_at_start())
+    count = _own_limit()
     if count == 1:
         return 1
     with no_fork:  # another thread may be inside `with_blas_limited_to`
@@ -31,7 +31,10 @@ def thread_count() -> int:
 
 def within_limits(function: Callable[..., R], *arguments: Any) -> R:
     """`function(*arguments)`, where BLAS uses no more threads than the user allows."""
-    return with_blas_limited_to(thread_count(), function, *arguments)
+    count = _own_limit()
+    if count == _cores():
+        return function(*arguments)
+    return with_blas_limited_to(count, function, *arguments)
 
 
 def with_blas_limited_to(count: int, function: Callable[..., R], *arguments: Any) -> R:
@@ -68,10 +71,20 @@ def blas() -> Any:
     return controller if controller.lib_controllers else None
 
 
+def _own_limit() -> int:
+    return min(_limit_at_start(), Asked.count or _cores())
+
+
+@functools.cache
+def _cores() -> int:
+    """Those that the process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def _limit_at_start() -> int:
-    """The cores that the process may use, or fewer if an environment variable says so."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    """The cores, or fewer if an environment variable says so."""
+    limits = [_cores()]
     for variable in _VARIABLES:
         outermost = os.environ.get(variable, "").split(",")[0].strip()  # OpenMP takes a list, for nested regions
         if outermost.isdecimal() and int(outermost) > 0:
