@@ -11,7 +11,6 @@ from minigrad.engine.support.formulas import formula
 from minigrad.scan.compiler import formula as compiler
 from minigrad.scan.compiler import plan, toolchain
 
-RANDOM = np.random.default_rng(0)
 LARGE = (400, 350)
 OPTIMIZERS = {
     "SGD": {"momentum": 0.9, "weight_decay": 0.1, "maximize": True},
@@ -21,6 +20,10 @@ OPTIMIZERS = {
     "Adagrad": {},
     "Adadelta": {},
 }
+
+
+def normal(shape):
+    return np.random.default_rng(0).normal(size=shape)
 
 
 @pytest.fixture
@@ -53,7 +56,7 @@ def updated(name, start, grads):
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_new_rates_and_shapes_need_no_new_code(name, compiled):
     for shape in [LARGE, (150_001,), (70, 50, 41)]:
-        start, *grads = RANDOM.normal(size=(5, *shape)).astype("f")
+        start, *grads = normal((5, *shape)).astype("f")
         np.testing.assert_allclose(*in_both(lambda: updated(name, start, grads)), atol=2e-6)  # noqa: B023
     assert len(compiled) == 2  # the first update has no state to read
 
@@ -61,7 +64,7 @@ def test_new_rates_and_shapes_need_no_new_code(name, compiled):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("shape", [(3000, 50), (5, 30_001), (140_000, 1), (40, 50, 77)])
 def test_log_softmax_keeps_nan_and_inf_where_they_are(shape, dtype, compiled):
-    values, seed = (30 * RANDOM.normal(size=(2, *shape))).astype(dtype)
+    values, seed = (30 * normal((2, *shape))).astype(dtype)
     rows = values.reshape(-1, shape[-1])
     rows[0, 0], rows[1, -1], rows[2, 0], rows[3] = np.nan, np.inf, -np.inf, -np.inf
 
@@ -79,13 +82,20 @@ def test_log_softmax_keeps_nan_and_inf_where_they_are(shape, dtype, compiled):
 
 @pytest.mark.parametrize("arranged", [np.asfortranarray, lambda x: x[::-1], lambda x: np.broadcast_to(x[0], x.shape)])
 def test_any_layout_gives_the_same_bits(arranged, compiled):
-    x = arranged(RANDOM.normal(size=LARGE))
+    x = arranged(normal(LARGE))
     assert np.array_equal(ops.log_softmax(x, (1,)), ops.log_softmax(x.copy(order="C"), (1,)))
     assert len(compiled) == 1
 
 
+def test_a_long_sum_keeps_its_accuracy(compiled):
+    """One term after another, in 16 lanes or fewer, the error is over 1e-13."""
+    x = np.full((2, 1_000_000), 0.1)
+    np.testing.assert_allclose(formula(lambda x: x * ops.sum_(x, (1,)))(x), 0.1 * 100_000, rtol=5e-14)
+    assert len(compiled) == 1
+
+
 def test_bits_do_not_depend_on_the_threads(compiled, monkeypatch):
-    start, *grads = RANDOM.normal(size=(3, 1001, 333)).astype("f")
+    start, *grads = normal((3, 1001, 333)).astype("f")
     results = []
     for count in (1, 3):
         monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
@@ -105,7 +115,7 @@ def test_bits_do_not_depend_on_the_threads(compiled, monkeypatch):
     ],
 )
 def test_what_c_cannot_compute_runs_as_numpy(function, dtype, compiled):
-    x, y = (9 * RANDOM.normal(size=(2, *LARGE))).astype(dtype)
+    x, y = (9 * normal((2, *LARGE))).astype(dtype)
     np.testing.assert_array_equal(formula(function)(x, y), function(x, y), strict=True)
     assert not compiled
 

@@ -24,6 +24,7 @@ from minigrad.scan.compiler.program import Value, is_weight_product, pieces, sli
 from minigrad.scan.compiler.schedule import Schedule
 
 _EACH_ROW = "for (intp r = 0; r < rows; r++)"
+_BLOCK = 1024  # columns. A long row is summed in blocks, so that its rounding error stays small.
 
 
 class _Place(NamedTuple):
@@ -255,9 +256,17 @@ class CLoop:
         loop = _FusedLoop(phase - 1)
         term = self._element(operand, "j", loop)
         body = [*loop.declarations, reduction.step.format(term)]
+        width = self._rows.width_of(operand)
+        columns = _each_column("stop", body, start="start", clause=f" {reduction.clause}")
+        one_block = [
+            f"intp stop = start + {_BLOCK} < {width} ? start + {_BLOCK} : {width};",
+            "double part;",
+            *_block("/* with variables of its own */", [reduction.start, *columns, f"part = {reduction.result};"]),
+            reduction.step.format("part"),
+        ]
         lines = [
             reduction.start,
-            *_each_column(self._rows.width_of(operand), body, clause=f" {reduction.clause}"),
+            *_block(f"for (intp start = 0; start < {width}; start += {_BLOCK})", one_block),
             f"{self._places[value].at('0')} = {reduction.result};",
         ]
         self._step += _block(_EACH_ROW, lines)
@@ -326,7 +335,7 @@ def _block(header: str, lines: list[str]) -> list[str]:
     return [header + " {", *indented, "}"]
 
 
-def _each_column(width: Width, lines: list[str], clause: str = "") -> list[str]:
+def _each_column(width: Width, lines: list[str], start: str = "0", clause: str = "") -> list[str]:
     """A loop that the C compiler vectorises."""
-    loop = _block(f"for (intp j = 0; j < {width}; j++)", lines)
+    loop = _block(f"for (intp j = {start}; j < {width}; j++)", lines)
     return [f"#pragma omp simd{clause}", *loop]
