@@ -137,8 +137,14 @@ def test_an_error_has_its_line_a_message_and_only_the_users_frames(code, line, m
 
 
 def test_a_missing_extra_gets_no_advice_to_run_pip(monkeypatch):
-    monkeypatch.setitem(sys.modules, "safetensors", None)
-    monkeypatch.delitem(sys.modules, "safetensors.numpy", raising=False)
+    class Absent:
+        def find_spec(self, name, path, target=None):
+            if name == "safetensors":
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    monkeypatch.setattr(sys, "meta_path", [Absent(), *sys.meta_path])
+    for name in ("safetensors", "safetensors.numpy"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
     message = run(RNN + "mg.save({'w': w_hh}, 'w.safetensors')")["error"]["message"]
     assert re.match(r"safetensors\S* is not available in the playground", message)
 
