@@ -7,7 +7,6 @@ import weakref
 
 import numpy as np
 import pytest
-import torch
 from matplotlib import pyplot
 from pytest import approx
 
@@ -52,6 +51,7 @@ def train(model, updates, watch=None):
 
 
 def test_a_training_has_pytorchs_losses_norms_and_gates():
+    torch = pytest.importorskip("torch")
     ours, theirs = nn.LSTM(3, 4).double(), torch.nn.LSTMCell(3, 4).double()
     theirs.load_state_dict(
         {key[:-3]: torch.tensor(value.tolist(), dtype=float) for key, value in ours.state_dict().items()}
