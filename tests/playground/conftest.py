@@ -4,6 +4,7 @@ PLAYGROUND_SITE names a site that is already built. With it, a missing browser i
 """
 
 import importlib.util
+import json
 import os
 import runpy
 import shutil
@@ -15,6 +16,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests import processes
+from tests.playground.bare_runner import hosting
+from tests.playground.reader import PATIENCE_MS
 
 SOURCE = Path(__file__).resolve().parents[2] / "tools/playground"
 PREBUILT = os.environ.get("PLAYGROUND_SITE")
@@ -74,6 +77,28 @@ def server(site):
         origin = f"http://127.0.0.1:{running.server_port}"
         yield SimpleNamespace(origin=origin, url=origin + SUBFOLDER, requests=requests)
         running.shutdown()
+
+
+@pytest.fixture(scope="module")
+def presets(site):
+    return json.loads((site / "presets.json").read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def host(site):
+    """Serves the runtime alone, without the interface."""
+    with hosting(site) as host:
+        yield host
+
+
+@pytest.fixture(scope="module")
+def patient():
+    """Makes `expect` wait long enough for Python to start."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=PATIENCE_MS)
+    yield
+    expect.set_options(timeout=None)
 
 
 @pytest.fixture(scope="module")

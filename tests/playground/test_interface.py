@@ -7,23 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.playground.reader import NEURON, PATIENCE_MS, assert_held, editor, fragment, watched_context, write
+from tests.playground.reader import NEURON, assert_held, editor, fragment, watched_context, write
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.usefixtures("patient")
 
 SOURCE = Path(__file__).resolve().parents[2] / "tools/playground/src"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def patient():
-    expect.set_options(timeout=PATIENCE_MS)
-    yield
-    expect.set_options(timeout=None)
-
-
-@pytest.fixture(scope="module")
-def presets(site):
-    return json.loads((site / "presets.json").read_text("utf-8"))
 
 
 @pytest.fixture

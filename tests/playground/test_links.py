@@ -11,8 +11,8 @@ import pytest
 from tests.playground.native import PRESETS, run, view
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.usefixtures("patient")
 
-PATIENCE_MS = 90_000
 LOOP = """\
 import minigrad as mg
 가중치 = mg.tensor(0.5, requires_grad=True)
@@ -60,13 +60,6 @@ def test_each_box_has_code_and_lies_over_what_graphviz_drew(name):
 
 
 # In the browser
-
-
-@pytest.fixture(scope="module", autouse=True)
-def patient():
-    expect.set_options(timeout=PATIENCE_MS)
-    yield
-    expect.set_options(timeout=None)
 
 
 @pytest.fixture(scope="module")

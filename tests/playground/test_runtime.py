@@ -5,13 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.playground.bare_runner import ENDLESS, GOOD, GOOD_OUTPUT, assert_works, hosting, opened, run
-
-
-@pytest.fixture(scope="module")
-def host(site):
-    with hosting(site) as host:
-        yield host
+from tests.playground.bare_runner import ENDLESS, GOOD, GOOD_OUTPUT, assert_works, opened, run
 
 
 @pytest.fixture(scope="module")

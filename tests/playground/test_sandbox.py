@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tests import processes
-from tests.playground.bare_runner import ENDLESS, GOOD, GOOD_OUTPUT, hosting, opened, run
+from tests.playground.bare_runner import ENDLESS, GOOD, GOOD_OUTPUT, opened, run
 
 # Python cannot wait for JavaScript, so the program leaves its outcomes where the view "table" finds them.
 ESCAPE = """
@@ -65,12 +65,6 @@ attempt_in_worker("import", f"import('{TARGET}')")
 attempt_in_worker("importScripts", f"importScripts('{TARGET}')", "classic")
 attempt_in_worker("fetch in a worker", f"fetch('{TARGET}', {{mode: 'no-cors'}})")
 """
-
-
-@pytest.fixture(scope="module")
-def host(site):
-    with hosting(site) as host:
-        yield host
 
 
 @pytest.fixture(scope="module")

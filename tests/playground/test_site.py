@@ -2,15 +2,15 @@
 
 import base64
 import gzip
-import json
 import math
 import re
 
 import pytest
 
-from tests.playground.reader import NEURON, PATIENCE_MS, assert_held, editor, fragment, watched_context, write
+from tests.playground.reader import NEURON, assert_held, editor, fragment, watched_context, write
 
 expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = pytest.mark.usefixtures("patient")
 
 
 def printed_loss(w, steps=3):
@@ -22,18 +22,6 @@ def printed_loss(w, steps=3):
 
 def code_in(address):
     return gzip.decompress(base64.urlsafe_b64decode(address.split("#code=")[1] + "==")).decode()
-
-
-@pytest.fixture(scope="module", autouse=True)
-def patient():
-    expect.set_options(timeout=PATIENCE_MS)
-    yield
-    expect.set_options(timeout=None)
-
-
-@pytest.fixture(scope="module")
-def presets(site):
-    return json.loads((site / "presets.json").read_text("utf-8"))
 
 
 @pytest.fixture(scope="module")
