@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from minigrad.draw.boxes.parts import by_ends
-from minigrad.draw.layout.maze import Floor, Footprint, routes
+from minigrad.draw.layout.maze import FloorPlan, Footprint, routes
 from minigrad.draw.layout.places import EDGE, places_in
 from minigrad.draw.layout.shapes import Arrow, Curve, Interior, Point, Shape, give_one_size, rounded
 from minigrad.support.grouping import gathered
@@ -68,7 +68,7 @@ def _places_with_extra_ports(template: Interior, matchings: list[Matching]) -> d
     return places
 
 
-def _copy_template(template: Interior, matchings: dict[Interior, Matching], floor: Floor) -> None:
+def _copy_template(template: Interior, matchings: dict[Interior, Matching], floor: FloorPlan) -> None:
     """Give every step the template's positions. A wire is routed once, for all the steps that have it."""
     wires = []
     for inside, matching in matchings.items():
@@ -77,7 +77,8 @@ def _copy_template(template: Interior, matchings: dict[Interior, Matching], floo
         for box, original in matching.items():
             box.at = original.at
         for wire in sorted(inside.wires, key=_routing_order):
-            wires.append((wire, (Footprint.of(matching[wire.source]), Footprint.of(matching[wire.target]))))
+            ends = Footprint.of(matching[wire.source]), Footprint.of(matching[wire.target])
+            wires.append((wire, ends))
     distinct = tuple(dict.fromkeys(ends for _, ends in wires))
     paths = dict(zip(distinct, routes(floor, distinct), strict=True))
 
@@ -160,7 +161,7 @@ class _Axis(NamedTuple):
     gaps: list[float]  # the middle of each gap between two
 
 
-def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> Floor:
+def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> FloorPlan:
     """Make each column as wide, and each row as tall, as its largest box. Returns the grid for the wires."""
     widths: dict[float, float] = {-EDGE: 0, EDGE: 0}
     heights: dict[float, float] = {-EDGE: 0, EDGE: 0}
@@ -183,7 +184,7 @@ def _set_coordinates(inside: Interior, places: dict[Shape, Point]) -> Floor:
         if not box.round:  # wires may also end beside its centre
             xs.add(box.at.real - box.width / 4)
             xs.add(box.at.real + box.width / 4)
-    return Floor(tuple(map(Footprint.of, inside.boxes)), frozenset(xs), frozenset(ys))
+    return FloorPlan(tuple(map(Footprint.of, inside.boxes)), frozenset(xs), frozenset(ys))
 
 
 def _narrow_gaps(places: dict[Shape, Point]) -> dict[float, float]:

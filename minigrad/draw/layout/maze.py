@@ -6,7 +6,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from minigrad.draw.layout.shapes import Point, Shape
+from minigrad.draw.layout.shapes import Point, Shape, is_in_rectangle
 
 # Each penalty costs as much as a wire of this length.
 _BEND = 24
@@ -29,12 +29,10 @@ class Footprint(NamedTuple):
         return Footprint(shape.at, shape.width, shape.height, shape.round)
 
     def covers(self, point: Point, margin: float) -> bool:
-        """Whether the point lies within its rectangle, grown by the margin."""
-        offset = point - self.at
-        return abs(offset.real) < self.width / 2 + margin and abs(offset.imag) < self.height / 2 + margin
+        return is_in_rectangle(point - self.at, self.width, self.height, margin)
 
 
-class Floor(NamedTuple):
+class FloorPlan(NamedTuple):
     """The grid lines `xs` and `ys` run through the centre of every box, and between the boxes."""
 
     boxes: tuple[Footprint, ...]
@@ -43,7 +41,7 @@ class Floor(NamedTuple):
 
 
 @functools.lru_cache(32)  # fitting a picture lays the same cell out several times, and so does the next picture
-def routes(floor: Floor, wires: tuple[tuple[Footprint, Footprint], ...]) -> list[list[Point]]:
+def routes(floor: FloorPlan, wires: tuple[tuple[Footprint, Footprint], ...]) -> list[list[Point]]:
     """The path of each wire from its source to its target. An earlier wire has the first choice."""
     maze = _Maze(floor)
     return [maze.route(source, target) for source, target in wires]
@@ -60,7 +58,7 @@ class _Candidate(NamedTuple):
 
 
 class _Maze:
-    def __init__(self, floor: Floor) -> None:
+    def __init__(self, floor: FloorPlan) -> None:
         self.neighbours = _grid_graph(sorted(floor.xs), sorted(floor.ys))
         self.box_at: dict[Point, Footprint] = {}
         for box in floor.boxes:

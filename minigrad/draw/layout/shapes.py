@@ -43,6 +43,11 @@ def toward(start: Point, goal: Point, distance: float) -> Point:
     return start + offset * distance / (abs(offset) or 1)
 
 
+def is_in_rectangle(offset: Point, width: float, height: float, margin: float = 0) -> bool:
+    """Whether a point at this offset from the centre lies within the rectangle, grown by the margin."""
+    return abs(offset.real) < width / 2 + margin and abs(offset.imag) < height / 2 + margin
+
+
 @dataclass(eq=False)
 class Shape(Box):
     """A box as a rounded rectangle or a circle, large enough for its label."""
@@ -79,7 +84,7 @@ class Shape(Box):
         offset = point - self.at
         if self.round:
             return abs(offset) < self.width / 2
-        return abs(offset.real) < self.width / 2 and abs(offset.imag) < self.height / 2
+        return is_in_rectangle(offset, self.width, self.height)
 
 
 @dataclass(eq=False)

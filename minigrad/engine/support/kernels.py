@@ -15,7 +15,7 @@ WORK_FOR_BLAS_THREADS = 400_000  # below this, OpenBLAS uses one thread whatever
 _LENGTH_FOR_BLAS_THREADS = 10_000  # the same, for a dot product
 _WORK_FOR_A_THREAD = 2**22  # with less, waking a thread costs more than it saves
 
-_LARGEST_BATCH = 512
+_LARGEST_BATCH = 512  # rows. A matrix with more is taken to hold all the steps of a sequence.
 _ROWS_IN_A_TILE = 16  # a thread gets a multiple of this, so that BLAS's kernels have no remainder
 
 

@@ -7,7 +7,7 @@ The stages, in order:
 2. program     turns the trace into a graph of symbolic values, and rewrites.py simplifies the graph.
 3. derivative  derives the step's backward pass, with the engine's own traversal and rules.
 4. schedule    moves out of the loop what has no loop-carried dependence.
-5. numpy_code  writes each pass in Python. c_loop writes its loop in C, from the formulas in c_code.py.
+5. numpy_code  writes each pass in Python. c_loop writes its loop in C, from the expressions in c_code.py.
 6. toolchain   compiles and loads the C. system.py runs the C compiler.
 
 The files that drive them:

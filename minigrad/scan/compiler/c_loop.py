@@ -105,7 +105,8 @@ class CLoop:
         work_per_step = rows * sum(weight.size for weight in weights)
         code.refer(np.array(self._numbers, self._rows.dtype), "numbers")
         arrays = ", ".join(self._arguments)
-        code.lines.append(f"{loop}({rows}, steps * {work_per_step}, steps, {rows}, 0, {arrays})")
+        width = 0  # only the loop of a formula reads it
+        code.lines.append(f"{loop}({rows}, steps * {work_per_step}, steps, {rows}, {width}, {arrays})")
 
     # Where each value is stored
 

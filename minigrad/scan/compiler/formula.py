@@ -4,14 +4,15 @@ The function runs at every call, on symbols in place of its arrays. So its Pytho
 means what it always does. The loop is compiled once for each sequence of ops, and serves all shapes and numbers.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from minigrad.engine import Array, ops
+from minigrad.engine import Array
 from minigrad.engine.support import threads, workers
-from minigrad.scan.compiler.c_code import Rows
+from minigrad.scan.compiler.c_code import REDUCTIONS, Rows
 from minigrad.scan.compiler.c_loop import CLoop
 from minigrad.scan.compiler.cache import cached
 from minigrad.scan.compiler.program import Program
@@ -62,12 +63,13 @@ class _Loop:
         program = Program(recording.trace(outputs), rewrites={})
         rows = Rows(program, has_any_width=True)
         schedule = Schedule(program.inputs, [], program.outputs, lambda value: False, backwards=False)
-        if schedule.before or sorted(map(id, schedule.stacked)) != sorted(map(id, program.outputs)):
+        if schedule.before or Counter(schedule.stacked) != Counter(program.outputs):
             raise CompilerError("the loop does not compute each output once")
         self._function = CLoop(schedule, rows).compile()
         values = program.inputs + program.outputs
+        # The C function takes what it reads and then what it writes. These are their positions among the values.
         self._order = [values.index(value) for value in schedule.reads + schedule.stacked]
-        self._has_reduction = any(value.op in (ops.sum_, ops.amax) for value in schedule.body)
+        self._has_reduction = any(value.op in REDUCTIONS for value in schedule.body)
 
     def run(self, inputs: list[Array], shapes: list[tuple[int, ...]]) -> list[Array]:
         model = inputs[0]

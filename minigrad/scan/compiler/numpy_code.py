@@ -248,7 +248,8 @@ def _in_place(code: Function, value: Value, target: str) -> list[str]:
         code.assign(contiguous, f"np.ascontiguousarray({weight.name})")
         if x.size * weight.shape[-1] < kernels.WORK_FOR_BLAS_THREADS:
             return [f"{spell(x)}.dot({contiguous}, {target})"]
-        return [ufunc(threads.within_limits, f"{spell(x)}.dot", contiguous)]
+        within_limits = code.refer(threads.within_limits, "within_limits")
+        return [f"{within_limits}({spell(x)}.dot, {contiguous}, {target})"]
     return []
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.engine import Array, Op, Shape, ops
+from minigrad.scan.compiler.c_code import REDUCTIONS
 from minigrad.scan.compiler.trace import Line, Slot, Trace, Untraceable
 
 # The trace has these small shapes in place of the real ones.
@@ -81,7 +82,7 @@ class Recording:
         return Trace(lines, x_count=0, new_state=[], y=slots, layout=None, key=self.key(outputs))
 
     def _record_reduction(self, op: Op, x: Symbol, axes: Any) -> Symbol:
-        if op not in (ops.sum_, ops.amax) or axes != (len(x.shape) - 1,):
+        if op not in REDUCTIONS or axes != (len(x.shape) - 1,):
             raise Untraceable("mixes its rows")
         return Symbol(self, self._add(op, (x.slot, (1,))), (*x.shape[:-1], 1))
 

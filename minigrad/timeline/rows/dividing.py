@@ -120,7 +120,8 @@ def _usual_name(recurrence: Recurrence, state: State) -> str | None:
     example = _example(recurrence, state)
     site = recurrence.site[example]
     names = [node.name for nodes in recurrence.rounds for node in nodes if recurrence.site[node] == site]
-    return example.name if 2 * names.count(example.name) > len(names) else None
+    is_usual = names.count(example.name) > len(names) / 2
+    return example.name if is_usual else None
 
 
 def _sequences(recurrence: Recurrence) -> list[range]:
